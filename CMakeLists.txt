@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(culpa VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CULPA_BUILD_TESTS "Build the C++ tests" OFF)
+option(CULPA_BUILD_BENCH "Build the C++ benchmarks" OFF)
+option(CULPA_BUILD_PYTHON "Build the Python extension" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(src/culpa)
+if(CULPA_BUILD_PYTHON)
+  add_subdirectory(python/bindings)
+endif()
+if(CULPA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(CULPA_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()

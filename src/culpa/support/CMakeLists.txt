@@ -1,0 +1,3 @@
+culpa_layer(support
+  SOURCES file.cpp
+  PUBLIC fmt::fmt Threads::Threads)

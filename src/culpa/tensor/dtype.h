@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace culpa {
+
+enum class DType : uint8_t {
+  Bool,
+  Int4,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  UInt4,
+  UInt8,
+  UInt16,
+  UInt32,
+  UInt64,
+  Float4E2M1,
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
+  Complex64,
+  Complex128,
+};
+
+std::span<const DType> all_dtypes();
+
+/// The name that NumPy and ml_dtypes use, such as "float32" or "float8_e4m3fn".
+std::string_view name_of(DType dtype);
+std::optional<DType> dtype_named(std::string_view name);
+
+int bit_width(DType dtype);
+/// True for real floating-point formats.
+bool is_float(DType dtype);
+bool is_complex(DType dtype);
+/// True for bool and the integers, whose results are never rounded.
+bool is_integral(DType dtype);
+bool is_signed(DType dtype);
+
+/// The format of one part of a complex number; any other format is its own component.
+DType component_of(DType dtype);
+
+/// The stored bits of a float's or complex component's significand: 23 for float32.
+int mantissa_bits(DType dtype);
+/// The exponent of a float's or complex component's smallest normal number: -126 for float32.
+int min_exponent(DType dtype);
+/// The gap between neighbouring numbers of a float format at the magnitude of finite `value`.
+double ulp(DType dtype, double value);
+
+} // namespace culpa
