@@ -1,0 +1,101 @@
+# Each target does its own set-up, starting from a bare Debian 12 machine. `make help` lists them.
+
+PYTHON ?= python3
+JOBS ?= 2
+
+UV_VERSION := 0.13.15
+UV_HOME := build/uv-$(UV_VERSION)
+UV := $(UV_HOME)/bin/uv
+BIN := .venv/bin
+
+SOURCE_DIRS := $(wildcard bench examples python src tests)
+CXX_FILES = $(shell find $(SOURCE_DIRS) -name '*.cpp' -o -name '*.h' | sort)
+BENCHMARKS := $(filter-out bench/_%,$(wildcard bench/*.py))
+
+# uv's own certificates do not cover a company's proxy or mirror.
+export UV_SYSTEM_CERTS ?= 1
+
+# With paths relative to the checkout, every clone shares one compiler cache.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+# openvino-telemetry has no variable of its own, but is silent in CI.
+export CI := true
+export HF_HUB_DISABLE_TELEMETRY := 1
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: help build demo test test-full bench lint format system-packages .venv-old .venv-litert
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z.-]+:.*## / { printf "  %-14s%s\n", $$1, $$2 }' Makefile
+
+build: .venv/build.stamp ## Compile into build/dev, and install culpa into .venv
+	@echo "Compiling culpa. The first time takes some minutes."
+	$(UV) pip install --python .venv --no-build-isolation --no-deps --reinstall --editable . \
+	  -Cbuild-dir=build/dev -Ccmake.args=--preset=dev \
+	  -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+# Exit code 1 means that a bug was found. Python also exits so on an exception, but with no report.
+demo: .venv/demo.stamp build ## Hunt a real ONNX Runtime bug in a transformer
+	@rm -rf build/demo
+	$(BIN)/python examples/transformer.py build/demo
+	$(BIN)/culpa hunt build/demo/model.onnx --target onnxruntime \
+	  --inputs build/demo/inputs.npz --out build/demo/found; test $$? -eq 1
+	@test -f build/demo/found/report.json
+
+test: .venv/test.stamp build ## Run the C++ and Python tests
+	ctest --preset dev --parallel $(JOBS)
+	$(BIN)/pytest --numprocesses $(JOBS)
+
+test-full: .venv-old .venv/test.stamp build ## Run those, long sweeps, and old back ends
+	ctest --preset dev --parallel $(JOBS)
+	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
+
+bench: .venv/test.stamp build ## Run the benchmarks
+	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done
+
+# The compile commands are GCC's, and name warnings that Clang does not have.
+lint: .venv/lint.stamp build ## Check formatting, lint rules and types
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check $(SOURCE_DIRS)
+	$(BIN)/ruff check $(SOURCE_DIRS)
+	$(BIN)/mypy
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) \
+	  $(BIN)/clang-tidy -p build/dev --quiet --extra-arg=-Wno-unknown-warning-option
+
+format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
+	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only $(SOURCE_DIRS)
+	$(BIN)/ruff format $(SOURCE_DIRS)
+
+.venv-old: .venv-old/old.stamp ## Set up the older ONNX back ends
+.venv-litert: .venv-litert/litert.stamp ## Set up LiteRT and the older PyTorch
+
+system-packages:
+	@scripts/install-system-packages requirements/debian.txt
+
+$(UV): | system-packages
+	$(PYTHON) -m venv $(UV_HOME)
+	$(UV_HOME)/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
+
+# ENV/NAME.stamp records that ENV has requirements/NAME.txt. It goes when the environment does.
+define install-requirements
+test -e $(@D)/bin/python || $(UV) venv --quiet --python $(PYTHON) $(@D)
+$(UV) pip install --python $(@D) --requirement $<
+@touch $@
+endef
+
+.venv/%.stamp: requirements/%.txt | $(UV)
+	$(install-requirements)
+
+# Back ends come second, so that they find NumPy at its pinned version.
+.venv/demo.stamp .venv/test.stamp: | .venv/build.stamp
+.venv/test.stamp: requirements/demo.txt
+
+.venv-old/old.stamp: requirements/old.txt | $(UV)
+	$(install-requirements)
+
+.venv-litert/litert.stamp: requirements/litert.txt | $(UV)
+	$(install-requirements)
