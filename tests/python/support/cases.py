@@ -1,0 +1,97 @@
+"""The real bugs in tests/bugs, by name."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import numpy_helper
+
+BUGS = Path(__file__).resolve().parents[2] / "bugs"
+
+
+class Saved(NamedTuple):
+    """An ONNX model and its inputs, on disk."""
+
+    model: Path
+    inputs: Path
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Saved":
+        return cls(folder / "model.onnx", folder / "inputs.npz")
+
+
+def save(model: onnx.ModelProto, inputs: dict[str, np.ndarray], folder: Path) -> Saved:
+    folder.mkdir(parents=True, exist_ok=True)
+    saved = Saved.in_folder(folder)
+    onnx.save(model, saved.model)
+    np.savez(saved.inputs, **inputs)
+    return saved
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+@dataclass(frozen=True)
+class Case:
+    """The fields are described in tests/bugs/README.md."""
+
+    name: str
+    source: str
+    summary: str
+    backend: str
+    kind: str
+    fails_on: list[str]
+    passes_on: list[str]
+
+
+@dataclass(frozen=True)
+class OnnxCase(Case):
+    culprit: list[str]
+    optimizer: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return BUGS / "onnx" / self.name
+
+    def model(self) -> onnx.ModelProto:
+        model = onnx.parser.parse_model((self.folder / "model.onnxtxt").read_text())
+        # The parser fills typed fields such as float_data, where exporters write raw bytes.
+        for tensor in model.graph.initializer:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+        return model
+
+    def inputs(self) -> dict[str, np.ndarray]:
+        return load_arrays(self.folder / "inputs.npz")
+
+    def expected(self) -> dict[str, np.ndarray]:
+        return load_arrays(self.folder / "expected.npz")
+
+    def write(self, folder: Path) -> Saved:
+        return save(self.model(), self.inputs(), folder)
+
+
+@dataclass(frozen=True)
+class TorchCase(Case):
+    culprit_ops: list[str]
+
+    @property
+    def path(self) -> Path:
+        """The file whose `build()` returns the module and its arguments."""
+        return BUGS / "torch" / self.name / "model.py"
+
+
+def _read_cases(framework, case_type):
+    return {
+        path.parent.name: case_type(name=path.parent.name, **json.loads(path.read_text()))
+        for path in sorted((BUGS / framework).glob("*/case.json"))
+    }
+
+
+ONNX_CASES: dict[str, OnnxCase] = _read_cases("onnx", OnnxCase)
+TORCH_CASES: dict[str, TorchCase] = _read_cases("torch", TorchCase)

@@ -1,0 +1,100 @@
+"""Real models from Hugging Face, with seeded inputs, made once and kept under build/models.
+
+Tests share these files, so none may write to them. Delete a model's folder to have it made again.
+"""
+
+import fcntl
+import shutil
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+
+from support.cases import Saved
+
+CACHE = Path(__file__).resolve().parents[3] / "build" / "models"
+
+
+def minilm() -> Saved:
+    fetch = _download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return _cached("minilm", fetch, _sentences())
+
+
+def minilm_int8() -> Saved:
+    fetch = _download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    return _cached("minilm-int8", fetch, _sentences())
+
+
+def resnet18() -> Saved:
+    image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    return _cached("resnet18", lambda path: _export_resnet18(image, path), {"image": image})
+
+
+def piper() -> Saved:
+    """A voice that draws random numbers, which also decide the length of its output."""
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return _cached("piper", _download("rhasspy/piper-voices", voice), _hello())
+
+
+def _sentences():
+    """Two rows of 32 ordinary tokens, between [CLS] and [SEP]."""
+    ids = np.random.default_rng(0).integers(2000, 30000, (2, 32), np.int64)
+    ids[:, 0], ids[:, -1] = 101, 102
+    return {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+
+
+def _hello():
+    """The phonemes of "hello world" as Piper encodes them, with the voice's own scales."""
+    pad, start, end = 0, 1, 2
+    ids = [start, pad]
+    for phoneme in (20, 59, 24, 120, 27, 100, 3, 35, 62, 24, 17):
+        ids += [phoneme, pad]
+    ids.append(end)
+    noise, length, duration_noise = 0.667, 1.0, 0.333
+    return {
+        "input": np.array([ids], np.int64),
+        "input_lengths": np.array([len(ids)], np.int64),
+        "scales": np.array([noise, length, duration_noise], np.float32),
+    }
+
+
+def _download(repository, file):
+    # The hub's cache holds symbolic links, and tests need a folder that stands alone.
+    return lambda path: shutil.copyfile(hf_hub_download(repository, file), path)
+
+
+def _export_resnet18(image, path):
+    # These take seconds to import, and only the first run needs them.
+    import timm
+    import torch
+
+    torch.onnx.export(
+        timm.create_model("resnet18.a1_in1k", pretrained=True).eval(),
+        (torch.from_numpy(image),),
+        path,
+        input_names=["image"],
+        output_names=["logits"],
+        opset_version=18,
+        external_data=False,
+        verbose=False,
+    )
+
+
+def _cached(name, write_model, inputs):
+    """Parallel tests wait for one maker, and the folder appears only once it is whole."""
+    folder = CACHE / name
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            partial = CACHE / f"{name}.partial"
+            partial.mkdir(exist_ok=True)
+            draft = Saved.in_folder(partial)
+            write_model(draft.model)
+            np.savez(draft.inputs, **inputs)
+            partial.rename(folder)
+    return Saved.in_folder(folder)
