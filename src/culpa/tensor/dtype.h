@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -40,6 +41,8 @@ std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
 
 int bit_width(DType dtype);
+/// The bytes that an element takes when it shares none with a neighbour: one for 4-bit formats.
+size_t item_size(DType dtype);
 /// True for real floating-point formats.
 bool is_float(DType dtype);
 bool is_complex(DType dtype);
@@ -50,7 +53,7 @@ bool is_signed(DType dtype);
 /// The format of one part of a complex number; any other format is its own component.
 DType component_of(DType dtype);
 
-/// The stored bits of a float's or complex component's significand: 23 for float32.
+/// The stored bits of a float's or complex component's significand: 23 for float32, 0 for integers.
 int mantissa_bits(DType dtype);
 /// The exponent of a float's or complex component's smallest normal number: -126 for float32.
 int min_exponent(DType dtype);

@@ -21,6 +21,8 @@ public:
   static std::shared_ptr<Storage> map_temporary(const std::filesystem::path& path);
 
   const std::byte* data() const { return data_; }
+  /// Requires writable storage.
+  std::byte* mutable_data();
   size_t size() const { return size_; }
   std::string_view bytes() const { return {reinterpret_cast<const char*>(data_), size_}; }
   bool is_writable() const { return is_writable_; }

@@ -77,7 +77,7 @@ struct NamedTensor {
 };
 using NamedTensors = std::vector<NamedTensor>;
 
-/// Throws `Error` if a size is negative or the product overflows.
+/// Throws `Error` if a size is negative, or if the bits of so many elements could not be counted.
 int64_t element_count(const Shape& shape);
 Strides contiguous_strides(const Shape& shape);
 /// The coordinates of the element at row-major position `index`.

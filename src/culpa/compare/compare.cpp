@@ -1,0 +1,177 @@
+// The elements are split into shards, one thread's task each. A shard is read in windows that fit
+// the second-level cache, and a window is summarised block by block. The pass only learns which
+// blocks hold the worst errors; those few are read again at the end for the positions.
+#include "culpa/compare/compare.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <limits>
+#include <thread>
+#include <utility>
+
+#include "culpa/compare/kernel.h"
+#include "culpa/compare/scalar.h"
+#include "culpa/support/error.h"
+#include "culpa/tensor/gather.h"
+#include "culpa/tensor/storage.h"
+
+namespace culpa {
+namespace {
+
+constexpr int64_t window_size = 256 * block_size;
+constexpr int64_t max_shards = 256;
+/// Less work than this does not pay for starting a thread.
+constexpr int64_t min_shards_per_thread = 2;
+
+constexpr WorstError Summary::* error_kinds[] = {&Summary::absolute, &Summary::relative,
+                                                 &Summary::ulps};
+
+int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend + divisor - 1) / divisor; }
+
+/// Presents ranges of a tensor as aligned vectors, copying only those that are not.
+class WindowReader {
+public:
+  explicit WindowReader(const Tensor& tensor) : tensor_(tensor) {}
+
+  /// The window is valid until the next one is read.
+  Tensor read(int64_t first, int64_t size) {
+    const DType dtype = tensor_.dtype();
+    const bool is_aligned = reinterpret_cast<uintptr_t>(tensor_.data()) % item_size(dtype) == 0;
+    if (tensor_.is_contiguous() && is_aligned)
+      return tensor_.reshape({tensor_.size()}).slice(0, first, first + size);
+    if (!buffer_)
+      buffer_ = Storage::allocate(std::min(window_size, tensor_.size()) * item_size(dtype));
+    gather(tensor_, first, size, buffer_->mutable_data());
+    return view_items(buffer_, 0, dtype, {size});
+  }
+
+private:
+  const Tensor& tensor_;
+  std::shared_ptr<Storage> buffer_;
+};
+
+/// Equal errors must rank equally, whether their blocks were measured in floats or in doubles.
+double rank_of(double error, DType dtype) {
+  const bool fits_float = dtype == DType::Float32 || bit_width(dtype) <= 16;
+  return fits_float && error <= std::numeric_limits<float>::max() ? static_cast<float>(error)
+                                                                  : error;
+}
+
+/// Every position in the summary is `position`, the block's start in the whole tensor.
+Summary summarize_block(const Block& block, int64_t position, Tolerance tolerance) {
+  std::optional<Summary> summary = summarize_simd(block, tolerance);
+  if (!summary)
+    summary = summarize_scalar(block, tolerance);
+  for (const auto kind : error_kinds)
+    *summary.*kind = {rank_of((*summary.*kind).error, block.expected.dtype()), position};
+  summary->first_mismatch = summary->mismatches() > 0 ? position : -1;
+  return *summary;
+}
+
+class ShardReader {
+public:
+  ShardReader(const Tensor& actual, const Tensor& expected)
+      : actual_(actual), expected_(expected) {}
+
+  Summary summarize(int64_t start, int64_t stop, Tolerance tolerance) {
+    Summary summary;
+    for (int64_t window = start; window < stop; window += window_size) {
+      const int64_t size = std::min(window_size, stop - window);
+      const Tensor actual = actual_.read(window, size), expected = expected_.read(window, size);
+      for (int64_t first = 0; first < size; first += block_size) {
+        const Block block{actual, expected, first, std::min(block_size, size - first)};
+        summary.append(summarize_block(block, window + first, tolerance));
+      }
+    }
+    return summary;
+  }
+
+private:
+  WindowReader actual_;
+  WindowReader expected_;
+};
+
+int64_t thread_count(int64_t shards, unsigned limit) {
+  const int64_t useful = shards / min_shards_per_thread;
+  if (useful <= 1)
+    return 1;
+  return std::min<int64_t>(useful, limit ? limit : std::thread::hardware_concurrency());
+}
+
+void run_on_threads(int64_t count, const auto& work) {
+  std::vector<std::future<void>> others;
+  // Where no thread can be started, the deferred policy leaves the work to this one.
+  for (int64_t i = 1; i < count; ++i)
+    others.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  work();
+  for (std::future<void>& other : others)
+    other.get();
+}
+
+/// Shards depend on the size alone and add up in order, so threads cannot change the rounding.
+Summary summarize(const Tensor& actual, const Tensor& expected, Tolerance tolerance,
+                  unsigned threads) {
+  const int64_t size = expected.size();
+  const int64_t shard_size = window_size * (1 + (size - 1) / (window_size * max_shards));
+  std::vector<Summary> shards(divide_up(size, shard_size));
+  std::atomic<int64_t> next = 0;
+  run_on_threads(thread_count(std::ssize(shards), threads), [&] {
+    ShardReader reader(actual, expected);
+    for (int64_t i = next++; i < std::ssize(shards); i = next++)
+      shards[i] = reader.summarize(i * shard_size, std::min((i + 1) * shard_size, size), tolerance);
+  });
+
+  Summary total;
+  for (const Summary& shard : shards)
+    total.append(shard);
+  return total;
+}
+
+/// Replaces each block that the summary points to by the exact position within it.
+void locate(Summary& summary, const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
+  int64_t scanned = -1;
+  Summary exact;
+  const auto scan = [&](int64_t first) -> const Summary& {
+    const int64_t size = std::min(block_size, expected.size() - first);
+    if (std::exchange(scanned, first) != first)
+      exact = summarize_scalar({actual, expected, first, size}, tolerance);
+    return exact;
+  };
+  if (summary.first_mismatch >= 0)
+    summary.first_mismatch = scan(summary.first_mismatch).first_mismatch;
+  for (const auto kind : error_kinds)
+    if ((summary.*kind).index >= 0)
+      summary.*kind = scan((summary.*kind).index).*kind;
+}
+
+} // namespace
+
+Tolerance default_tolerance(DType dtype) {
+  switch (component_of(dtype)) {
+  case DType::Float16:
+    return {.rtol = 1e-3, .atol = 1e-5};
+  case DType::BFloat16:
+    return {.rtol = 1.6e-2, .atol = 1e-5};
+  case DType::Float32:
+    return {.rtol = 1.3e-6, .atol = 1e-5};
+  case DType::Float64:
+    return {.rtol = 1e-7, .atol = 1e-7};
+  default:
+    return {};
+  }
+}
+
+Comparison compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance,
+                   unsigned threads) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape())
+    throw Error("cannot compare {} with {}", describe(actual), describe(expected));
+  if (!(tolerance.rtol >= 0) || !(tolerance.atol >= 0))
+    throw Error("expected tolerances of zero or more, found rtol {} and atol {}", tolerance.rtol,
+                tolerance.atol);
+  Summary summary = summarize(actual, expected, tolerance, threads);
+  locate(summary, actual, expected, tolerance);
+  return summary.to_comparison(expected.size());
+}
+
+} // namespace culpa

@@ -1,0 +1,52 @@
+// What is known about a range of elements, in a form that adds up. Private to this layer.
+#pragma once
+
+#include <cstdint>
+
+#include "culpa/compare/compare.h"
+
+namespace culpa {
+
+/// The most elements that are summarised in one step. Their values fit in the first-level cache.
+constexpr int64_t block_size = 1024;
+
+/// The same positions of two tensors.
+struct Block {
+  const Tensor& actual;
+  const Tensor& expected;
+  int64_t first;
+  int64_t size;
+};
+
+struct Summary {
+  int64_t beyond_tolerance = 0;
+  int64_t nan_disagreements = 0;
+  int64_t infinity_disagreements = 0;
+  int64_t first_mismatch = -1;
+  /// Positions where both sides are finite. The fields below cover only those.
+  int64_t finite = 0;
+
+  WorstError absolute;
+  WorstError relative;
+  WorstError ulps;
+
+  // The squares of doubles need a wider exponent.
+  long double error_squares = 0;
+  long double actual_squares = 0;
+  long double expected_squares = 0;
+  long double products = 0;
+
+  int64_t mismatches() const {
+    return beyond_tolerance + nan_disagreements + infinity_disagreements;
+  }
+  /// Adds a range that follows this one, so a tie goes to this one.
+  void append(const Summary& next);
+  Comparison to_comparison(int64_t elements) const;
+};
+
+inline void keep_worse(WorstError& worst, WorstError candidate) {
+  if (candidate.error > worst.error)
+    worst = candidate;
+}
+
+} // namespace culpa
