@@ -4,8 +4,6 @@
 #include "culpa/compare/compare.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <limits>
 #include <thread>
 #include <utility>
@@ -13,16 +11,17 @@
 #include "culpa/compare/kernel.h"
 #include "culpa/compare/scalar.h"
 #include "culpa/support/error.h"
+#include "culpa/support/parallel.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
 namespace {
 
-constexpr int64_t window_size = 256 * block_size;
+constexpr int64_t window_size = 64 * block_size;
 constexpr int64_t max_shards = 256;
 /// Less work than this does not pay for starting a thread.
-constexpr int64_t min_shards_per_thread = 2;
+constexpr size_t min_shards_per_thread = 2;
 
 constexpr WorstError Summary::* error_kinds[] = {&Summary::absolute, &Summary::relative,
                                                  &Summary::ulps};
@@ -34,12 +33,13 @@ class WindowReader {
 public:
   explicit WindowReader(const Tensor& tensor) : tensor_(tensor) {}
 
-  /// The window is valid until the next one is read.
+  /// The window is valid until the next one is read. Requires that `first` is even.
   Tensor read(int64_t first, int64_t size) {
     const DType dtype = tensor_.dtype();
     const bool is_aligned = reinterpret_cast<uintptr_t>(tensor_.data()) % item_size(dtype) == 0;
     if (tensor_.is_contiguous() && is_aligned)
-      return tensor_.reshape({tensor_.size()}).slice(0, first, first + size);
+      return {
+          tensor_.storage(), (tensor_.bit_offset() + first * bit_width(dtype)) / 8, dtype, {size}};
     if (!buffer_)
       buffer_ = Storage::allocate(std::min(window_size, tensor_.size()) * item_size(dtype));
     gather(tensor_, first, size, buffer_->mutable_data());
@@ -69,44 +69,26 @@ Summary summarize_block(const Block& block, int64_t position, Tolerance toleranc
   return *summary;
 }
 
-class ShardReader {
-public:
-  ShardReader(const Tensor& actual, const Tensor& expected)
-      : actual_(actual), expected_(expected) {}
-
-  Summary summarize(int64_t start, int64_t stop, Tolerance tolerance) {
-    Summary summary;
-    for (int64_t window = start; window < stop; window += window_size) {
-      const int64_t size = std::min(window_size, stop - window);
-      const Tensor actual = actual_.read(window, size), expected = expected_.read(window, size);
-      for (int64_t first = 0; first < size; first += block_size) {
-        const Block block{actual, expected, first, std::min(block_size, size - first)};
-        summary.append(summarize_block(block, window + first, tolerance));
-      }
+Summary summarize_shard(const Block& shard, Tolerance tolerance) {
+  WindowReader actual_reader(shard.actual), expected_reader(shard.expected);
+  Summary summary;
+  for (int64_t done = 0; done < shard.size; done += window_size) {
+    const int64_t start = shard.first + done, size = std::min(window_size, shard.size - done);
+    const Tensor actual = actual_reader.read(start, size);
+    const Tensor expected = expected_reader.read(start, size);
+    for (int64_t first = 0; first < size; first += block_size) {
+      const Block block{actual, expected, first, std::min(block_size, size - first)};
+      summary.append(summarize_block(block, start + first, tolerance));
     }
-    return summary;
   }
-
-private:
-  WindowReader actual_;
-  WindowReader expected_;
-};
-
-int64_t thread_count(int64_t shards, unsigned limit) {
-  const int64_t useful = shards / min_shards_per_thread;
-  if (useful <= 1)
-    return 1;
-  return std::min<int64_t>(useful, limit ? limit : std::thread::hardware_concurrency());
+  return summary;
 }
 
-void run_on_threads(int64_t count, const auto& work) {
-  std::vector<std::future<void>> others;
-  // Where no thread can be started, the deferred policy leaves the work to this one.
-  for (int64_t i = 1; i < count; ++i)
-    others.push_back(std::async(std::launch::async | std::launch::deferred, work));
-  work();
-  for (std::future<void>& other : others)
-    other.get();
+size_t thread_count(size_t shards, unsigned limit) {
+  const size_t useful = shards / min_shards_per_thread;
+  if (useful <= 1)
+    return 1;
+  return std::min<size_t>(useful, limit ? limit : std::thread::hardware_concurrency());
 }
 
 /// Shards depend on the size alone and add up in order, so threads cannot change the rounding.
@@ -115,11 +97,10 @@ Summary summarize(const Tensor& actual, const Tensor& expected, Tolerance tolera
   const int64_t size = expected.size();
   const int64_t shard_size = window_size * (1 + (size - 1) / (window_size * max_shards));
   std::vector<Summary> shards(divide_up(size, shard_size));
-  std::atomic<int64_t> next = 0;
-  run_on_threads(thread_count(std::ssize(shards), threads), [&] {
-    ShardReader reader(actual, expected);
-    for (int64_t i = next++; i < std::ssize(shards); i = next++)
-      shards[i] = reader.summarize(i * shard_size, std::min((i + 1) * shard_size, size), tolerance);
+  parallel_for(shards.size(), thread_count(shards.size(), threads), [&](size_t i) {
+    const int64_t first = static_cast<int64_t>(i) * shard_size;
+    shards[i] =
+        summarize_shard({actual, expected, first, std::min(shard_size, size - first)}, tolerance);
   });
 
   Summary total;
@@ -135,7 +116,7 @@ void locate(Summary& summary, const Tensor& actual, const Tensor& expected, Tole
   const auto scan = [&](int64_t first) -> const Summary& {
     const int64_t size = std::min(block_size, expected.size() - first);
     if (std::exchange(scanned, first) != first)
-      exact = summarize_scalar({actual, expected, first, size}, tolerance);
+      exact = find_errors({actual, expected, first, size}, tolerance);
     return exact;
   };
   if (summary.first_mismatch >= 0)

@@ -6,10 +6,11 @@
 #define CULPA_COMPARE_KERNEL_INL_H
 #endif
 
-#include <cmath>
+#include <algorithm>
 #include <limits>
 #include <type_traits>
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "culpa/compare/summary.h"
@@ -37,6 +38,13 @@ HWY_INLINE hn::Vec<D> load_lanes(D d, const Item* items) {
   }
 }
 
+/// The loop does too much per byte for the CPU's own prefetching to keep memory busy.
+HWY_INLINE void prefetch_ahead(const void* address) {
+  // An integer, because a pointer may not be moved past the end of its array.
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(address) + 1024;
+  hwy::Prefetch(reinterpret_cast<const char*>(ahead)); // NOLINT(performance-no-int-to-ptr)
+}
+
 /// A tolerance moved past any rounding error of `Lane` arithmetic, down or up by `direction`.
 template <typename Lane>
 struct Bound {
@@ -46,7 +54,8 @@ struct Bound {
   static Lane moved(double value, double direction) {
     using Limits = std::numeric_limits<Lane>;
     const double scaled = value * (1 + direction * 4 * Limits::epsilon());
-    return static_cast<Lane>(scaled + direction * Limits::min());
+    // Kept finite, since infinity times an expected zero would be NaN.
+    return static_cast<Lane>(std::min<double>(scaled + direction * Limits::min(), Limits::max()));
   }
 
   Lane rtol;
@@ -82,6 +91,8 @@ HWY_NOINLINE Totals<Lane> measure(const Item* actual_items, const Item* expected
   auto absolute = zero, relative = zero, half_binades = zero;
   auto error_squares = zero, actual_squares = zero, expected_squares = zero, products = zero;
   for (int64_t i = 0; i < size; i += static_cast<int64_t>(hn::Lanes(d))) {
+    prefetch_ahead(actual_items + i);
+    prefetch_ahead(expected_items + i);
     const auto actual = load_lanes(d, actual_items + i);
     const auto expected = load_lanes(d, expected_items + i);
     const auto error = hn::Abs(hn::Sub(actual, expected));

@@ -11,86 +11,36 @@
 namespace culpa {
 namespace {
 
-using Wide = long double;
-using Complex = std::complex<Wide>;
+bool is_nan(auto value) { return std::isnan(std::real(value)) || std::isnan(std::imag(value)); }
 
-bool is_nan(Wide value) { return std::isnan(value); }
-bool is_nan(Complex value) { return is_nan(value.real()) || is_nan(value.imag()); }
-bool is_finite(Wide value) { return std::isfinite(value); }
-bool is_finite(Complex value) { return is_finite(value.real()) && is_finite(value.imag()); }
-Wide dot(Wide a, Wide b) { return a * b; }
-Wide dot(Complex a, Complex b) { return a.real() * b.real() + a.imag() * b.imag(); }
+bool is_finite(auto value) {
+  return std::isfinite(std::real(value)) && std::isfinite(std::imag(value));
+}
 
-class Accumulator {
-public:
-  Accumulator(DType dtype, Tolerance tolerance) : dtype_(dtype), tolerance_(tolerance) {}
+/// Integers are subtracted before any conversion, which could round their difference away.
+template <typename Number>
+double distance(Number a, Number b) {
+  if constexpr (std::is_integral_v<Number>)
+    return static_cast<double>(static_cast<uint64_t>(std::max(a, b)) -
+                               static_cast<uint64_t>(std::min(a, b)));
+  else
+    return std::abs(a - b);
+}
 
-  template <typename Number>
-  void add(int64_t index, Number actual, Number expected) {
-    add_pair(index, actual, expected);
-    if (summary_.first_mismatch < 0 && summary_.mismatches() > 0)
-      summary_.first_mismatch = index;
-  }
+/// Kept finite, though a complex number's can lie beyond the largest double.
+template <typename Number>
+double magnitude_of(Number value) {
+  return std::min(distance(value, Number{}), std::numeric_limits<double>::max());
+}
 
-  const Summary& summary() const { return summary_; }
-
-private:
-  /// The distance is taken before any conversion, which could round it away.
-  template <std::integral Integer>
-  void add_pair(int64_t index, Integer actual, Integer expected) {
-    const uint64_t distance = static_cast<uint64_t>(std::max(actual, expected)) -
-                              static_cast<uint64_t>(std::min(actual, expected));
-    add_finite<Wide>(index, actual, expected, distance);
-  }
-
-  template <typename Number>
-  void add_pair(int64_t index, Number actual, Number expected) {
-    if (is_nan(actual) || is_nan(expected))
-      summary_.nan_disagreements += is_nan(actual) != is_nan(expected);
-    else if (!is_finite(actual) || !is_finite(expected))
-      summary_.infinity_disagreements += actual != expected;
-    else
-      add_finite(index, actual, expected, std::abs(actual - expected));
-  }
-
-  template <typename Number>
-  void add_finite(int64_t index, Number actual, Number expected, Wide error) {
-    summary_.finite += 1;
-    summary_.actual_squares += dot(actual, actual);
-    summary_.expected_squares += dot(expected, expected);
-    summary_.products += dot(actual, expected);
-    if (error > 0)
-      add_error(index, error, std::abs(expected));
-  }
-
-  void add_error(int64_t index, Wide error, Wide magnitude) {
-    summary_.error_squares += error * error;
-    summary_.beyond_tolerance += error > limit_at(magnitude);
-    const Wide unit = is_integral(dtype_) ? 1 : ulp(dtype_, to_finite_double(magnitude));
-    keep_worse(summary_.absolute, {static_cast<double>(error), index});
-    keep_worse(summary_.relative, {static_cast<double>(error / magnitude), index});
-    keep_worse(summary_.ulps, {static_cast<double>(error / unit), index});
-  }
-
-  /// In double precision, as a user would work it out: 0.1 times 10 is then 1.
-  double limit_at(Wide magnitude) const {
-    const double scaled = magnitude > 0 ? tolerance_.rtol * to_finite_double(magnitude) : 0;
-    return tolerance_.atol + scaled;
-  }
-
-  /// A complex number's magnitude can be beyond the largest double.
-  static double to_finite_double(Wide magnitude) {
-    return static_cast<double>(std::min<Wide>(magnitude, std::numeric_limits<double>::max()));
-  }
-
-  DType dtype_;
-  Tolerance tolerance_;
-  Summary summary_;
-};
+long double dot(auto a, auto b) {
+  return static_cast<long double>(std::real(a)) * std::real(b) +
+         static_cast<long double>(std::imag(a)) * std::imag(b);
+}
 
 /// Reads each element as `Parts` values of type `Loaded`, and builds a `Number` from them.
 template <typename Number, typename Loaded, int64_t Parts = 1>
-Summary summarize_as(const Block& block, Tolerance tolerance) {
+void for_each_pair_as(const Block& block, const auto& action) {
   std::array<Loaded, Parts * block_size> actual, expected;
   load(block.actual, Parts * block.first, std::span(actual).first(Parts * block.size));
   load(block.expected, Parts * block.first, std::span(expected).first(Parts * block.size));
@@ -100,24 +50,63 @@ Summary summarize_as(const Block& block, Tolerance tolerance) {
     else
       return static_cast<Number>(values[i]);
   };
-
-  Accumulator accumulator(block.expected.dtype(), tolerance);
   for (int64_t i = 0; i < block.size; ++i)
-    accumulator.add(block.first + i, number_at(actual, i), number_at(expected, i));
-  return accumulator.summary();
+    action(block.first + i, number_at(actual, i), number_at(expected, i));
+}
+
+/// Calls `action(position, actual, expected)`, with numbers of a type that holds them exactly.
+void for_each_pair(const Block& block, const auto& action) {
+  const DType dtype = block.expected.dtype();
+  if (is_complex(dtype))
+    for_each_pair_as<std::complex<double>, double, 2>(block, action);
+  else if (is_float(dtype))
+    for_each_pair_as<double, double>(block, action);
+  else if (is_signed(dtype))
+    for_each_pair_as<int64_t, int64_t>(block, action);
+  else
+    for_each_pair_as<uint64_t, int64_t>(block, action);
 }
 
 } // namespace
 
-Summary summarize_scalar(const Block& block, Tolerance tolerance) {
+Summary find_errors(const Block& block, Tolerance tolerance) {
   const DType dtype = block.expected.dtype();
-  if (is_complex(dtype))
-    return summarize_as<Complex, double, 2>(block, tolerance);
-  if (is_float(dtype))
-    return summarize_as<Wide, double>(block, tolerance);
-  if (is_signed(dtype))
-    return summarize_as<int64_t, int64_t>(block, tolerance);
-  return summarize_as<uint64_t, int64_t>(block, tolerance);
+  const bool is_exact = is_integral(dtype);
+  Summary summary;
+  const auto add_error = [&](int64_t position, double error, double magnitude) {
+    // An infinite rtol times zero would be NaN.
+    const double limit = tolerance.atol + (magnitude > 0 ? tolerance.rtol * magnitude : 0);
+    summary.beyond_tolerance += error > limit;
+    keep_worse(summary.absolute, {error, position});
+    keep_worse(summary.relative, {error / magnitude, position});
+    keep_worse(summary.ulps, {is_exact ? error : error / ulp(dtype, magnitude), position});
+  };
+  for_each_pair(block, [&](int64_t position, auto actual, auto expected) {
+    if (is_nan(actual) || is_nan(expected))
+      summary.nan_disagreements += is_nan(actual) != is_nan(expected);
+    else if (!is_finite(actual) || !is_finite(expected))
+      summary.infinity_disagreements += actual != expected;
+    else if (actual != expected)
+      add_error(position, distance(actual, expected), magnitude_of(expected));
+    if (summary.first_mismatch < 0 && summary.mismatches() > 0)
+      summary.first_mismatch = position;
+  });
+  return summary;
+}
+
+Summary summarize_scalar(const Block& block, Tolerance tolerance) {
+  Summary summary = find_errors(block, tolerance);
+  for_each_pair(block, [&](int64_t, auto actual, auto expected) {
+    if (!is_finite(actual) || !is_finite(expected))
+      return;
+    const double error = distance(actual, expected);
+    summary.finite += 1;
+    summary.error_squares += dot(error, error);
+    summary.actual_squares += dot(actual, actual);
+    summary.expected_squares += dot(expected, expected);
+    summary.products += dot(actual, expected);
+  });
+  return summary;
 }
 
 } // namespace culpa

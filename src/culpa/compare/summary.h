@@ -7,8 +7,8 @@
 
 namespace culpa {
 
-/// The most elements that are summarised in one step. Their values fit in the first-level cache.
-constexpr int64_t block_size = 1024;
+/// The most elements that are summarised in one step. More would cost sums their precision.
+constexpr int64_t block_size = 4096;
 
 /// The same positions of two tensors.
 struct Block {

@@ -52,6 +52,17 @@ struct BFloat16Codec : SmallFloatCodec<DType::BFloat16> {
   static double decode(Item item) { return std::bit_cast<float>(uint32_t{item} << 16); }
 };
 
+/// Decodes without a branch, so that loops can be vectorised.
+struct Float16Codec : SmallFloatCodec<DType::Float16> {
+  static double decode(Item item) {
+    const uint32_t sign = (item & 0x8000U) << 16, magnitude = item & 0x7fffU;
+    // Read as a float32, the shifted bits are right but for the exponent's bias.
+    const float finite = std::bit_cast<float>(magnitude << 13) * 0x1p112F;
+    const uint32_t special = magnitude > format.largest_code() ? 0x7f800000 : 0;
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(finite) | special | sign);
+  }
+};
+
 /// E8M0 is an exponent alone. It has no sign and no zero.
 struct ExponentCodec {
   using Item = uint8_t;
@@ -110,7 +121,7 @@ void with_codec(DType dtype, auto action) {
   case DType::Float8E8M0:
     return action(ExponentCodec{});
   case DType::Float16:
-    return action(SmallFloatCodec<DType::Float16>{});
+    return action(Float16Codec{});
   case DType::BFloat16:
     return action(BFloat16Codec{});
   case DType::Float32:

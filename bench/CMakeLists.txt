@@ -1,0 +1,3 @@
+add_executable(compare_bench compare_bench.cpp)
+target_link_libraries(compare_bench PRIVATE culpa_compare benchmark::benchmark)
+culpa_configure(compare_bench)

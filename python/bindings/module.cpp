@@ -1,0 +1,31 @@
+#include <cstring>
+
+#include <nanobind/nanobind.h>
+
+#include "compare.h"
+#include "culpa/support/error.h"
+#include "tensor.h"
+
+namespace nb = nanobind;
+
+namespace {
+
+void translate_error(const std::exception_ptr& exception, void*) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const culpa::Error& error) {
+    // A message may quote a path or a damaged file, and so need not be valid UTF-8.
+    const auto size = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    const nb::object message =
+        nb::steal(PyUnicode_DecodeUTF8(error.what(), size, "backslashreplace"));
+    PyErr_SetObject(PyExc_ValueError, message.ptr());
+  }
+}
+
+} // namespace
+
+NB_MODULE(_core, module) {
+  nb::register_exception_translator(translate_error);
+  culpa::bind_tensor(module);
+  culpa::bind_compare(module);
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "culpa/tensor/tensor.h"
+
+namespace culpa {
+
+namespace nb = nanobind;
+
+/// Views a NumPy array, a PyTorch tensor, another DLPack exporter or a number. Only what cannot be
+/// viewed, such as a tensor on a GPU, is copied. The result keeps the memory alive, and can be
+/// released without the GIL.
+Tensor to_tensor(nb::handle value);
+
+/// A read-only view with the tensor's strides. 4-bit elements are copied, to a byte each.
+nb::object to_numpy(const Tensor& tensor);
+
+void bind_tensor(nb::module_& module);
+
+} // namespace culpa

@@ -1,0 +1,5 @@
+"""Names the ops that a compiler or runtime gets wrong."""
+
+from culpa._compare import Comparison, assert_close, compare
+
+__all__ = ["Comparison", "assert_close", "compare"]

@@ -1,0 +1,45 @@
+"""The Python half of passing tensors to and from C++. No framework is imported before its use."""
+
+import sys
+from typing import Any
+
+
+def exportable(value: Any) -> Any:
+    """Returns `value` in a form that C++ can view: a NumPy array, or something DLPack can carry."""
+    if hasattr(type(value), "__array_struct__"):
+        return value
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        return torch.to_dlpack(_materialize(value, torch))
+    if hasattr(value, "__dlpack__"):
+        return value
+    if isinstance(value, bool | int | float | complex):
+        import numpy as np
+
+        return np.asarray(value)
+    raise TypeError(f"expected a tensor or a number, found {type(value).__name__}")
+
+
+def _materialize(tensor: Any, torch: Any) -> Any:
+    """Applies whatever PyTorch would apply to the tensor's memory before showing its values."""
+    if tensor.layout is not torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
+    return tensor if tensor.is_cpu else tensor.cpu()
+
+
+def native_copy(array: Any) -> Any:
+    """Copies an array whose bytes are swapped, or whose strides are not whole elements."""
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def view_bytes(buffer: Any, offset: int, name: str, shape: list[int], strides: list[int]) -> Any:
+    """Views `buffer` as an array of the named format. The strides count elements."""
+    import ml_dtypes
+    import numpy as np
+
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    return np.ndarray(shape, dtype, buffer, offset, [step * dtype.itemsize for step in strides])

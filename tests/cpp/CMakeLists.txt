@@ -1,0 +1,2 @@
+add_subdirectory(tensor)
+add_subdirectory(compare)
