@@ -10,7 +10,7 @@
 namespace culpa {
 namespace {
 
-constexpr int64_t size = 1 << 18;
+constexpr int64_t size = 1U << 18U;
 
 Tensor make_wave(DType dtype, double amplitude) {
   Tensor tensor(dtype, {size});

@@ -60,13 +60,13 @@ std::shared_ptr<const void> keep_alive(nb::object owner) {
 
 /// What NumPy's `__array_struct__` points to. Unlike DLPack, it covers the formats of ml_dtypes.
 struct ArrayStruct {
-  static constexpr int native_byte_order = 0x200;
+  static constexpr unsigned native_byte_order = 0x200;
 
   int version;
   int rank;
   char kind;
   int item_size;
-  int flags;
+  unsigned flags;
   const intptr_t* shape;
   const intptr_t* byte_strides;
   const void* data;

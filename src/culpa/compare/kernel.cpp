@@ -40,7 +40,8 @@ std::optional<Summary> summarize_items(const Item* actual, const Item* expected,
                                        DType dtype, Tolerance tolerance) {
   const bool is_exact = is_integral(dtype);
   const double smallest_ulp = is_exact ? 1 : ulp(dtype, 0);
-  const auto ulps_per_binade = static_cast<double>(int64_t{1} << mantissa_bits(dtype));
+  const auto ulps_per_binade =
+      static_cast<double>(uint64_t{1} << static_cast<unsigned>(mantissa_bits(dtype)));
   const Totals<Lane> totals =
       measure(actual, expected, size, tolerance, static_cast<Lane>(smallest_ulp * ulps_per_binade));
   if (!is_sound(totals, actual, expected, size))

@@ -17,14 +17,17 @@ struct BoolCodec {
   static Item encode(auto value) { return value != 0; }
 };
 
-template <typename Integer, int Bits = 8 * sizeof(Integer)>
+template <typename Integer, unsigned Bits = 8 * sizeof(Integer)>
 struct IntegerCodec {
   using Item = Integer;
-  static constexpr int spare_bits = 8 * static_cast<int>(sizeof(Item)) - Bits;
-  static constexpr Item lowest = std::numeric_limits<Item>::min() >> spare_bits;
-  static constexpr Item highest = std::numeric_limits<Item>::max() >> spare_bits;
+  static constexpr unsigned spare_bits = 8 * sizeof(Item) - Bits;
+  static constexpr Item highest = std::numeric_limits<Item>::max() / (1U << spare_bits);
+  static constexpr Item lowest = std::is_signed_v<Item> ? -highest - 1 : 0;
 
-  static auto decode(Item item) { return static_cast<Item>(item << spare_bits) >> spare_bits; }
+  static auto decode(Item item) {
+    // NOLINTNEXTLINE(bugprone-signed-bitwise): extending the sign is the purpose.
+    return static_cast<Item>(item << spare_bits) >> spare_bits;
+  }
   static Item encode(int64_t value) { return static_cast<Item>(value); }
   static Item encode(double value) {
     if (value >= static_cast<double>(highest))
@@ -49,15 +52,15 @@ struct SmallFloatCodec {
 };
 
 struct BFloat16Codec : SmallFloatCodec<DType::BFloat16> {
-  static double decode(Item item) { return std::bit_cast<float>(uint32_t{item} << 16); }
+  static double decode(Item item) { return std::bit_cast<float>(uint32_t{item} << 16U); }
 };
 
 /// Decodes without a branch, so that loops can be vectorised.
 struct Float16Codec : SmallFloatCodec<DType::Float16> {
   static double decode(Item item) {
-    const uint32_t sign = (item & 0x8000U) << 16, magnitude = item & 0x7fffU;
+    const uint32_t sign = (item & 0x8000U) << 16U, magnitude = item & 0x7fffU;
     // Read as a float32, the shifted bits are right but for the exponent's bias.
-    const float finite = std::bit_cast<float>(magnitude << 13) * 0x1p112F;
+    const float finite = std::bit_cast<float>(magnitude << 13U) * 0x1p112F;
     const uint32_t special = magnitude > format.largest_code() ? 0x7f800000 : 0;
     return std::bit_cast<float>(std::bit_cast<uint32_t>(finite) | special | sign);
   }

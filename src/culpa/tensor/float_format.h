@@ -13,7 +13,7 @@ namespace culpa {
 
 /// Requires the exponent of a normal double.
 constexpr double power_of_two(int exponent) {
-  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
 }
 
 /// Which codes of a format stand for something other than a finite number.
@@ -34,15 +34,16 @@ struct FloatFormat {
 
   /// The exponent under which this format would hold `value`.
   constexpr int exponent_of(double value) const {
-    const auto biased = static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7ff);
+    const auto biased = static_cast<int>(std::bit_cast<uint64_t>(value) >> 52U & 0x7ffU);
     return std::max(biased - 1023, min_exponent);
   }
 
-  constexpr uint32_t sign_bit() const { return 1U << (bits - 1); }
+  constexpr uint32_t sign_bit() const { return 1U << static_cast<unsigned>(bits - 1); }
+  constexpr uint32_t codes_per_binade() const { return 1U << static_cast<unsigned>(mantissa_bits); }
 
   constexpr uint32_t largest_code() const {
     if (specials == Specials::Ieee)
-      return sign_bit() - (1U << mantissa_bits) - 1;
+      return sign_bit() - codes_per_binade() - 1;
     return sign_bit() - (specials == Specials::NanIsAllOnes ? 2 : 1);
   }
 
@@ -59,7 +60,7 @@ struct FloatFormat {
     // Adding a number whose last place is this format's leaves the rounding to the hardware.
     const double aligned = magnitude + power_of_two(exponent - mantissa_bits + 52);
     const auto significand = static_cast<uint32_t>(std::bit_cast<uint64_t>(aligned));
-    return (static_cast<uint32_t>(exponent - min_exponent) << mantissa_bits) + significand;
+    return static_cast<uint32_t>(exponent - min_exponent) * codes_per_binade() + significand;
   }
 
   /// Too large a value becomes infinite, else NaN, else the largest number, as the format allows.
@@ -80,13 +81,13 @@ struct FloatFormat {
     const uint32_t magnitude = code & (sign_bit() - 1);
     // Read from a table, since a branch on the sign is a coin toss.
     constexpr double signs[] = {1, -1};
-    const double sign = signs[code >> (bits - 1) & 1];
+    const double sign = signs[code / sign_bit() % 2];
     if (magnitude > largest_code()) {
       const bool is_infinite = specials == Specials::Ieee && magnitude == largest_code() + 1;
       return is_infinite ? sign * Limits::infinity() : Limits::quiet_NaN();
     }
-    const uint32_t binade = std::max(magnitude >> mantissa_bits, 1U) - 1;
-    const uint32_t significand = magnitude - (binade << mantissa_bits);
+    const uint32_t binade = std::max(magnitude / codes_per_binade(), 1U) - 1;
+    const uint32_t significand = magnitude - binade * codes_per_binade();
     return sign * significand *
            power_of_two(min_exponent + static_cast<int>(binade) - mantissa_bits);
   }

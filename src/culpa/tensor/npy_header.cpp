@@ -203,7 +203,7 @@ std::string format_npy_header(DType dtype, const Shape& shape) {
   text.append(alignment - 1 - (text_offset(version) + text.size()) % alignment, ' ') += '\n';
 
   std::string header = std::string(magic) + version + '\0';
-  for (size_t length = text.size(); header.size() < text_offset(version); length >>= 8)
+  for (size_t length = text.size(); header.size() < text_offset(version); length >>= 8U)
     header += static_cast<char>(length);
   return header + text;
 }

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <random>
 
 #include <gtest/gtest.h>
@@ -53,7 +54,9 @@ std::vector<double> disturb(std::vector<double> values, Random& random) {
 
 /// Puts special values on one side or both, and flips a low bit that no double could carry.
 void plant_oddities(Tensor& actual, Tensor& expected, Random& random) {
-  constexpr auto specials = std::to_array<double>({NAN, INFINITY, -INFINITY, 0, -0.0, 3e38, 1e-44});
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+  constexpr double inf = std::numeric_limits<double>::infinity();
+  constexpr auto specials = std::to_array<double>({nan, inf, -inf, 0, -0.0, 3e38, 1e-44});
   for (int left = pick({0, 0, 1, 8}); left > 0 && actual.size() > 0; --left) {
     const auto position = static_cast<int64_t>(random() % real_count(actual));
     const auto special = std::span(specials).subspan(random() % specials.size(), 1);

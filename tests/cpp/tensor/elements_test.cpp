@@ -26,7 +26,7 @@ class SmallFloat : public testing::TestWithParam<DType> {};
 
 TEST_P(SmallFloat, RoundsToNearestWithTiesToEven) {
   const DType dtype = GetParam();
-  for (uint16_t code = 0; code + 1 < 1 << (bit_width(dtype) - 1); ++code) {
+  for (uint16_t code = 0; code + 1 < std::exp2(bit_width(dtype) - 1); ++code) {
     const double low = value_of(dtype, code), high = value_of(dtype, code + 1);
     if (!std::isfinite(high))
       break;

@@ -70,13 +70,13 @@ TEST(Tensor, RefusesViewsThatLeaveTheStorage) {
   EXPECT_THROW(Tensor(storage, 13, DType::Float32, {}), Error);
   EXPECT_THROW(Tensor(storage, 17, DType::Float32, {0}), Error);
   EXPECT_THROW(Tensor(storage, 0, DType::Float32, {2}, {-1}), Error);
-  EXPECT_THROW(Tensor(storage, 0, DType::Float32, {5}, {int64_t{1} << 62}), Error);
+  EXPECT_THROW(Tensor(storage, 0, DType::Float32, {5}, {INT64_MAX / 2}), Error);
   EXPECT_THROW(Tensor(storage, 0, DType::Float32, {2, 2}, {1}), Error);
 }
 
 TEST(Tensor, RefusesImpossibleShapes) {
   EXPECT_THROW(Tensor(DType::Int8, {-1}), Error);
-  EXPECT_THROW(Tensor(DType::Int8, {0, int64_t{1} << 40, int64_t{1} << 40}), Error);
+  EXPECT_THROW(Tensor(DType::Int8, {0, 1'000'000'000'000, 1'000'000'000'000}), Error);
 }
 
 TEST(Storage, AllocatesAlignedZeros) {
