@@ -1,3 +1,4 @@
 culpa_layer(support
-  SOURCES file.cpp
-  PUBLIC fmt::fmt Threads::Threads)
+  SOURCES file.cpp hash.cpp parallel.cpp scratch.cpp text.cpp
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE xxhash::xxhash)

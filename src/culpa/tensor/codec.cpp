@@ -24,10 +24,7 @@ struct IntegerCodec {
   static constexpr Item highest = std::numeric_limits<Item>::max() / (1U << spare_bits);
   static constexpr Item lowest = std::is_signed_v<Item> ? -highest - 1 : 0;
 
-  static auto decode(Item item) {
-    // NOLINTNEXTLINE(bugprone-signed-bitwise): extending the sign is the purpose.
-    return static_cast<Item>(item << spare_bits) >> spare_bits;
-  }
+  static auto decode(Item item) { return static_cast<Item>(item << spare_bits) >> spare_bits; }
   static Item encode(int64_t value) { return static_cast<Item>(value); }
   static Item encode(double value) {
     if (value >= static_cast<double>(highest))
