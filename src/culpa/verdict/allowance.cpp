@@ -1,0 +1,166 @@
+#include "culpa/verdict/allowance.h"
+
+#include <cmath>
+#include <limits>
+
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Any error beyond the noise fails, and no error within it is suspect.
+constexpr Limits kHardLimits = {.healthy = {kInfinity, 1}, .failing = {kInfinity, 1}};
+
+bool agree(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+/// Infinite where one is finite and the other is not, or where they are different non-numbers.
+double distance(double a, double b) {
+  if (std::isfinite(a) && std::isfinite(b))
+    return std::abs(a - b);
+  return agree(a, b) ? 0 : kInfinity;
+}
+
+Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precision) {
+  // Back ends are free to flush subnormal numbers to zero. float16's are too large to give away.
+  const double least = precision == DType::Float16 ? 0 : std::ldexp(1.0, min_exponent(precision));
+  Block::Buffer noise;
+  for (size_t i = 0; i < block.size; ++i)
+    noise[i] = std::isfinite(expected[i]) ? std::max(ulp(precision, expected[i]) / 2, least) : 0;
+  return noise;
+}
+
+Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
+                           const std::vector<Tensor>& reruns) {
+  const double weight = 1 / std::sqrt(static_cast<double>(reruns.size()));
+  Block::Buffer movement{};
+  for (const Tensor& rerun : reruns) {
+    const Block::Buffer moved = block.read(rerun);
+    for (size_t i = 0; i < block.size; ++i)
+      movement[i] = std::hypot(movement[i], weight * distance(moved[i], expected[i]));
+  }
+  return movement;
+}
+
+} // namespace
+
+Limits limits_for(DType precision) {
+  // Kernels for 16-bit floats add up in float32, so they stay far closer to their own last place.
+  if (bit_width(component_of(precision)) <= 16)
+    return {.healthy = {1, 8}, .failing = {2, 16}};
+  return {.healthy = {32, 128}, .failing = {64, 512}};
+}
+
+double harsh_amplitude(DType precision) { return limits_for(precision).failing.rms; }
+
+Allowance Allowance::for_rounding(const Tensor& expected, DType precision, const Reruns& reruns) {
+  if (!is_continuous(expected.dtype()))
+    return for_steps(expected, reruns);
+
+  precision = coarser(precision, expected.dtype());
+  Limits limits = limits_for(precision);
+  // Four reruns estimate the noise of a few elements poorly; many elements average that out.
+  const double doubt =
+      1 + 3 / std::sqrt(static_cast<double>(std::max<int64_t>(expected.size(), 1)));
+  limits.healthy.rms *= doubt;
+  limits.failing.rms *= doubt;
+
+  const auto rounding = [=](Block block, const Block::Buffer& values) {
+    return half_ulps(block, values, precision);
+  };
+  if (reruns.gentle.empty())
+    return Allowance(rounding, limits).with_floor(expected);
+
+  const auto measured = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = rounding(block, values);
+    const Block::Buffer movement = rms_movement(block, values, reruns.gentle);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = std::hypot(noise[i], movement[i]);
+    return noise;
+  };
+  const Allowance smooth = Allowance(measured, limits).stored(expected).with_floor(expected);
+  if (reruns.harsh.empty())
+    return smooth;
+
+  // A movement far beyond what the gentle reruns predict is a step. One whole step scores healthy.
+  const double least_step = 4 * harsh_amplitude(precision);
+  const double step_weight = 1.5 / limits_for(precision).healthy.rms;
+  const auto stepped = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = smooth.noise(block, values);
+    const Block::Buffer movement = rms_movement(block, values, reruns.harsh);
+    for (size_t i = 0; i < block.size; ++i)
+      if (movement[i] > least_step * noise[i])
+        noise[i] = step_weight * movement[i];
+    return noise;
+  };
+  return Allowance(stepped, limits).stored(expected).with_floor(expected);
+}
+
+Allowance Allowance::for_steps(const Tensor& expected, const Reruns& reruns) {
+  if (reruns.gentle.empty())
+    return for_tolerance({});
+  int64_t flipped = 0;
+  const auto reach = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise{};
+    for (const std::vector<Tensor>* group : {&reruns.gentle, &reruns.harsh})
+      for (const Tensor& rerun : *group) {
+        const Block::Buffer moved = block.read(rerun);
+        for (size_t i = 0; i < block.size; ++i)
+          noise[i] = std::max(noise[i], distance(moved[i], values[i]));
+      }
+    flipped += std::ranges::count_if(noise, [](double step) { return step > 0; });
+    return noise;
+  };
+  Allowance allowance = Allowance(reach, kHardLimits).stored(expected);
+  // Where noise flips many elements, the reruns will have missed a few that it can flip.
+  allowance.limits_.strays = flipped / 8;
+  return allowance;
+}
+
+Allowance Allowance::for_tolerance(Tolerance tolerance) {
+  const auto bound = [=](Block block, const Block::Buffer& expected) {
+    Block::Buffer noise;
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] =
+          std::isfinite(expected[i]) ? tolerance.atol + tolerance.rtol * std::abs(expected[i]) : 0;
+    return noise;
+  };
+  return {bound, kHardLimits};
+}
+
+Allowance Allowance::from_noise(Tensor noise, Limits limits) {
+  return {
+      [noise = std::move(noise)](Block block, const Block::Buffer&) { return block.read(noise); },
+      limits};
+}
+
+Tensor Allowance::noise(const Tensor& expected) const {
+  Tensor all(DType::Float64, {real_count(expected)});
+  for_each_block(expected,
+                 [&](Block block) { block.write(all, noise(block, block.read(expected))); });
+  return all;
+}
+
+Allowance Allowance::with_floor(const Tensor& expected) const {
+  double squares = 0;
+  double count = 0;
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected);
+    const Block::Buffer own = noise(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      if (std::abs(values[i]) < kSentinelMagnitude && own[i] < kSentinelMagnitude) {
+        squares += own[i] * own[i];
+        ++count;
+      }
+  });
+  const double floor = count > 0 ? std::sqrt(squares / count) : 0;
+  const auto floored = [floor, own = noise_](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = own(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = std::max(noise[i], floor);
+    return noise;
+  };
+  return {floored, limits_};
+}
+
+} // namespace culpa

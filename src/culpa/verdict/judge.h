@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "culpa/verdict/allowance.h"
+
+namespace culpa {
+
+/// In rising order of concern.
+enum class Grade : uint8_t { Pass, Unchecked, Suspect, Fail };
+
+/// What is wrong with a result that does not pass. Its type is its dtype and its shape.
+enum class Flaw : uint8_t { Value, NonFinite, Type };
+
+struct Judgement {
+  Grade grade = Grade::Pass;
+  Flaw flaw = Flaw::Value;
+  Score score;
+  Limits limits;
+  /// RMS error over RMS magnitude.
+  double relative_error = 0;
+  /// Elements whose score is past the limit for the RMS or, if there is none, for the worst.
+  int64_t mismatches = 0;
+  /// The row-major positions of the five highest scores, highest first.
+  std::vector<int64_t> worst;
+
+  /// The larger of the two scores, as a multiple of its failing limit.
+  double severity() const;
+};
+
+bool same_type(const Tensor& a, const Tensor& b);
+
+/// Whether the tensors have one type and equal elements, taking NaN as equal to NaN.
+bool identical(const Tensor& a, const Tensor& b);
+
+/// Shape and dtype come first. NaN and infinity must agree in place. The result is unchecked where
+/// the noise is so large that all zeros would pass.
+Judgement judge(const Tensor& actual, const Tensor& expected, const Allowance& allowance);
+
+/// Whether a tensor holds a NaN or an infinity.
+bool has_non_finite(const Tensor& tensor);
+/// Whether a tensor has elements, and every one is NaN.
+bool is_all_nan(const Tensor& tensor);
+
+} // namespace culpa

@@ -1,0 +1,47 @@
+#include "culpa/verdict/nudge.h"
+
+#include <bit>
+#include <cmath>
+
+#include "culpa/support/random.h"
+#include "culpa/verdict/blocks.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+/// The bits of a double that are zero in a value which is exact at `precision`.
+uint64_t inexact_bits(DType precision) {
+  const int high_half = mantissa_bits(precision) / 2;
+  return (uint64_t{1} << (mantissa_bits(DType::Float64) - high_half)) - 1;
+}
+
+/// The largest magnitude that is nudged. The largest float16 serves as a mask's infinity.
+double nudge_ceiling(DType dtype) { return dtype == DType::Float16 ? 65000 : kSentinelMagnitude; }
+
+} // namespace
+
+bool can_nudge(DType dtype) { return is_continuous(dtype) && !is_complex(dtype); }
+
+Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
+  precision = coarser(precision, value.dtype());
+  const uint64_t inexact = inexact_bits(precision);
+  const double ceiling = nudge_ceiling(value.dtype());
+  Random random(plan.seed);
+  Tensor nudge(value.dtype() == DType::Float64 ? DType::Float64 : DType::Float32, value.shape());
+  for_each_block(value, [&](Block block) {
+    Block::Buffer numbers = block.read(value);
+    for (double& number : std::span(numbers.data(), block.size)) {
+      const uint64_t draw = random.bits();
+      const double units = plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
+                                               : (draw & 1 ? plan.amplitude : -plan.amplitude);
+      const bool moves = (std::bit_cast<uint64_t>(number) & inexact) && std::abs(number) < ceiling;
+      // Adding negative zero changes nothing, not even the sign of a zero.
+      number = moves ? units * ulp(precision, number) : -0.0;
+    }
+    block.write(nudge, numbers);
+  });
+  return nudge;
+}
+
+} // namespace culpa

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "culpa/tensor/dtype.h"
+
+namespace culpa {
+
+/// Whether results in this format differ by rounding. In the others, which are the integers and the
+/// floats of 8 bits or fewer, a difference is a whole step.
+inline bool is_continuous(DType dtype) { return !is_integral(dtype) && bit_width(dtype) >= 16; }
+
+/// The format with the shorter significand.
+inline DType coarser(DType a, DType b) {
+  return component_of(mantissa_bits(b) < mantissa_bits(a) ? b : a);
+}
+
+/// Values this large stand in for infinity, as in an attention mask. They are not data.
+inline constexpr double kSentinelMagnitude = 0x1p100;
+
+} // namespace culpa
