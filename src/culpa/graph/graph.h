@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "culpa/tensor/dtype.h"
+
+namespace culpa {
+
+using NodeId = uint32_t;
+using ValueId = uint32_t;
+/// Sorted, without repeats. Since ids follow a topological order, so does this.
+using NodeSet = std::vector<NodeId>;
+
+inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
+
+/// What a node does with an operand.
+enum class Use : uint8_t {
+  Data,
+  /// Compilers want to know it while compiling, like a Reshape's shape.
+  Static,
+  /// Only its shape is read.
+  ShapeOnly,
+};
+
+struct Operand {
+  ValueId value = 0;
+  Use use = Use::Data;
+};
+
+struct Node {
+  /// The user's own name.
+  std::string name;
+  std::string op;
+  /// For people to read, as in "axis=1, keepdims=0".
+  std::string attributes;
+  /// The user's line of code, where it is known.
+  std::string source;
+  std::vector<Operand> inputs;
+  std::vector<ValueId> outputs;
+  /// Nodes that a piece must hold as well if it holds this one.
+  std::vector<NodeId> companions;
+  /// It moves or selects elements, and so rounds nothing.
+  bool is_copy = false;
+  bool is_random = false;
+  /// It holds further nodes, in a subgraph or a function.
+  bool has_body = false;
+  /// Its place in the user's file, which tells apart nodes of one name.
+  size_t position = 0;
+};
+
+/// The earliest time at which a value can be known, earliest first.
+enum class Known : uint8_t { FromConstants, FromShapes, AtRunTime };
+
+struct Value {
+  std::string name;
+  bool is_constant = false;
+
+  // The graph fills in the rest.
+  NodeId producer = kNoNode;
+  NodeSet users;
+  bool is_output = false;
+  Known known = Known::AtRunTime;
+};
+
+struct Dimension {
+  /// Negative if it is dynamic.
+  int64_t size = -1;
+  /// Dynamic dimensions with the same symbol are equal. It may be empty.
+  std::string symbol;
+};
+
+/// An input as the model declares it.
+struct Input {
+  ValueId value = 0;
+  DType dtype = DType::Float32;
+  /// Unset if even the rank is unknown.
+  std::optional<std::vector<Dimension>> shape;
+  /// If the input indexes a table, the table's length.
+  std::optional<int64_t> index_bound;
+};
+
+/// A model's data flow, with nothing of the framework that it came from.
+class Graph {
+public:
+  Graph() = default;
+  /// Requires nodes in topological order.
+  Graph(std::vector<Node> nodes, std::vector<Value> values, std::vector<Input> inputs,
+        std::vector<ValueId> outputs);
+
+  const Node& node(NodeId id) const { return nodes_[id]; }
+  const Value& value(ValueId id) const { return values_[id]; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Value>& values() const { return values_; }
+  const std::vector<Input>& inputs() const { return inputs_; }
+  const std::vector<ValueId>& outputs() const { return outputs_; }
+
+  NodeSet all_nodes() const;
+  /// The nodes whose results `id` reads, and those that read its results.
+  NodeSet producers(NodeId id) const;
+  NodeSet consumers(NodeId id) const;
+  bool has_dynamic_inputs() const;
+
+private:
+  std::vector<Node> nodes_;
+  std::vector<Value> values_;
+  std::vector<Input> inputs_;
+  std::vector<ValueId> outputs_;
+};
+
+NodeSet make_set(std::vector<NodeId> nodes);
+bool holds(const NodeSet& set, NodeId node);
+NodeSet with(const NodeSet& a, const NodeSet& b);
+NodeSet without(const NodeSet& a, const NodeSet& b);
+bool overlap(const NodeSet& a, const NodeSet& b);
+
+} // namespace culpa

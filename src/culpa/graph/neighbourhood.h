@@ -1,0 +1,20 @@
+// Which nodes lie near each other. Compilers fuse neighbours, so that is where joint bugs are.
+#pragma once
+
+#include <vector>
+
+#include "culpa/graph/graph.h"
+
+namespace culpa {
+
+/// Overlapping runs of about 32 connected nodes that cover `nodes`.
+std::vector<NodeSet> windows(const Graph& graph, const NodeSet& nodes);
+
+/// `candidates`, nearest to `centre` first, counting edges in either direction.
+std::vector<NodeId> by_distance(const Graph& graph, const NodeSet& centre,
+                                const NodeSet& candidates);
+
+/// The nodes of `within` that `values` depend on by paths inside it.
+NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within);
+
+} // namespace culpa

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "culpa/graph/model.h"
+#include "culpa/graph/tensor_file.h"
+#include "culpa/onnx/import.h"
+
+namespace culpa::onnx {
+
+/// Writes cuts as one model. Large constants go to `weights`, in the same folder, unless that is
+/// null. A lone cut keeps its nodes byte for byte; among several, each one's names get a prefix.
+Program write_program(const Imported& model, std::span<const Cut> cuts, const fs::path& path,
+                      TensorFile* weights, bool anonymous);
+
+/// A ModelProto round `graph`, with the operator sets of `model` and the functions that `nodes`
+/// call. Where `opsets` names a domain, its version is used.
+Message wrap_graph(const Imported& model, const Message& graph,
+                   const std::vector<const NodeProto*>& nodes, const Views& opsets = {},
+                   bool anonymous = false);
+
+std::vector<Dimension> pinned(const Shape& shape);
+
+} // namespace culpa::onnx
