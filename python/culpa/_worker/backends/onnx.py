@@ -1,0 +1,24 @@
+"""The ONNX standard's own evaluator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+
+@dataclass
+class Backend:
+    def describe(self) -> dict[str, Any]:
+        return {"version": onnx.__version__}
+
+    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+        evaluator = ReferenceEvaluator(onnx.load(path, format="protobuf"))
+
+        def run(arrays: list[Any]) -> list[Any]:
+            with np.errstate(all="ignore"):
+                return list(evaluator.run(outputs, dict(zip(inputs, arrays, strict=True))))
+
+        return run

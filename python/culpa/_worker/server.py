@@ -1,0 +1,114 @@
+"""Imports a framework once, then forks a child for each session that culpa asks for.
+
+The server runs nothing itself, so a crash, a hang or a corrupted heap costs one child.
+"""
+
+import contextlib
+import importlib
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import warnings
+from types import ModuleType
+from typing import NoReturn
+
+from . import session
+
+CONTROL_FD = 3
+
+
+class Server:
+    def __init__(self, backend: ModuleType | Exception) -> None:
+        self.backend = backend
+        self.control = socket.socket(fileno=CONTROL_FD)
+        self.control.set_inheritable(False)
+        self.children: dict[int, socket.socket] = {}
+        self.signals, self.signal_writer = socket.socketpair()
+        self.poller = select.poll()
+
+    def serve(self) -> None:
+        self.signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self.signal_writer.fileno())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        self.poller.register(self.control, select.POLLIN)
+        self.poller.register(self.signals, select.POLLIN)
+        try:
+            while True:
+                for fd, _ in self.poller.poll():
+                    if fd == self.signals.fileno():
+                        self.signals.recv(4096)
+                        self.reap()
+                    elif not self.accept():
+                        return
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            for pid in self.children:
+                end_group(pid)
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+
+    def accept(self) -> bool:
+        """Starts a session. False once culpa has gone, however it ended."""
+        _, fds, _, _ = socket.recv_fds(self.control, 1, 2)
+        if not fds:
+            return False
+        channel, output = socket.socket(fileno=fds[0]), fds[1]
+        channel.set_inheritable(False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # NumPy's idle threads are safe.
+            pid = os.fork()
+        if pid == 0:
+            self.become_child(channel, output)
+        with contextlib.suppress(OSError):  # The child does so too; whichever is first wins.
+            os.setpgid(pid, pid)
+        os.close(output)
+        self.children[pid] = channel
+        return True
+
+    def become_child(self, channel: socket.socket, output: int) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for other in (self.control, self.signals, self.signal_writer, *self.children.values()):
+                other.close()
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            os.close(output)
+            session.serve(self.backend, channel)
+        finally:
+            os._exit(0)
+
+    def reap(self) -> None:
+        for pid in list(self.children):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                end_group(pid)
+                with self.children.pop(pid) as channel, contextlib.suppress(OSError):
+                    session.send(channel, {"exit": os.waitstatus_to_exitcode(status)})
+
+
+def end_group(pid: int) -> None:
+    """Ends a child, and any compiler that it started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def load(name: str) -> ModuleType | Exception:
+    try:
+        return importlib.import_module(f".backends.{name}", __package__)
+    except Exception as error:
+        return error
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        Server(load(sys.argv[1])).serve()
+    finally:
+        os._exit(0)  # Some frameworks take seconds to unload.

@@ -1,0 +1,110 @@
+// The interface of a compiler or runtime: compile, run any number of times, release.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "culpa/backend/spec.h"
+#include "culpa/graph/model.h"
+#include "culpa/support/text.h"
+
+namespace culpa {
+
+/// A back end gave no result. This is a finding about the program, unlike an `Error`.
+struct Fault : std::exception {
+  enum class Phase : uint8_t { Compile, Run };
+  enum class Cause : uint8_t {
+    Exception,
+    Crash,
+    Timeout,
+    Memory,
+    /// A back end that only judges called the program bad, or could not tell.
+    Rejected,
+    Skipped,
+  };
+
+  Fault(Phase in_phase, Cause by_cause, std::string text)
+      : phase(in_phase), cause(by_cause), message(std::move(text)) {}
+  const char* what() const noexcept override { return message.c_str(); }
+
+  Phase phase;
+  Cause cause;
+  std::string message;
+};
+
+/// What a back end may spend on one program. Zero is no limit.
+struct Budget {
+  double compile_seconds = 0;
+  double run_seconds = 0;
+  size_t memory_bytes = 0;
+};
+
+struct BackendInfo {
+  Spec spec;
+  std::string version;
+  /// Tells apart builds that carry one version number.
+  std::string build;
+  /// The interpreter that it runs in, for a bug report.
+  std::string environment;
+  /// The format that it computes floats in, where that may be narrower than the model's.
+  std::optional<DType> precision;
+  /// It returns no results, but takes the expected ones after its inputs, and throws if it objects.
+  bool judges = false;
+  /// It is a user's own tool: it needs files that stand alone, and can change unseen.
+  bool is_external = false;
+  /// Code by which its own users get these options.
+  std::string recipe;
+  /// Options under which it optimises less, mildest first.
+  std::vector<Spec> retreats;
+  /// Python that defines `Backend`, for a reproducer.
+  std::string source;
+};
+
+/// One for each of the program's outputs; unset for what is not a tensor.
+using Results = std::vector<std::optional<Tensor>>;
+
+class Executable {
+public:
+  virtual ~Executable() = default;
+  /// Throws `Fault`, after which the executable is spent.
+  virtual Results run(std::span<const Tensor> inputs) = 0;
+};
+
+/// Every method may be called from several threads at once.
+class Backend {
+public:
+  virtual ~Backend() = default;
+
+  /// Throws `Error` if the back end is not installed, or refuses its options.
+  virtual const BackendInfo& info() = 0;
+  /// Each executable lives in a fresh process. Throws `Fault`.
+  virtual std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) = 0;
+  /// The optimisations that the option `disable` can switch off.
+  virtual Strings passes(const Program& /*program*/, const Budget& /*budget*/) { return {}; }
+  /// What it has had to do to programs so far, which the user should know.
+  virtual Strings notes() { return {}; }
+};
+
+/// A back end that can give a second opinion. It may not be installed.
+struct Authority {
+  Spec spec;
+  /// It runs each op as written, so it shares no bug with an optimiser.
+  bool is_plain = false;
+};
+
+/// The back ends within reach.
+class Backends {
+public:
+  virtual ~Backends() = default;
+
+  /// Starts the back end without waiting for it. Throws `Error` for an unknown name.
+  virtual std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) = 0;
+  /// The default reference first, then the others by speed.
+  virtual std::vector<Authority> authorities(const std::string& format) const = 0;
+};
+
+} // namespace culpa

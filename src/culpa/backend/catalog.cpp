@@ -1,0 +1,35 @@
+#include "culpa/backend/catalog.h"
+
+#include <array>
+
+#include "culpa/support/error.h"
+#include "culpa/support/text.h"
+
+namespace culpa {
+
+std::span<const CatalogEntry> catalog() {
+  static constexpr auto kEntries = std::to_array<CatalogEntry>({
+      {"onnxruntime", "onnx", "onnxruntime", "onnxruntime", "onnxruntime:opt=none", true},
+      {"openvino", "onnx", "openvino", "openvino", "openvino:precision=f32"},
+      {"onnx", "onnx", "onnx", "onnx", "onnx", true},
+      {"tvm", "onnx", "tvm", "apache-tvm onnx", "tvm"},
+      {"iree", "onnx", "iree", "iree-base-compiler iree-base-runtime onnx", "iree"},
+      {"exec", "onnx", "command", "numpy", ""},
+  });
+  return kEntries;
+}
+
+const CatalogEntry& find_in_catalog(std::string_view name, std::string_view format) {
+  Strings known;
+  for (const CatalogEntry& entry : catalog()) {
+    if (entry.format != format)
+      continue;
+    if (entry.name == name)
+      return entry;
+    known.emplace_back(entry.name);
+  }
+  throw Error("unknown back end '{}' for {} models; expected one of {}", name,
+              format == "onnx" ? "ONNX" : "PyTorch", join(known));
+}
+
+} // namespace culpa

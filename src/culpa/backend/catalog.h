@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace culpa {
+
+/// What is known of a back end without starting it.
+struct CatalogEntry {
+  std::string_view name;
+  /// The kind of model that it takes: "onnx" or "torch".
+  std::string_view format;
+  /// Its file among the worker's back ends, without ".py".
+  std::string_view module;
+  /// What to give `pip install`.
+  std::string_view packages;
+  /// The spec under which it is most to be trusted. Empty if it is never asked for an opinion.
+  std::string_view as_authority;
+  /// Under that spec it optimises nothing.
+  bool is_plain = false;
+};
+
+/// Within a format, the default reference comes first, then the others by speed.
+std::span<const CatalogEntry> catalog();
+
+/// Throws an `Error` that lists the back ends for `format`.
+const CatalogEntry& find_in_catalog(std::string_view name, std::string_view format);
+
+} // namespace culpa

@@ -1,0 +1,58 @@
+#include "culpa/backend/transfer.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "culpa/graph/tensor_file.h"
+#include "culpa/tensor/storage.h"
+
+namespace culpa {
+
+using nlohmann::json;
+
+json place_tensors(std::span<const Tensor> tensors, const fs::path& spill) {
+  TensorFile spilled(spill);
+  json places = json::array();
+  for (Tensor tensor : tensors) {
+    if (bit_width(tensor.dtype()) < 8 ||
+        std::ranges::any_of(tensor.strides(), [](int64_t stride) { return stride < 0; }))
+      tensor = tensor.contiguous();
+    fs::path file;
+    size_t offset = 0;
+    if (tensor.size() > 0) {
+      file = tensor.storage()->file();
+      offset = tensor.bit_offset() / 8;
+      if (file.empty() || offset % TensorFile::kAlignment != 0) {
+        file = spill;
+        offset = spilled.add(tensor);
+      }
+    }
+    places.push_back({{"dtype", name_of(tensor.dtype())},
+                      {"shape", tensor.shape()},
+                      {"strides", tensor.strides()},
+                      {"file", file.string()},
+                      {"offset", offset}});
+  }
+  return places;
+}
+
+Results map_results(const json& places, const fs::path& file) {
+  const std::shared_ptr<Storage> storage = Storage::map_temporary(file);
+  Results results;
+  for (const json& place : places) {
+    std::optional<Tensor>& result = results.emplace_back();
+    const std::optional<DType> dtype =
+        place.is_null() ? std::nullopt : dtype_named(place.at("dtype").get<std::string>());
+    if (!dtype)
+      continue;
+    Strides strides = place.at("strides");
+    // NumPy spends a whole byte on a 4-bit element.
+    for (int64_t& stride : strides)
+      stride *= bit_width(*dtype) < 8 ? 2 : 1;
+    result.emplace(storage, place.at("offset"), *dtype, place.at("shape"), std::move(strides));
+  }
+  return results;
+}
+
+} // namespace culpa

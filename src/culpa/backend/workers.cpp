@@ -1,0 +1,170 @@
+#include "culpa/backend/workers.h"
+
+#include <cstdlib>
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "culpa/backend/catalog.h"
+#include "culpa/backend/channel.h"
+#include "culpa/backend/sources.h"
+#include "culpa/backend/transfer.h"
+
+namespace culpa {
+namespace {
+
+using nlohmann::json;
+
+class WorkerExecutable final : public Executable {
+public:
+  WorkerExecutable(std::unique_ptr<Channel> channel, Program program, Scratch& scratch)
+      : channel_(std::move(channel)), program_(std::move(program)), scratch_(scratch) {}
+  ~WorkerExecutable() override { remove_spill(); }
+
+  Results run(std::span<const Tensor> inputs) override {
+    // A new name each time: the child may still have the last one mapped.
+    remove_spill();
+    spill_ = scratch_.new_path(".inputs");
+    const fs::path outputs = scratch_.new_path(".outputs");
+    const json request = {
+        {"do", "run"}, {"inputs", place_tensors(inputs, spill_)}, {"into", outputs.string()}};
+    return map_results(channel_->ask(request, Fault::Phase::Run).at("outputs"), outputs);
+  }
+
+private:
+  void remove_spill() {
+    std::error_code ignored;
+    fs::remove(spill_, ignored);
+  }
+
+  std::unique_ptr<Channel> channel_;
+  /// Some back ends read the file anew on every run.
+  Program program_;
+  Scratch& scratch_;
+  fs::path spill_;
+};
+
+class WorkerBackend final : public Backend {
+public:
+  WorkerBackend(Spec spec, const CatalogEntry& entry, Worker& worker, Scratch& scratch,
+                const Cancellation& cancellation)
+      : spec_(std::move(spec)), options_(spec_.options), entry_(entry), worker_(worker),
+        scratch_(scratch), cancellation_(cancellation) {
+    options_.erase("python");
+  }
+
+  const BackendInfo& info() override {
+    const std::scoped_lock lock(mutex_);
+    if (!info_)
+      info_ = describe();
+    return *info_;
+  }
+
+  std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) override {
+    // A back end that is missing or misconfigured must not be mistaken for one that fails.
+    info();
+    auto channel = std::make_unique<Channel>(worker_, cancellation_, budget);
+    const json reply = channel->ask({{"do", "compile"},
+                                     {"options", options_},
+                                     {"path", program.file.string()},
+                                     {"inputs", program.inputs},
+                                     {"outputs", program.outputs}},
+                                    Fault::Phase::Compile);
+    const std::scoped_lock lock(mutex_);
+    notes_.merge(reply.at("notes").get<std::set<std::string>>());
+    return std::make_unique<WorkerExecutable>(std::move(channel), program, scratch_);
+  }
+
+  Strings passes(const Program& program, const Budget& budget) override {
+    const json request = {{"do", "passes"}, {"options", options_}, {"path", program.file.string()}};
+    return Channel(worker_, cancellation_, budget).ask(request, Fault::Phase::Compile).at("passes");
+  }
+
+  Strings notes() override {
+    const std::scoped_lock lock(mutex_);
+    return {notes_.begin(), notes_.end()};
+  }
+
+private:
+  json ask_for_description() {
+    try {
+      return Channel(worker_, cancellation_, {})
+          .ask({{"do", "describe"}, {"options", options_}}, Fault::Phase::Compile);
+    } catch (const NotInstalled& error) {
+      throw NotInstalled(
+          "back end '{}' is not installed ({}); install it with: {} -m pip install {}", spec_.name,
+          error.what(), shell_word(worker_.python()), entry_.packages);
+    } catch (const Fault& fault) {
+      const std::string_view without_type =
+          std::string_view(fault.message)
+              .substr(fault.message.starts_with("ValueError: ") ? fault.message.find(' ') + 1 : 0);
+      throw Error("back end '{}' cannot be used: {}", spec_.name, without_type);
+    } catch (const Error& error) {
+      throw Error("back end '{}' cannot be used: {}", spec_.name, error.what());
+    }
+  }
+
+  BackendInfo describe() {
+    const json reply = ask_for_description();
+    BackendInfo info{.spec = spec_,
+                     .version = reply.at("version"),
+                     .build = reply.at("build"),
+                     .environment = reply.at("environment"),
+                     .judges = reply.value("judges", false),
+                     .is_external = entry_.name == "exec",
+                     .recipe = reply.value("recipe", ""),
+                     .source =
+                         std::string(worker_source(fmt::format("backends/{}.py", entry_.module)))};
+    if (const json precision = reply.value("precision", json()); precision.is_string())
+      info.precision = dtype_named(precision.get<std::string>());
+    for (const json& options : reply.value("retreats", json::array()))
+      info.retreats.push_back(spec_.with(options));
+    return info;
+  }
+
+  Spec spec_;
+  std::map<std::string, std::string> options_;
+  const CatalogEntry& entry_;
+  Worker& worker_;
+  Scratch& scratch_;
+  const Cancellation& cancellation_;
+  std::mutex mutex_;
+  std::optional<BackendInfo> info_;
+  std::set<std::string> notes_;
+};
+
+} // namespace
+
+Workers::Workers(const Cancellation& cancellation, std::string own_python)
+    : cancellation_(cancellation), default_python_(std::move(own_python)),
+      program_(scratch_.new_path("-worker")) {
+  if (const char* chosen = std::getenv("CULPA_PYTHON"); chosen && *chosen)
+    default_python_ = chosen;
+  unpack_worker(program_);
+}
+
+std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& format) {
+  const CatalogEntry& entry = find_in_catalog(spec.name, format);
+  const std::string module(entry.module);
+  const std::string python =
+      spec.options.contains("python") ? spec.option("python") : default_python_;
+
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Backend>& backend = backends_[{spec.text(), format}];
+  if (!backend) {
+    Worker& worker =
+        workers_.try_emplace({module, python}, python, program_, module, scratch_).first->second;
+    backend = std::make_shared<WorkerBackend>(spec, entry, worker, scratch_, cancellation_);
+  }
+  return backend;
+}
+
+std::vector<Authority> Workers::authorities(const std::string& format) const {
+  std::vector<Authority> found;
+  for (const CatalogEntry& entry : catalog())
+    if (entry.format == format && !entry.as_authority.empty())
+      found.push_back({Spec::parse(entry.as_authority), entry.is_plain});
+  return found;
+}
+
+} // namespace culpa
