@@ -4,6 +4,7 @@
 
 #include "compare.h"
 #include "culpa/support/error.h"
+#include "hunt.h"
 #include "tensor.h"
 
 namespace nb = nanobind;
@@ -28,4 +29,5 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_error);
   culpa::bind_tensor(module);
   culpa::bind_compare(module);
+  culpa::bind_hunt(module);
 }

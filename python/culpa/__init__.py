@@ -1,5 +1,6 @@
 """Names the ops that a compiler or runtime gets wrong."""
 
 from culpa._compare import Comparison, assert_close, compare
+from culpa._hunt import hunt
 
-__all__ = ["Comparison", "assert_close", "compare"]
+__all__ = ["Comparison", "assert_close", "compare", "hunt"]

@@ -1,0 +1,79 @@
+#include "culpa/cli/progress.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+namespace culpa {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1b[K";
+constexpr size_t kBarWidth = 20;
+
+size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+} // namespace
+
+bool is_smart_terminal(int descriptor) {
+  const char* term = std::getenv("TERM");
+  return ::isatty(descriptor) && !(term && std::string_view(term) == "dumb");
+}
+
+ConsoleProgress::ConsoleProgress() : is_terminal_(is_smart_terminal(STDERR_FILENO)) {}
+
+ConsoleProgress::~ConsoleProgress() {
+  if (is_terminal_)
+    std::fputs(kClearLine, stderr);
+}
+
+void ConsoleProgress::begin(std::string_view stage, size_t steps) {
+  const std::scoped_lock lock(mutex_);
+  const bool is_new = stage != stage_;
+  stage_ = stage;
+  steps_ = steps;
+  done_ = 0;
+  if (is_terminal_)
+    draw_bar();
+  else if (is_new)
+    log(stage);
+}
+
+void ConsoleProgress::advance() {
+  const std::scoped_lock lock(mutex_);
+  ++done_;
+  ++compiles_;
+  if (is_terminal_)
+    draw_bar();
+}
+
+void ConsoleProgress::found(std::string_view culprit) {
+  const std::scoped_lock lock(mutex_);
+  log(fmt::format("Found {}", printable(culprit)));
+  if (is_terminal_)
+    draw_bar();
+}
+
+void ConsoleProgress::log(std::string_view text) const {
+  std::fputs(
+      fmt::format("{}[{:6.1f} s] {}\n", is_terminal_ ? kClearLine : "", seconds_since(start_), text)
+          .c_str(),
+      stderr);
+}
+
+void ConsoleProgress::draw_bar() const {
+  // The number of steps is an estimate, so the bar slows down and is never quite full.
+  const size_t filled = kBarWidth * done_ / std::max(steps_, done_ + 1);
+  const std::string bar =
+      fmt::format("[{:<{}}] {} ({}, {:.0f} s)", std::string(filled, '=') + '>', kBarWidth, stage_,
+                  counted(compiles_, "compile"), seconds_since(start_));
+  std::fputs((kClearLine + bar.substr(0, terminal_width() - 1)).c_str(), stderr);
+}
+
+} // namespace culpa

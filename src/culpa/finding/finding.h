@@ -1,0 +1,181 @@
+// Findings and reports, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "culpa/support/text.h"
+
+namespace culpa {
+
+enum class Verdict : uint8_t { Pass, Fail, Inconclusive };
+
+enum class Kind : uint8_t {
+  WrongValue,
+  Nan,
+  WrongShape,
+  Precision,
+  Crash,
+  Timeout,
+  Memory,
+  CompileError,
+  Unsupported,
+  Overrun,
+  Unwritten,
+};
+
+enum class Blame : uint8_t { Target, Reference, Exporter, Unclear };
+
+/// The spellings of the report format.
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(Kind kind);
+std::string_view name_of(Blame blame);
+
+struct BackendRecord {
+  std::string name;
+  std::string version;
+  std::string spec;
+  /// The format that it says it computes in, if it says.
+  std::string precision;
+};
+
+struct NodeRecord {
+  std::string name;
+  std::string op;
+  std::string attributes;
+  std::string source;
+  /// Its place in the model's file.
+  size_t position = 0;
+  /// As in "float32[2, 3]".
+  Strings inputs;
+  Strings outputs;
+};
+
+struct ElementRecord {
+  std::vector<int64_t> index;
+  std::string expected;
+  std::string actual;
+};
+
+/// How one result differs from the expected one.
+struct Mismatch {
+  std::string value;
+  /// As in "float32[2, 3]". If these differ, the other fields are empty.
+  std::string expected_type;
+  std::string actual_type;
+  int64_t elements = 0;
+  int64_t mismatches = 0;
+  int64_t non_finite_disagreements = 0;
+  double max_absolute_error = 0;
+  double relative_rms_error = 0;
+  /// Error over noise, and the limits on it. Where there is no noise, the limit is on `worst`
+  /// alone.
+  double rms_score = 0;
+  double worst_score = 0;
+  double rms_limit = 0;
+  double worst_limit = 0;
+  std::vector<ElementRecord> worst;
+};
+
+/// How often a failure showed, when it did not always.
+struct Flakiness {
+  size_t failures = 0;
+  size_t attempts = 0;
+};
+
+/// Nodes that fail together, and alone.
+struct Finding {
+  Kind kind = Kind::WrongValue;
+  Blame blame = Blame::Unclear;
+  std::vector<NodeRecord> nodes;
+  /// The nodes in whose bodies they lie, outermost first.
+  Strings within;
+  /// Repeats of one bug share a number.
+  size_t group = 0;
+  /// The back end's own words, if it gave no result.
+  std::string message;
+  std::optional<Mismatch> mismatch;
+  std::optional<Flakiness> flaky;
+  /// The call that fails, counted from 1.
+  size_t call = 1;
+  /// Optimisations without any one of which the bug is gone.
+  Strings passes;
+  /// The back end that settled the blame.
+  std::string witness;
+  /// The name of its folder, and a command that runs it.
+  std::string reproducer;
+  std::string command;
+  /// Set if that was asked for: whether the folder holds none of the user's names and data.
+  std::optional<bool> anonymous;
+  Strings notes;
+};
+
+struct Unchecked {
+  /// A node or an output, or empty for the run as a whole.
+  std::string name;
+  std::string reason;
+};
+
+/// How one node fared.
+struct Row {
+  struct Measure {
+    /// "pass", "suspect", "fail" or "unchecked".
+    std::string verdict;
+    double rms_score = 0;
+    double worst_score = 0;
+    double relative_rms_error = 0;
+  };
+
+  std::string name;
+  std::string op;
+  /// Alone, on the reference's inputs.
+  Measure local;
+  /// In its place, with the error of all before it.
+  Measure accumulated;
+};
+
+/// A change under which the whole model was run, and passed.
+struct Workaround {
+  std::string summary;
+  /// The back end's options, in culpa's spelling and in its own.
+  std::string spec;
+  std::string code;
+  /// The name of a patched copy of the model, if that is the cure.
+  std::string model;
+};
+
+struct Report {
+  static constexpr int kFormat = 1;
+
+  Verdict verdict = Verdict::Inconclusive;
+  std::string model;
+  size_t node_count = 0;
+  BackendRecord target;
+  BackendRecord reference;
+  /// How the untouched model failed: in the back end's words, or at an output.
+  std::string failure;
+  std::optional<Mismatch> mismatch;
+
+  std::vector<Finding> culprits;
+  /// Findings that do not fail the model.
+  std::vector<Finding> suspects;
+  std::vector<Unchecked> unchecked;
+  std::vector<Row> rows;
+  std::optional<Workaround> workaround;
+  Strings notes;
+
+  bool healed = false;
+  /// Whether culprits were looked for.
+  bool searched = false;
+  /// Why the job stopped early, if it did.
+  std::string stopped;
+  size_t compiles = 0;
+  size_t total_compiles = 0;
+  size_t cached_compiles = 0;
+  double seconds = 0;
+};
+
+} // namespace culpa

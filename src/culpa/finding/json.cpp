@@ -1,0 +1,173 @@
+#include "culpa/finding/json.h"
+
+#include <cmath>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "culpa/finding/wording.h"
+
+namespace culpa {
+namespace {
+
+/// Empty text is written as null.
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json encode(const ElementRecord& element) {
+  return {{"index", element.index}, {"expected", element.expected}, {"actual", element.actual}};
+}
+
+Json encode(const Flakiness& flaky) {
+  return {{"failures", flaky.failures},
+          {"attempts", flaky.attempts},
+          {"rate", static_cast<double>(flaky.failures) / static_cast<double>(flaky.attempts)}};
+}
+
+Json encode(const Unchecked& unchecked) {
+  return {{"name", unchecked.name}, {"reason", unchecked.reason}};
+}
+
+Json encode(const Row::Measure& measure) {
+  return {{"verdict", measure.verdict},
+          {"rms_score", encode_number(measure.rms_score)},
+          {"worst_score", encode_number(measure.worst_score)},
+          {"relative_rms_error", encode_number(measure.relative_rms_error)}};
+}
+
+Json encode(const Row& row) {
+  return {{"name", row.name},
+          {"op", row.op},
+          {"verdict", row.local.verdict},
+          {"local", encode(row.local)},
+          {"accumulated", encode(row.accumulated)}};
+}
+
+Json encode(const Workaround& workaround) {
+  return {{"summary", workaround.summary},
+          {"spec", workaround.spec},
+          {"code", text_or_null(workaround.code)},
+          {"model", text_or_null(workaround.model)}};
+}
+
+Json encode(const Mismatch& mismatch);
+
+template <typename T>
+Json encode(const std::optional<T>& item) {
+  return item ? encode(*item) : Json();
+}
+
+template <typename T>
+Json encode(const std::vector<T>& items) {
+  Json list = Json::array();
+  for (const T& item : items)
+    list.push_back(encode(item));
+  return list;
+}
+
+Json encode(const Mismatch& mismatch) {
+  return {{"value", mismatch.value},
+          {"expected_type", mismatch.expected_type},
+          {"actual_type", mismatch.actual_type},
+          {"elements", mismatch.elements},
+          {"mismatches", mismatch.mismatches},
+          {"non_finite_disagreements", mismatch.non_finite_disagreements},
+          {"max_absolute_error", encode_number(mismatch.max_absolute_error)},
+          {"relative_rms_error", encode_number(mismatch.relative_rms_error)},
+          {"rms_score", encode_number(mismatch.rms_score)},
+          {"worst_score", encode_number(mismatch.worst_score)},
+          {"rms_limit", encode_number(mismatch.rms_limit)},
+          {"worst_limit", encode_number(mismatch.worst_limit)},
+          {"worst", encode(mismatch.worst)}};
+}
+
+} // namespace
+
+Json encode_number(double number) {
+  if (std::isnan(number))
+    return "nan";
+  return std::isinf(number) ? Json(fmt::format("{}", number)) : Json(number);
+}
+
+double decode_number(const Json& number) {
+  return number.is_string() ? parse_number(number.get<std::string>()).value_or(NAN)
+                            : number.get<double>();
+}
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+Json encode(const BackendRecord& backend) {
+  return {{"name", backend.name},
+          {"version", backend.version},
+          {"spec", backend.spec},
+          {"precision", text_or_null(backend.precision)}};
+}
+
+Json encode(const NodeRecord& node) {
+  return {{"name", node.name},
+          {"op", node.op},
+          {"attributes", node.attributes},
+          {"source", node.source},
+          {"position", node.position},
+          {"inputs", node.inputs},
+          {"outputs", node.outputs}};
+}
+
+NodeRecord decode_node(const Json& node) {
+  return {node.at("name"),     node.at("op"),     node.at("attributes"), node.at("source"),
+          node.at("position"), node.at("inputs"), node.at("outputs")};
+}
+
+Json encode(const Finding& finding) {
+  Strings names, ops;
+  for (const NodeRecord& node : finding.nodes) {
+    names.push_back(node.name);
+    ops.push_back(node.op);
+  }
+  return {{"kind", name_of(finding.kind)},
+          {"blame", name_of(finding.blame)},
+          {"nodes", names},
+          {"ops", ops},
+          {"passes", finding.passes},
+          {"reproducer", text_or_null(finding.reproducer)},
+          {"command", text_or_null(finding.command)},
+          {"within", finding.within},
+          {"group", finding.group},
+          {"message", text_or_null(finding.message)},
+          {"mismatch", encode(finding.mismatch)},
+          {"flaky", encode(finding.flaky)},
+          {"call", finding.call},
+          {"witness", text_or_null(finding.witness)},
+          {"anonymous", finding.anonymous ? Json(*finding.anonymous) : Json()},
+          {"notes", finding.notes},
+          {"details", encode(finding.nodes)}};
+}
+
+std::string to_json(const Report& report) {
+  return dump({{"format", Report::kFormat},
+               {"verdict", name_of(report.verdict)},
+               {"summary", headline(report)},
+               {"compiles", report.compiles},
+               {"total_compiles", report.total_compiles},
+               {"cached_compiles", report.cached_compiles},
+               {"seconds", report.seconds},
+               {"model", report.model},
+               {"node_count", report.node_count},
+               {"target", encode(report.target)},
+               {"reference", encode(report.reference)},
+               {"failure", text_or_null(report.failure)},
+               {"mismatch", encode(report.mismatch)},
+               {"culprits", encode(report.culprits)},
+               {"healed", report.healed},
+               {"workaround", encode(report.workaround)},
+               {"suspects", encode(report.suspects)},
+               {"unchecked", encode(report.unchecked)},
+               {"notes", report.notes},
+               {"stopped", text_or_null(report.stopped)},
+               {"rows", encode(report.rows)}},
+              2) +
+         '\n';
+}
+
+} // namespace culpa

@@ -1,0 +1,146 @@
+#include "culpa/finding/wording.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include <fmt/format.h>
+
+namespace culpa {
+namespace {
+
+std::string about_culprits(const Report& report) {
+  const std::vector<Finding>& culprits = report.culprits;
+  const Finding& first = culprits.front();
+  const bool is_reference = std::ranges::all_of(
+      culprits, [](const Finding& culprit) { return culprit.blame == Blame::Reference; });
+  const std::string who = is_reference ? fmt::format("The reference, {},", label(report.reference))
+                                       : label(report.target);
+  std::set<size_t> groups;
+  for (const Finding& culprit : culprits)
+    groups.insert(culprit.group);
+
+  if (groups.size() > 1)
+    return fmt::format("{} fails on {} in {} places, for {} different causes", who, report.model,
+                       culprits.size(), groups.size());
+  std::string sentence =
+      first.blame == Blame::Unclear && first.mismatch
+          ? fmt::format("{} and {} disagree on", label(report.target), label(report.reference))
+          : fmt::format("{} {}", who, predicate(first.kind));
+  sentence += fmt::format(" {} of {}", subject(first), report.model);
+  if (culprits.size() > 1)
+    sentence += fmt::format(", and in {} like it", counted(culprits.size() - 1, "more place"));
+  if (!first.passes.empty())
+    sentence += fmt::format(", because of {}", first.passes.front());
+  return sentence;
+}
+
+std::string without_culprits(const Report& report) {
+  const std::string target = label(report.target);
+  if (report.verdict == Verdict::Fail) {
+    const bool is_exhausted = report.searched && report.stopped.empty();
+    return fmt::format("{} fails on {}{}", target, report.model,
+                       is_exhausted ? ", but no small part of it fails alone" : "");
+  }
+  if (report.verdict == Verdict::Inconclusive)
+    return fmt::format("It is not settled whether {} runs {} correctly", target, report.model);
+  Strings caveats;
+  if (!report.suspects.empty())
+    caveats.push_back(counted(report.suspects.size(), "suspect"));
+  if (!report.unchecked.empty())
+    caveats.push_back(counted(report.unchecked.size(), "unchecked part"));
+  return fmt::format("{} passes on {}{}{}", target, report.model, caveats.empty() ? "" : ", with ",
+                     list_in_words(caveats));
+}
+
+} // namespace
+
+std::string label(const BackendRecord& backend) {
+  if (backend.name == "exec")
+    return "the command";
+  const size_t colon = backend.spec.find(':');
+  return fmt::format("{} {}{}", backend.name, backend.version,
+                     colon == std::string::npos
+                         ? ""
+                         : fmt::format(" ({})", shorten(backend.spec.substr(colon + 1), 60)));
+}
+
+std::string subject(const Finding& finding) {
+  if (finding.nodes.size() == 1)
+    return fmt::format("{} node '{}'", finding.nodes.front().op, finding.nodes.front().name);
+  Strings ops;
+  for (const NodeRecord& node : finding.nodes)
+    if (std::ranges::find(ops, node.op) == ops.end())
+      ops.push_back(node.op);
+  return fmt::format("{} nodes ({})", finding.nodes.size(), list_in_words(ops));
+}
+
+std::string_view predicate(Kind kind) {
+  return std::array{"gives wrong values on",
+                    "gets NaN or infinity wrong on",
+                    "gives a wrong shape or dtype on",
+                    "uses less precision than it declares on",
+                    "crashes on",
+                    "hangs on",
+                    "runs out of memory on",
+                    "fails to compile",
+                    "does not support",
+                    "writes outside its buffers on",
+                    "leaves results unwritten on"}
+      .at(static_cast<size_t>(kind));
+}
+
+std::string headline(const Report& report) {
+  std::string sentence =
+      report.culprits.empty() ? without_culprits(report) : about_culprits(report);
+  if (sentence.starts_with("the "))
+    sentence[0] = 'T';
+  if (!report.stopped.empty())
+    sentence += fmt::format("; the hunt is unfinished, since {}", report.stopped);
+  return sentence + '.';
+}
+
+std::string summary(const Mismatch& mismatch) {
+  if (mismatch.actual_type != mismatch.expected_type)
+    return fmt::format("expected {}, got {}", mismatch.expected_type, mismatch.actual_type);
+  std::string text = fmt::format("{}, {} of {} elements differ", mismatch.expected_type,
+                                 mismatch.mismatches, mismatch.elements);
+  if (mismatch.max_absolute_error > 0)
+    text += fmt::format(", by up to {:.3g}", mismatch.max_absolute_error);
+  if (mismatch.non_finite_disagreements > 0)
+    return text + fmt::format("; {} in NaN or infinity", mismatch.non_finite_disagreements);
+  if (std::isfinite(mismatch.rms_limit))
+    return text +
+           fmt::format("; RMS {:.3g} and worst {:.3g} times the rounding noise (limits {:.3g} "
+                       "and {:.3g})",
+                       mismatch.rms_score, mismatch.worst_score, mismatch.rms_limit,
+                       mismatch.worst_limit);
+  if (std::isfinite(mismatch.worst_score))
+    return text + fmt::format("; worst {:.3g} times the tolerance", mismatch.worst_score);
+  return text;
+}
+
+std::string summary(const ElementRecord& element) {
+  return fmt::format("[{}]: expected {}, got {}", fmt::join(element.index, ", "), element.expected,
+                     element.actual);
+}
+
+std::string summary(const NodeRecord& node) {
+  return fmt::format("{}{}({}) -> {}", node.op,
+                     node.attributes.empty() ? "" : fmt::format("<{}>", node.attributes),
+                     join(node.inputs), join(node.outputs));
+}
+
+Strings remarks(const Finding& finding) {
+  Strings all;
+  if (finding.flaky)
+    all.push_back(fmt::format("It is flaky: it failed in {} of {} fresh processes.",
+                              finding.flaky->failures, finding.flaky->attempts));
+  if (finding.call > 1)
+    all.push_back(fmt::format("The first call is right; it fails on call {}.", finding.call));
+  all.insert(all.end(), finding.notes.begin(), finding.notes.end());
+  return all;
+}
+
+} // namespace culpa

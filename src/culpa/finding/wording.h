@@ -1,0 +1,28 @@
+// Findings in plain sentences, the same wherever they are shown.
+#pragma once
+
+#include "culpa/finding/finding.h"
+
+namespace culpa {
+
+/// As in "onnxruntime 1.32.0", or "openvino 2026.5.1 (precision=f32)".
+std::string label(const BackendRecord& backend);
+
+/// As in "Sub node 'n4'", or "6 nodes (Pow, ReduceMean, Add, Sqrt, Div and Mul)".
+std::string subject(const Finding& finding);
+/// As in "gives wrong values on", to stand between a back end and a subject.
+std::string_view predicate(Kind kind);
+
+/// One sentence that tells the whole result.
+std::string headline(const Report& report);
+
+/// As in "float32[4, 4]: 16 of 16 elements are wrong, by up to 0.9; ...".
+std::string summary(const Mismatch& mismatch);
+/// As in "[0, 3]: expected 1.5, got 2".
+std::string summary(const ElementRecord& element);
+/// As in "ReduceMean<axes=[-1]>(float32[4, 4]) -> float32[4]".
+std::string summary(const NodeRecord& node);
+/// Its own notes, after those on flakiness and on the call that fails.
+Strings remarks(const Finding& finding);
+
+} // namespace culpa

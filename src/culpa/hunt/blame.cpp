@@ -1,0 +1,94 @@
+#include "culpa/hunt/blame.h"
+
+#include <algorithm>
+
+#include "culpa/support/error.h"
+
+namespace culpa {
+namespace {
+
+/// Two optimisers can make the same mistake, so one witness does not overrule the reference.
+constexpr int kMarginAgainstReference = 2;
+
+/// Whether the witness gives the target's result wherever the target is wrong.
+bool sides_with_target(const Outcome& witness, const Outcome& target) {
+  if (witness.evidence.size() != target.evidence.size())
+    return false;
+  for (size_t k = 0; k < target.evidence.size(); ++k) {
+    const Evidence &theirs = witness.evidence[k], &ours = target.evidence[k];
+    if (ours.judgement.grade != Grade::Fail)
+      continue;
+    if (!theirs.actual)
+      return false;
+    // The noise was measured at the reference's shape, and round the reference's values.
+    const Allowance allowance = ours.judgement.flaw == Flaw::Value
+                                    ? *ours.allowance
+                                    : Allowance::for_rounding(*ours.actual, DType::Float16);
+    if (judge(*theirs.actual, *ours.actual, allowance).grade == Grade::Fail)
+      return false;
+  }
+  return true;
+}
+
+} // namespace
+
+Witnesses::Witnesses(const Prober& prober, Order order)
+    : prober_(prober), untried_(prober.lab->backends.authorities(prober.model->format())) {
+  std::erase_if(untried_, [&](const Authority& authority) {
+    return authority.spec.name == prober.backend->info().spec.name ||
+           authority.spec.name == prober.reference->backend()->info().spec.name;
+  });
+  if (order == Order::PlainFirst)
+    std::ranges::stable_partition(untried_, &Authority::is_plain);
+}
+
+std::optional<Prober> Witnesses::next() {
+  while (!untried_.empty()) {
+    const Spec spec = untried_.front().spec;
+    untried_.erase(untried_.begin());
+    try {
+      return prober_.on(spec, Prober::Purpose::SecondOpinion);
+    } catch (const Error&) {
+      continue; // It is not installed.
+    }
+  }
+  return std::nullopt;
+}
+
+Ruling assign_blame(const Case& culprit) {
+  if (culprit.outcome.fault)
+    return {Blame::Target};
+
+  std::vector<std::shared_ptr<Backend>> for_target, for_reference;
+  const auto lead = [&] { return std::ssize(for_target) - std::ssize(for_reference); };
+  Witnesses witnesses(culprit.prober, Witnesses::Order::PlainFirst);
+  bool was_asked = false;
+  while (lead() >= 0 && lead() < kMarginAgainstReference) {
+    const std::optional<Prober> witness = witnesses.next();
+    if (!witness)
+      break;
+    const Outcome opinion = witness->probe(culprit.cut);
+    was_asked |= !opinion.fault;
+    if (opinion.holds())
+      for_reference.push_back(witness->backend);
+    else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
+      for_target.push_back(witness->backend);
+  }
+  if (lead() < 0)
+    return {Blame::Target, for_reference.front()};
+  if (lead() > 0)
+    return {Blame::Reference, for_target.front()};
+  return {.note = was_asked ? "Other back ends did not settle who is right."
+                            : "No third back end could run it, so the reference may be the one "
+                              "that is wrong."};
+}
+
+std::optional<Case> turn_on_reference(const Case& culprit, std::shared_ptr<Backend> witness) {
+  const Prober& old = culprit.prober;
+  Prober turned(*old.lab, old.model, old.reference->backend(),
+                std::make_shared<Reference>(std::move(witness)));
+  turned.purpose = Prober::Purpose::SecondOpinion;
+  return confirm(turned, culprit.cut, 1);
+}
+
+} // namespace culpa

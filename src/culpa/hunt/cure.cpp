@@ -1,0 +1,164 @@
+#include "culpa/hunt/cure.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "culpa/hunt/signature.h"
+#include "culpa/hunt/survey.h"
+
+namespace culpa {
+namespace {
+
+constexpr std::string_view kPatchedFolder = "patched";
+
+Spec disabling(const Spec& spec, std::span<const std::string> passes) {
+  Strings all(passes.begin(), passes.end());
+  if (!spec.option("disable").empty())
+    all.insert(all.begin(), spec.option("disable"));
+  return spec.with({{"disable", join(all, ",")}});
+}
+
+Prober under(const Prober& prober, const Spec& spec) {
+  return prober.on(spec, prober.fresh().purpose);
+}
+
+/// If the bug survives without a whole group of passes, it needs none of them.
+void sift(const Case& culprit, const Signatures& signatures, std::span<const std::string> group,
+          Strings& guilty) {
+  const Outcome outcome =
+      under(culprit.prober, disabling(culprit.prober.backend->info().spec, group))
+          .probe(culprit.cut);
+  if (signatures.of(outcome) == signatures.of(culprit.outcome))
+    return;
+  if (group.size() > 1) {
+    sift(culprit, signatures, group.first(group.size() / 2), guilty);
+    sift(culprit, signatures, group.subspan(group.size() / 2), guilty);
+  } else if (outcome.holds()) {
+    guilty.push_back(group.front());
+  }
+}
+
+Cut whole_with(const Graph& graph, const SharedValues& values, const std::vector<ValueId>& taps) {
+  Cut whole = untouched(graph, values);
+  whole.outputs.insert(whole.outputs.end(), taps.begin(), taps.end());
+  return whole;
+}
+
+class Healer {
+public:
+  Healer(const Prober& prober, std::span<const SharedValues> samples,
+         std::span<const Case> culprits)
+      : prober_(prober), info_(prober.backend->info()), samples_(samples), culprits_(culprits) {}
+
+  std::optional<Workaround> by_passes() const {
+    Strings passes;
+    for (const Case& culprit : culprits_) {
+      const Strings& guilty = culprit.finding.passes;
+      if (guilty.empty())
+        return std::nullopt;
+      if (std::ranges::find_first_of(guilty, passes) == guilty.end())
+        passes.push_back(guilty.front());
+    }
+    const bool are_flags = passes.front().starts_with("--");
+    return by_options(
+        disabling(info_.spec, passes),
+        fmt::format("{} {}.", are_flags ? "Compile with" : "Disable", list_in_words(passes)));
+  }
+
+  std::optional<Workaround> by_patch(const fs::path& folder) const {
+    std::vector<ValueId> taps;
+    Strings names;
+    for (const Case& culprit : culprits_) {
+      const std::optional<ValueId> tap = curing_tap(culprit);
+      if (!tap)
+        return std::nullopt;
+      taps.push_back(*tap);
+      names.push_back(fmt::format("'{}'", prober_.graph().value(*tap).name));
+    }
+    if (!cures(under(prober_, info_.spec), taps))
+      return std::nullopt;
+    fs::create_directory(folder / kPatchedFolder);
+    const Program patched = prober_.model->save(whole_with(prober_.graph(), samples_.front(), taps),
+                                                folder / kPatchedFolder, /*anonymous=*/false);
+    return Workaround{
+        .summary = fmt::format("Use the patched model, which also outputs {} to break the fusion.",
+                               list_in_words(names)),
+        .spec = info_.spec.text(),
+        .model = (kPatchedFolder / patched.file.filename()).string()};
+  }
+
+  std::optional<Workaround> by_retreat() const {
+    for (const Spec& spec : info_.retreats)
+      if (auto workaround = by_options(spec, fmt::format("Run it as {}.", spec.text())))
+        return workaround;
+    return std::nullopt;
+  }
+
+private:
+  std::optional<Workaround> by_options(const Spec& spec, std::string summary) const {
+    const Prober changed = under(prober_, spec);
+    if (!cures(changed, {}))
+      return std::nullopt;
+    return Workaround{std::move(summary), spec.text(), changed.backend->info().recipe};
+  }
+
+  std::optional<ValueId> curing_tap(const Case& culprit) const {
+    if (culprit.prober.model != prober_.model)
+      return std::nullopt;
+    for (const ValueId inner : live_results(prober_.graph(), culprit.cut.nodes)) {
+      Piece tapped = culprit.cut;
+      tapped.taps = {inner};
+      const Cut cut = culprit.prober.cut(std::move(tapped));
+      if (cut.values->find(inner) && cut.outputs != culprit.cut.outputs &&
+          culprit.prober.probe(cut).holds())
+        return inner;
+    }
+    return std::nullopt;
+  }
+
+  bool cures(Prober prober, const std::vector<ValueId>& taps) const {
+    const Graph& graph = prober.graph();
+    const NodeSet steady = deterministic(graph, graph.all_nodes());
+    prober.calls = std::max<size_t>(prober.calls, 2);
+    return std::ranges::all_of(samples_, [&](const SharedValues& values) {
+      const Outcome outcome = prober.probe(whole_with(graph, values, taps));
+      if (outcome.fails() || steady.size() == graph.nodes().size())
+        return outcome.holds();
+      return prober.probe(prober.cut({.nodes = steady, .values = values, .taps = taps})).holds();
+    });
+  }
+
+  const Prober& prober_;
+  const BackendInfo& info_;
+  std::span<const SharedValues> samples_;
+  std::span<const Case> culprits_;
+};
+
+} // namespace
+
+Strings guilty_passes(const Case& culprit) {
+  const Prober& prober = culprit.prober;
+  Strings candidates, guilty;
+  try {
+    candidates = prober.backend->passes(prober.model->assemble({&culprit.cut, 1}),
+                                        prober.budget(culprit.cut.nodes.size()));
+  } catch (const Fault&) {
+    return guilty;
+  }
+  if (!candidates.empty())
+    sift(culprit, Signatures(prober.graph()), candidates, guilty);
+  return guilty;
+}
+
+std::optional<Workaround> find_workaround(const Prober& prober,
+                                          std::span<const SharedValues> samples,
+                                          std::span<const Case> culprits, const fs::path& folder) {
+  const Healer healer(prober, samples, culprits);
+  std::optional<Workaround> workaround = culprits.empty() ? std::nullopt : healer.by_passes();
+  if (!workaround && !culprits.empty() && !folder.empty())
+    workaround = healer.by_patch(folder);
+  return workaround ? workaround : healer.by_retreat();
+}
+
+} // namespace culpa

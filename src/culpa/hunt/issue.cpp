@@ -1,0 +1,111 @@
+#include "culpa/hunt/issue.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include "culpa/finding/wording.h"
+#include "culpa/hunt/records.h"
+
+namespace culpa {
+namespace {
+
+/// Text that Markdown and HTML leave alone.
+std::string plain(std::string_view text) {
+  std::string escaped;
+  for (const char c : printable(text)) {
+    if (contains("\\`*_[]<>#|~&!$@", {&c, 1}))
+      escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+/// A code block, with a fence longer than any inside it.
+std::string fenced(std::string_view text, std::string_view language = "text") {
+  std::string fence = "```";
+  while (contains(text, fence))
+    fence += '`';
+  return fmt::format("{0}{1}\n{2}\n{0}\n", fence, language, trim(text));
+}
+
+std::string printable_lines(std::string_view text) {
+  Strings lines = split(text, '\n');
+  std::ranges::transform(lines, lines.begin(), printable);
+  return join(lines, "\n");
+}
+
+/// Its name, and the extensions that decide which kernels run.
+std::string describe_cpu() {
+  std::ifstream file("/proc/cpuinfo");
+  std::string name = "unknown";
+  Strings features;
+  for (std::string line; std::getline(file, line) && !line.empty();) {
+    const std::string_view value = trim(std::string_view(line).substr(line.find(':') + 1));
+    if (line.starts_with("model name"))
+      name = value;
+    if (line.starts_with("flags") || line.starts_with("Features"))
+      for (const char* feature : {"avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16",
+                                  "amx_tile", "asimd", "bf16", "sve"})
+        if (contains_word(value, feature))
+          features.emplace_back(feature);
+  }
+  return features.empty() ? name : fmt::format("{} ({})", name, join(features));
+}
+
+std::string describe_system() {
+  utsname system{};
+  ::uname(&system);
+  return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
+}
+
+std::string actual_result(const Finding& finding) {
+  if (!finding.mismatch)
+    return fenced(printable_lines(finding.message));
+  Strings lines = {
+      printable(fmt::format("{}: {}", finding.mismatch->value, summary(*finding.mismatch)))};
+  for (const ElementRecord& element : finding.mismatch->worst)
+    lines.push_back(summary(element));
+  return fenced(join(lines, "\n"));
+}
+
+} // namespace
+
+std::string issue_text(const Finding& finding, const BackendInfo& target,
+                       const BackendInfo& reference, std::string_view model_file,
+                       std::string_view script) {
+  Strings nodes, observations = remarks(finding);
+  for (const NodeRecord& node : finding.nodes)
+    nodes.push_back(printable(fmt::format("{} = {}", node.name, summary(node))));
+  if (!finding.passes.empty())
+    observations.push_back(
+        fmt::format("It goes away with any one of these optimisations switched off: {}.",
+                    join(finding.passes)));
+  std::string actual = actual_result(finding);
+  for (const std::string& observation : observations)
+    actual += fmt::format("\n{}\n", plain(observation));
+
+  const std::string culprit = plain(label(record(target)));
+  return fmt::format(
+      "# {culprit} {predicate} {subject}\n\n"
+      "## Model\n\n{nodes}\n"
+      "## Expected\n\nThe values in `expected.npz`, which come from {reference}.{witness}\n\n"
+      "## Actual\n\n{actual}\n"
+      "## Environment\n\n- {culprit}\n- {environment}\n- System: {system}\n- CPU: {cpu}\n\n"
+      "## To reproduce\n\nPut the attached `{model}`, `inputs.npz`, `expected.npz` and `noise.npz` "
+      "beside this script, and run it. It exits with 1 while the bug is there.\n\n"
+      "<details><summary>repro.py</summary>\n\n{script}\n</details>\n",
+      fmt::arg("culprit", culprit), fmt::arg("predicate", predicate(finding.kind)),
+      fmt::arg("subject", plain(subject(finding))), fmt::arg("nodes", fenced(join(nodes, "\n"))),
+      fmt::arg("reference", plain(label(record(reference)))),
+      fmt::arg("witness", finding.witness.empty() || finding.blame != Blame::Target
+                              ? ""
+                              : fmt::format(" {} agrees.", plain(finding.witness))),
+      fmt::arg("actual", actual), fmt::arg("environment", plain(target.environment)),
+      fmt::arg("system", plain(describe_system())), fmt::arg("cpu", plain(describe_cpu())),
+      fmt::arg("model", model_file), fmt::arg("script", fenced(script, "python")));
+}
+
+} // namespace culpa

@@ -1,0 +1,128 @@
+#include "culpa/hunt/noise.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "culpa/support/random.h"
+#include "culpa/verdict/judge.h"
+#include "culpa/verdict/nudge.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+constexpr uint64_t kGentleReruns = 4;
+constexpr uint64_t kHarshPairs = 2;
+/// Larger weights meet in long sums, where nudging the other operand has the same effect.
+constexpr int64_t kLargestNudgedWeight = 1 << 16;
+
+std::vector<ValueId> values_to_nudge(const Graph& graph, const Cut& cut) {
+  std::vector<ValueId> candidates = cut.inputs;
+  std::unordered_set<ValueId> structural;
+  for (const ValueId id : cut.constants)
+    if (cut.values->find(id) && cut.values->at(id).size() <= kLargestNudgedWeight)
+      candidates.push_back(id);
+  for (const NodeId id : cut.nodes) {
+    const Node& node = graph.node(id);
+    if (!node.is_copy)
+      candidates.insert(candidates.end(), node.outputs.begin(), node.outputs.end());
+    for (const Operand& operand : node.inputs)
+      if (operand.use == Use::Static && graph.value(operand.value).known != Known::AtRunTime)
+        structural.insert(operand.value);
+  }
+  std::erase_if(candidates, [&](ValueId id) {
+    const Tensor* tensor = cut.values->find(id);
+    return !tensor || !can_nudge(tensor->dtype()) || tensor->size() == 0 || structural.contains(id);
+  });
+  return candidates;
+}
+
+} // namespace
+
+NoiseMeter::NoiseMeter(const Model& model, Reference& reference, DType precision,
+                       std::vector<Cut> cuts)
+    : model_(model), reference_(reference), precision_(precision), cuts_(std::move(cuts)) {
+  for (Cut& cut : cuts_) {
+    cut.nudged = values_to_nudge(model.graph(), cut);
+    readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
+  }
+  groups_.push_back({0, cuts_.size()});
+}
+
+void NoiseMeter::rerun_gently() {
+  for (uint64_t seed = 0; seed < kGentleReruns; ++seed)
+    rerun({seed, 0});
+}
+
+void NoiseMeter::rerun_harshly() {
+  for (uint64_t seed = kGentleReruns; seed < kGentleReruns + kHarshPairs; ++seed)
+    for (const int direction : {1, -1})
+      rerun({seed, direction});
+}
+
+void NoiseMeter::rerun(Pass pass) {
+  for (Group& group : std::exchange(groups_, {}))
+    rerun(std::move(group), pass);
+}
+
+void NoiseMeter::rerun(Group group, Pass pass) {
+  const size_t count = group.stop - group.first;
+  try {
+    if (!group.executable)
+      group.executable = reference_.compile(model_, std::span(cuts_).subspan(group.first, count));
+    record(group, pass, group.executable->run(feeds(group, pass)));
+  } catch (const Fault& fault) {
+    group.executable = nullptr;
+    if (count > 1) {
+      rerun({group.first, group.first + count / 2}, pass);
+      return rerun({group.first + count / 2, group.stop}, pass);
+    }
+    if (fault.phase == Fault::Phase::Compile) {
+      readings_[group.first].is_measurable = false;
+      return;
+    }
+    // Nudges have the shapes of the first run, so a value that changes shape is an error.
+    readings_[group.first].is_unstable = true;
+  }
+  groups_.push_back(std::move(group));
+}
+
+std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) const {
+  // Candidates for one culprit overlap, so most nudges serve several cuts.
+  std::map<const Tensor*, Tensor> nudges;
+  std::vector<Tensor> tensors;
+  for (const Cut& cut : std::span(cuts_).subspan(group.first, group.stop - group.first)) {
+    std::ranges::move(cut.feeds(), std::back_inserter(tensors));
+    for (const ValueId id : cut.nudged) {
+      const Tensor& value = cut.values->at(id);
+      const auto [nudge, is_new] = nudges.try_emplace(&value);
+      if (is_new) {
+        const double amplitude =
+            pass.direction * harsh_amplitude(coarser(precision_, value.dtype()));
+        nudge->second =
+            make_nudge(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
+      }
+      tensors.push_back(nudge->second);
+    }
+  }
+  return tensors;
+}
+
+void NoiseMeter::record(const Group& group, Pass pass, const Results& results) {
+  size_t next = 0;
+  for (size_t index = group.first; index < group.stop; ++index) {
+    const Cut& cut = cuts_[index];
+    for (size_t k = 0; k < cut.outputs.size(); ++k) {
+      const std::optional<Tensor>& result = results.at(next++);
+      Reruns& reruns = readings_[index].outputs[k];
+      if (result && same_type(*result, cut.values->at(cut.outputs[k])))
+        (pass.direction == 0 ? reruns.gentle : reruns.harsh).push_back(*result);
+      else
+        readings_[index].is_unstable = true;
+    }
+  }
+}
+
+} // namespace culpa

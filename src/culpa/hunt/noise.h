@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "culpa/hunt/reference.h"
+#include "culpa/verdict/allowance.h"
+
+namespace culpa {
+
+/// Reruns cuts on the reference, with their inputs and every computed float nudged, to see how far
+/// rounding can move their outputs. All the cuts share one compile.
+class NoiseMeter {
+public:
+  struct Reading {
+    /// One for each output of the cut.
+    std::vector<Reruns> outputs;
+    /// Whether the reference could compile the nudged cut at all.
+    bool is_measurable = true;
+    /// Whether a rerun changed a shape, as when a rounded length flips.
+    bool is_unstable = false;
+  };
+
+  /// `precision` is the widest format that floats are taken to be computed in.
+  NoiseMeter(const Model& model, Reference& reference, DType precision, std::vector<Cut> cuts);
+
+  void rerun_gently();
+  void rerun_harshly();
+  const Reading& reading(size_t cut) const { return readings_[cut]; }
+
+private:
+  /// Cuts from `first` up to `stop`, in one program.
+  struct Group {
+    size_t first = 0;
+    size_t stop = 0;
+    std::unique_ptr<Executable> executable;
+  };
+  struct Pass {
+    uint64_t seed = 0;
+    /// 0 for a gentle rerun, else 1 or -1.
+    int direction = 0;
+  };
+
+  void rerun(Pass pass);
+  /// Runs a group, and adds it to `groups_`; or its halves, if one of its cuts brings it down.
+  void rerun(Group group, Pass pass);
+  std::vector<Tensor> feeds(const Group& group, Pass pass) const;
+  void record(const Group& group, Pass pass, const Results& results);
+
+  const Model& model_;
+  Reference& reference_;
+  DType precision_;
+  std::vector<Cut> cuts_;
+  std::vector<Reading> readings_;
+  std::vector<Group> groups_;
+};
+
+} // namespace culpa

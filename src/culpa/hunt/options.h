@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "culpa/backend/spec.h"
+#include "culpa/compare/compare.h"
+
+namespace culpa {
+
+/// The user's own limits, which replace the measured noise.
+struct Tolerances {
+  struct Setting {
+    /// For floats. Integers stay exact unless their dtype is named.
+    std::optional<double> overall;
+    std::map<DType, double> by_dtype;
+
+    std::optional<double> of(DType dtype) const {
+      if (const auto found = by_dtype.find(dtype); found != by_dtype.end())
+        return found->second;
+      return is_integral(dtype) ? std::nullopt : overall;
+    }
+  };
+
+  /// Unset if the user gave neither. If only one was given, the other is torch.testing's.
+  std::optional<Tolerance> of(DType dtype) const {
+    if (!rtol.of(dtype) && !atol.of(dtype))
+      return std::nullopt;
+    const Tolerance usual = default_tolerance(dtype);
+    return Tolerance{rtol.of(dtype).value_or(usual.rtol), atol.of(dtype).value_or(usual.atol)};
+  }
+
+  Setting rtol;
+  Setting atol;
+};
+
+/// How to make inputs when none are given. An empty name stands for every input.
+struct InputRecipe {
+  struct Range {
+    double low = 0;
+    double high = 0;
+  };
+
+  std::map<std::string, Shape> shapes;
+  std::map<std::string, Range> ranges;
+  uint64_t seed = 1;
+  size_t iterations = 1;
+};
+
+struct HuntOptions {
+  Spec target;
+  std::optional<Spec> reference;
+  Tolerances tolerances;
+  InputRecipe recipe;
+  /// If false, only give the verdict and a row per node.
+  bool search = true;
+  /// For one compile or run on the target. Zero scales it from the reference's time.
+  double timeout = 0;
+  /// For the target's process. Zero is most of the machine's.
+  size_t max_memory = 0;
+  size_t jobs = 1;
+  bool anonymize = false;
+  /// Where probes are remembered. If empty, they are not.
+  std::filesystem::path cache;
+  /// Where reproducers are written, and where the user will find them. If empty, none are.
+  std::filesystem::path staging;
+  std::filesystem::path out;
+};
+
+} // namespace culpa

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "culpa/backend/backend.h"
+#include "culpa/finding/finding.h"
+#include "culpa/verdict/judge.h"
+
+namespace culpa {
+
+/// How one output of a cut was judged.
+struct Evidence {
+  ValueId value = 0;
+  Judgement judgement;
+  /// Why it is unchecked, if it is.
+  std::string reason;
+  /// Both are unset if it could not be compared.
+  std::optional<Tensor> actual;
+  std::optional<Allowance> allowance;
+};
+
+/// What came of running one cut on a back end.
+struct Outcome {
+  /// That of its worst output. A fault fails, unless the back end merely could not tell.
+  Grade grade = Grade::Pass;
+  std::optional<Fault> fault;
+  /// Why it is unchecked, if it is.
+  std::string reason;
+  /// The call that it is from, counted from 1.
+  size_t call = 1;
+
+  // Of its worst output.
+  Flaw flaw = Flaw::Value;
+  Score score;
+  double severity = 0;
+  double relative_error = 0;
+
+  /// Every output passes, and has at least half of its digits right.
+  bool is_clearly_right = false;
+  /// The outputs that fail.
+  std::vector<ValueId> wrong;
+  /// One for each output. The cache does not keep this.
+  std::vector<Evidence> evidence;
+
+  static Outcome of(const Fault& fault);
+  static Outcome unchecked(std::string reason);
+
+  bool fails() const { return grade == Grade::Fail; }
+  bool has_wrong_results() const { return fails() && !fault; }
+  bool is_hang() const { return fault && fault->cause == Fault::Cause::Timeout; }
+  /// It ran, was compared, and does not fail.
+  bool holds() const { return grade == Grade::Pass || grade == Grade::Suspect; }
+  /// Null if there is no evidence.
+  const Evidence* worst() const;
+};
+
+/// The kind of a failure of `node_count` nodes.
+Kind kind_of(const Outcome& outcome, size_t node_count);
+
+/// Whether a back end's message says that it lacks an op, rather than that it broke.
+bool means_unsupported(const Fault& fault);
+
+} // namespace culpa

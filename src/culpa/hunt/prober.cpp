@@ -1,0 +1,270 @@
+#include "culpa/hunt/prober.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "culpa/backend/process.h"
+#include "culpa/support/hash.h"
+#include "culpa/support/parallel.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+/// Compile time grows faster than the node count.
+constexpr size_t kBatchNodes = 16384;
+/// Bounds the compiles spent on a back end that can run hardly any piece alone.
+constexpr int kMostSplits = 48;
+
+DType declared_precision(Backend& backend) {
+  return backend.info().precision.value_or(DType::Float64);
+}
+
+/// Runs of cuts that each fit in one program.
+std::vector<std::span<const Cut>> batches(const Graph& graph, std::span<const Cut> cuts,
+                                          size_t byte_limit) {
+  std::vector<std::span<const Cut>> found;
+  size_t first = 0, bytes = 0, nodes = 0;
+  for (size_t index = 0; index < cuts.size(); ++index) {
+    const size_t size = footprint(graph, cuts[index]);
+    if (index > first && (bytes + size > byte_limit || nodes > kBatchNodes)) {
+      found.push_back(cuts.subspan(first, index - first));
+      first = index;
+      bytes = nodes = 0;
+    }
+    bytes += size;
+    nodes += cuts[index].nodes.size();
+  }
+  if (first < cuts.size())
+    found.push_back(cuts.subspan(first));
+  return found;
+}
+
+std::vector<Results> share_out(std::span<const Cut> cuts, const Results& results, size_t expected) {
+  if (results.size() != expected)
+    throw Fault(Fault::Phase::Run, Fault::Cause::Exception,
+                fmt::format("it returned {} results for {} outputs", results.size(), expected));
+  std::vector<Results> shares;
+  auto next = results.begin();
+  for (const Cut& cut : cuts) {
+    shares.emplace_back(next, next + cut.outputs.size());
+    next += cut.outputs.size();
+  }
+  return shares;
+}
+
+bool same_results(const Results& a, const Results& b) {
+  return std::ranges::equal(
+      a, b, [](const auto& x, const auto& y) { return x && y ? identical(*x, *y) : !x && !y; });
+}
+
+std::vector<Tensor> feeds_of(std::span<const Cut> cuts, bool with_expected) {
+  std::vector<Tensor> feeds;
+  for (const Cut& cut : cuts)
+    std::ranges::move(cut.feeds(), std::back_inserter(feeds));
+  for (const Cut& cut : with_expected ? cuts : cuts.first(0))
+    for (const ValueId id : cut.outputs)
+      feeds.push_back(cut.values->find(id) ? cut.values->at(id) : Tensor());
+  return feeds;
+}
+
+void keep_worse(std::vector<Outcome>& kept, std::vector<Outcome> others) {
+  if (kept.empty())
+    return kept.swap(others);
+  for (size_t k = 0; k < kept.size(); ++k)
+    if (others[k].grade > kept[k].grade)
+      kept[k] = std::move(others[k]);
+}
+
+bool all_fail(const std::vector<Outcome>& outcomes) {
+  return !outcomes.empty() && std::ranges::all_of(outcomes, &Outcome::fails);
+}
+
+/// The place nearest to the middle where the ops change, or 0.
+size_t best_split(const Graph& graph, std::span<const Cut> cuts) {
+  const auto ops = [&](const Cut& cut) { return ops_of(graph, cut); };
+  const auto off_centre = [&](size_t at) { return std::max(at, cuts.size() - at); };
+  size_t best = 0;
+  for (size_t at = 1; at < cuts.size(); ++at)
+    if (off_centre(at) < off_centre(best) && ops(cuts[at - 1]) != ops(cuts[at]))
+      best = at;
+  return best;
+}
+
+} // namespace
+
+std::string ops_of(const Graph& graph, const Cut& cut) {
+  Strings ops;
+  for (const NodeId id : cut.nodes)
+    ops.push_back(graph.node(id).op);
+  return join(ops, " ");
+}
+
+Prober::Prober(Lab& in_lab, std::shared_ptr<const Model> of_model,
+               std::shared_ptr<Backend> on_backend, std::shared_ptr<Reference> by_reference)
+    : lab(&in_lab), model(std::move(of_model)), backend(std::move(on_backend)),
+      reference(std::move(by_reference)),
+      standard{coarser(declared_precision(*backend), declared_precision(*reference->backend())),
+               lab->options.tolerances} {}
+
+Prober Prober::fresh() const {
+  Prober copy = *this;
+  copy.cache = nullptr;
+  if (purpose == Purpose::Locating)
+    copy.purpose = Purpose::Confirming;
+  return copy;
+}
+
+Prober Prober::on(const Spec& spec, Purpose new_purpose) const {
+  Prober other(*lab, model, lab->backends.open(spec, model->format()), reference);
+  other.purpose = new_purpose;
+  if (new_purpose != Purpose::SecondOpinion) {
+    other.calls = calls;
+    other.attempts = attempts;
+  }
+  return other;
+}
+
+Budget Prober::budget(size_t node_count) const {
+  const HuntOptions& options = lab->options;
+  const bool is_target = purpose != Purpose::SecondOpinion;
+  // Generous, since a false accusation is worse than a wait. An untuned kernel can be a hundred
+  // times slower than the reference's, and an external tool compiles each time that it runs.
+  Budget budget{.compile_seconds = 120 + static_cast<double>(node_count),
+                .run_seconds = (backend->info().is_external ? 30 : 10) + 300 * reference->seconds(),
+                .memory_bytes = physical_memory_bytes() / 4 * 3};
+  if (is_target && options.timeout > 0)
+    budget.compile_seconds = budget.run_seconds = options.timeout;
+  if (is_target && options.max_memory > 0)
+    budget.memory_bytes = options.max_memory;
+  return budget;
+}
+
+Outcome Prober::probe(const Cut& cut) const {
+  if (cut.outputs.empty())
+    return Outcome::unchecked("it gives no tensor to compare");
+  return probe_batch({&cut, 1}).front();
+}
+
+std::vector<Outcome> Prober::probe_all(std::span<const Cut> cuts) const {
+  std::vector<std::pair<std::string, size_t>> order;
+  for (size_t index = 0; index < cuts.size(); ++index)
+    if (!cuts[index].outputs.empty())
+      order.emplace_back(ops_of(graph(), cuts[index]), index);
+  std::ranges::sort(order);
+  std::vector<Cut> sorted;
+  sorted.reserve(order.size());
+  for (const auto& [key, index] : order)
+    sorted.push_back(cuts[index]);
+
+  std::vector<Outcome> outcomes(cuts.size(), Outcome::unchecked("it gives no tensor to compare"));
+  const std::vector<std::span<const Cut>> runs = batches(graph(), sorted, lab->batch_bytes());
+  std::atomic<int> splits_left = kMostSplits;
+  parallel_for(runs.size(), lab->options.jobs, [&](size_t run) {
+    size_t next = runs[run].data() - sorted.data();
+    for (Outcome& outcome : isolate(runs[run], splits_left)) {
+      // Evidence holds the batch's whole result file, which only a failure is worth.
+      if (outcome.grade == Grade::Pass)
+        outcome.evidence.clear();
+      outcomes[order[next++].second] = std::move(outcome);
+    }
+  });
+  return outcomes;
+}
+
+std::vector<Outcome> Prober::isolate(std::span<const Cut> cuts,
+                                     std::atomic<int>& splits_left) const {
+  std::vector<Outcome> outcomes = probe_batch(cuts);
+  if (cuts.size() == 1 || !outcomes.front().fault)
+    return outcomes;
+  const auto give_up = [](const Outcome& faulty, std::string_view what, size_t count) {
+    const std::string line = shorten(split(faulty.fault->message, '\n').front(), 160);
+    return std::vector(
+        count, Outcome::unchecked(fmt::format("the back end could not run {} ({})", what, line)));
+  };
+  if (--splits_left < 0)
+    return give_up(outcomes.front(), "it beside other pieces", cuts.size());
+
+  size_t at = best_split(graph(), cuts);
+  if (at == 0) {
+    outcomes = probe_batch(cuts.first(1));
+    if (outcomes.front().fault) {
+      std::ranges::move(give_up(outcomes.front(), "one like it alone", cuts.size() - 1),
+                        std::back_inserter(outcomes));
+      return outcomes;
+    }
+    at = cuts.size() / 2;
+  }
+  outcomes = isolate(cuts.first(at), splits_left);
+  std::ranges::move(isolate(cuts.subspan(at), splits_left), std::back_inserter(outcomes));
+  return outcomes;
+}
+
+std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
+  std::vector<Outcome> kept;
+  for (size_t number = 0; number < attempts && !all_fail(kept); ++number) {
+    const std::string key = cache ? cache_key(cuts, number) : "";
+    std::optional<std::vector<Outcome>> outcomes = cache ? cache->find(key) : std::nullopt;
+    lab->cached_compiles += outcomes.has_value();
+    if (!outcomes) {
+      outcomes = attempt(cuts);
+      if (cache)
+        cache->store(key, *outcomes);
+    }
+    if (purpose != Purpose::SecondOpinion) {
+      ++lab->compiles;
+      lab->locating_compiles += purpose == Purpose::Locating;
+      lab->progress.advance();
+    }
+    if (outcomes->front().fault && outcomes->front().fails())
+      return *outcomes;
+    keep_worse(kept, std::move(*outcomes));
+  }
+  return kept;
+}
+
+std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
+  const BackendInfo& info = backend->info();
+  const Program program = model->assemble(cuts, {info.is_external, anonymous});
+  const std::vector<Tensor> feeds = feeds_of(cuts, info.judges);
+  size_t node_count = 0;
+  for (const Cut& cut : cuts)
+    node_count += cut.nodes.size();
+
+  std::vector<Outcome> kept;
+  size_t call = 1;
+  try {
+    const std::unique_ptr<Executable> executable = backend->compile(program, budget(node_count));
+    for (Results previous; call <= calls && !all_fail(kept); ++call) {
+      Results results = executable->run(feeds);
+      if (info.judges || (call > 1 && same_results(results, previous)))
+        continue;
+      std::vector<Outcome> outcomes = referee(*model, *reference, standard, cuts,
+                                              share_out(cuts, results, program.outputs.size()));
+      for (Outcome& outcome : outcomes)
+        outcome.call = call;
+      keep_worse(kept, std::move(outcomes));
+      previous = std::move(results);
+    }
+  } catch (const Fault& fault) {
+    Outcome outcome = Outcome::of(fault);
+    outcome.call = call;
+    return std::vector(cuts.size(), outcome);
+  }
+  return info.judges ? std::vector(cuts.size(), Outcome{.is_clearly_right = true}) : kept;
+}
+
+std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {
+  Hash hash;
+  hash.add(attempt_number).add(calls).add(name_of(standard.precision));
+  for (const Cut& cut : cuts) {
+    hash.add(cut.dynamic != nullptr).add(cut.is_untouched);
+    for (const std::vector<uint32_t>* ids : {&cut.nodes, &cut.outputs})
+      hash.add({reinterpret_cast<const char*>(ids->data()), ids->size() * sizeof(uint32_t)});
+  }
+  return hash.hex();
+}
+
+} // namespace culpa

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+
+#include "culpa/hunt/lab.h"
+#include "culpa/hunt/probe_cache.h"
+#include "culpa/hunt/referee.h"
+
+namespace culpa {
+
+/// Runs cuts of one model on a back end, and judges them against the reference. A prober is a small
+/// value: to probe in another way, copy it and change a field.
+struct Prober {
+  /// What its compiles count as.
+  enum class Purpose : uint8_t { Locating, Confirming, SecondOpinion };
+
+  Prober(Lab& in_lab, std::shared_ptr<const Model> of_model, std::shared_ptr<Backend> on_backend,
+         std::shared_ptr<Reference> by_reference);
+
+  const Graph& graph() const { return model->graph(); }
+  Cut cut(Piece piece) const { return cut_out(graph(), std::move(piece)); }
+
+  Outcome probe(const Cut& cut) const;
+  /// Probes many cuts in few compiles. A fault takes its whole batch down, so such a batch is split
+  /// until the fault stands alone; other cuts of the same ops are left unchecked.
+  std::vector<Outcome> probe_all(std::span<const Cut> cuts) const;
+
+  /// The same, with no cache, so that outcomes are new and have evidence.
+  Prober fresh() const;
+  /// The same, with no cache, on another back end or under other options.
+  Prober on(const Spec& spec, Purpose new_purpose) const;
+  Budget budget(size_t node_count) const;
+
+  Lab* lab;
+  std::shared_ptr<const Model> model;
+  std::shared_ptr<Backend> backend;
+  std::shared_ptr<Reference> reference;
+  Standard standard;
+  Purpose purpose = Purpose::Locating;
+  /// Each compiled program is run this many times.
+  size_t calls = 1;
+  /// A probe passes only if it does so in this many fresh processes.
+  size_t attempts = 1;
+  bool anonymous = false;
+  /// Valid only for cuts of the values that it was opened for.
+  std::shared_ptr<ProbeCache> cache;
+
+private:
+  /// The outcomes of one program. After a fault, all of them hold it.
+  std::vector<Outcome> probe_batch(std::span<const Cut> cuts) const;
+  std::vector<Outcome> attempt(std::span<const Cut> cuts) const;
+  std::vector<Outcome> isolate(std::span<const Cut> cuts, std::atomic<int>& splits_left) const;
+  std::string cache_key(std::span<const Cut> cuts, size_t attempt_number) const;
+};
+
+/// Cuts with the same ops tend to fail alike.
+std::string ops_of(const Graph& graph, const Cut& cut);
+
+} // namespace culpa

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+
+#include "culpa/backend/backend.h"
+
+namespace culpa {
+
+/// The trusted back end, as the source of expected values. Thread-safe.
+class Reference {
+public:
+  explicit Reference(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  const std::shared_ptr<Backend>& backend() const { return backend_; }
+  /// The longest that a run with every value kept has taken.
+  double seconds() const { return seconds_; }
+
+  /// Runs the model on a sample that fits it, and keeps every value. Throws `Fault`.
+  SharedValues capture(const Model& model, const Sample& sample);
+  /// The same piece with only its own values, computed anew from those at its edge.
+  /// Unset if the reference rejects it.
+  std::optional<Cut> recompute(const Model& model, const Cut& cut);
+  /// Whether it compiles and runs the cut as it stands.
+  bool accepts(const Model& model, const Cut& cut);
+  std::optional<std::vector<Tensor>> evaluate(const Model& model, const Sample& sample);
+
+  /// Throws `Fault`.
+  std::unique_ptr<Executable> compile(const Model& model, std::span<const Cut> cuts);
+
+private:
+  /// Runs `nodes` with every result exposed, and adds those to `edge`.
+  SharedValues complete(const Model& model, const NodeSet& nodes, const Values& edge);
+
+  std::shared_ptr<Backend> backend_;
+  std::atomic<double> seconds_ = 0;
+};
+
+} // namespace culpa

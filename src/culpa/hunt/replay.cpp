@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include <nlohmann/json.hpp>
+
+#include "culpa/finding/json.h"
+#include "culpa/hunt/records.h"
+#include "culpa/hunt/reproducer.h"
+#include "culpa/support/cancellation.h"
+#include "culpa/support/error.h"
+#include "culpa/tensor/elements.h"
+#include "culpa/tensor/npy.h"
+#include "culpa/tensor/storage.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+const Tensor& member(const NamedTensors& archive, const std::string& name, std::string_view file) {
+  const auto found = std::ranges::find(archive, name, &NamedTensor::name);
+  if (found == archive.end())
+    throw Error("{} lacks the array '{}', which culprit.json lists", file, name);
+  return found->tensor;
+}
+
+/// The same elements, laid out with `strides`.
+Tensor restride(const Tensor& tensor, const Strides& strides) {
+  if (strides.size() != tensor.rank() ||
+      std::ranges::any_of(strides, [](int64_t s) { return s < 0; }))
+    return tensor;
+  const size_t width = bit_width(tensor.dtype()) / 8;
+  const auto place = [&](int64_t index) {
+    const std::vector<int64_t> at = unravel(index, tensor.shape());
+    return std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0}) * width;
+  };
+  const std::shared_ptr<Storage> storage = Storage::allocate(place(tensor.size() - 1) + width);
+  const Tensor dense = tensor.contiguous();
+  for (int64_t index = 0; index < tensor.size(); ++index)
+    std::memcpy(storage->mutable_data() + place(index), dense.data() + index * width, width);
+  return {storage, 0, tensor.dtype(), tensor.shape(), strides};
+}
+
+/// What culprit.json and the files beside it hold.
+class Experiment {
+public:
+  Experiment(const fs::path& folder, const Json& saved)
+      : settings_(saved.at("experiment")),
+        precision_(dtype_named(saved.at("precision").get<std::string>()).value_or(DType::Float64)),
+        program_{
+            fs::absolute(folder / fs::path(settings_.at("model").get<std::string>()).filename())},
+        noise_(read_npz(folder / "noise.npz")) {
+    open_for_reading(program_.file);
+    const NamedTensors inputs = read_npz(folder / "inputs.npz");
+    const NamedTensors expected = read_npz(folder / "expected.npz");
+    for (const Json& entry : settings_.at("inputs")) {
+      const Tensor& tensor =
+          member(inputs, program_.inputs.emplace_back(entry.at("name")), "inputs.npz");
+      inputs_.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides")) : tensor);
+    }
+    for (const Json& entry : settings_.at("outputs"))
+      expected_.push_back(
+          member(expected, program_.outputs.emplace_back(entry.at("name")), "expected.npz"));
+  }
+
+  size_t attempts() const { return settings_.at("attempts"); }
+
+  /// Runs it once, and adds to the report what goes wrong.
+  void run(Backend& backend, Report& report) const {
+    const Budget budget{settings_.at("compile_seconds"), settings_.at("run_seconds"),
+                        settings_.at("memory_bytes")};
+    std::vector<Tensor> feeds = inputs_;
+    if (backend.info().judges)
+      feeds.insert(feeds.end(), expected_.begin(), expected_.end());
+    ++report.compiles;
+    size_t call = 1;
+    try {
+      const std::unique_ptr<Executable> executable = backend.compile(program_, budget);
+      for (; call <= settings_.at("calls") && report.culprits.empty(); ++call) {
+        const Results results = executable->run(feeds);
+        report.unchecked.clear();
+        for (size_t k = 0; k < expected_.size() && !backend.info().judges; ++k)
+          judge_output(k, k < results.size() ? results[k] : std::nullopt, backend.info(), call,
+                       report);
+      }
+    } catch (const Fault& fault) {
+      const Outcome outcome = Outcome::of(fault);
+      if (outcome.fails())
+        report.culprits = {
+            {.kind = kind_of(outcome, report.node_count), .message = fault.message, .call = call}};
+      else
+        report.unchecked.assign(expected_.size(), {"", fault.message});
+    }
+  }
+
+  bool judged_anything(const Report& report) const {
+    return report.unchecked.size() < expected_.size();
+  }
+
+private:
+  void judge_output(size_t k, const std::optional<Tensor>& actual, const BackendInfo& info,
+                    size_t call, Report& report) const {
+    const std::string& name = program_.outputs[k];
+    if (!actual || !settings_.at("outputs").at(k).contains("limits"))
+      return report.unchecked.push_back({name, "it cannot be compared"});
+    const Judgement judgement = judge(*actual, expected_[k], allowance(k, info));
+    if (judgement.grade == Grade::Unchecked)
+      report.unchecked.push_back({name, "rounding moves it so far that all zeros would pass"});
+    if (judgement.grade == Grade::Fail && report.culprits.empty())
+      report.culprits = {{.kind = kind_of({.flaw = judgement.flaw}, report.node_count),
+                          .mismatch = record(name, *actual, expected_[k], judgement),
+                          .call = call}};
+  }
+
+  Allowance allowance(size_t k, const BackendInfo& info) const {
+    const Tensor& expected = expected_[k];
+    const Json& saved = settings_.at("outputs").at(k).at("limits");
+    const Score failing{decode_number(saved.at("rms")), decode_number(saved.at("worst"))};
+    Limits limits{failing, failing, saved.at("strays")};
+    const Tensor& noise = member(noise_, program_.outputs[k], "noise.npz");
+    if (noise.size() != real_count(expected))
+      throw Error("noise.npz does not fit expected.npz at '{}'", program_.outputs[k]);
+    if (!info.precision || !is_continuous(expected.dtype()) || !std::isfinite(failing.rms))
+      return Allowance::from_noise(noise, limits);
+
+    // Noise grows with the unit in the last place, for a back end that declares less precision.
+    const DType before = coarser(precision_, expected.dtype()),
+                now = coarser(before, *info.precision);
+    std::vector<double> scaled = to_doubles(noise);
+    for (double& each : scaled)
+      each *= ulp(now, 1) / ulp(before, 1);
+    limits.failing.rms *= limits_for(now).failing.rms / limits_for(before).failing.rms;
+    limits.failing.worst *= limits_for(now).failing.worst / limits_for(before).failing.worst;
+    return Allowance::from_noise(make_tensor(DType::Float64, noise.shape(), scaled), limits);
+  }
+
+  const Json& settings_;
+  DType precision_;
+  Program program_;
+  NamedTensors noise_;
+  std::vector<Tensor> inputs_, expected_;
+};
+
+Report replay_saved(const fs::path& folder, const Json& saved, const std::optional<Spec>& target,
+                    Backends& backends) {
+  if (saved.at("format") != kCulpritFormat)
+    throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
+                dump(saved.at("format")), kCulpritFormat);
+  const Clock::time_point start = Clock::now();
+  const Experiment experiment(folder, saved);
+  const std::shared_ptr<Backend> backend =
+      backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())),
+                    saved.at("model_format"));
+  const Json &reference = saved.at("reference"), &culprit = saved.at("culprit");
+
+  Report report{.model = folder.string(),
+                .node_count = culprit.at("details").size(),
+                .target = record(backend->info()),
+                .reference = {reference.at("name"), reference.at("version"), reference.at("spec")}};
+  while (report.compiles < experiment.attempts() && report.culprits.empty())
+    experiment.run(*backend, report);
+  for (Finding& finding : report.culprits) {
+    finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
+    finding.within = culprit.at("within");
+    for (const Json& node : culprit.at("details"))
+      finding.nodes.push_back(decode_node(node));
+  }
+  if (!report.culprits.empty())
+    report.verdict = Verdict::Fail;
+  else if (experiment.judged_anything(report))
+    report.verdict = Verdict::Pass;
+  report.notes = backend->notes();
+  report.total_compiles = report.compiles;
+  report.seconds = seconds_since(start);
+  return report;
+}
+
+} // namespace
+
+Report replay(const fs::path& folder, const std::optional<Spec>& target, Backends& backends) {
+  const fs::path path = folder / "culprit.json";
+  if (std::error_code ignored; !fs::exists(path, ignored))
+    throw Error("{} holds no culprit.json; expected a culprit's folder, such as found/culprit-1",
+                folder.string());
+  try {
+    return replay_saved(folder, Json::parse(read_file(path)), target, backends);
+  } catch (const Json::exception& error) {
+    throw Error("{} is damaged: {}", path.string(), error.what());
+  }
+}
+
+} // namespace culpa

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "culpa/hunt/case.h"
+#include "culpa/hunt/isolate.h"
+#include "culpa/hunt/narrow.h"
+#include "culpa/hunt/survey.h"
+
+namespace culpa {
+
+/// Finds the culprits in one model. It runs the whole model, looks for a piece that explains what
+/// went wrong, replaces that by the reference's values, and goes on until the rest is right.
+class Search {
+public:
+  /// All that is known so far, so that a search which is stopped still has something to say.
+  struct State {
+    /// The first run of the whole model that failed, else the first run; and the inputs of that.
+    std::optional<Outcome> first;
+    Cut first_cut;
+    /// A failure of the whole model that no culprit explains.
+    std::optional<Outcome> unexplained;
+    /// The smallest piece that is known to show it.
+    std::optional<Finding> lead;
+    /// The nodes of all culprits. For one inside a body, the node that holds it.
+    NodeSet convicted;
+    std::vector<Finding> suspects;
+    std::optional<Survey> survey;
+    /// The outputs of the whole model, without its culprits, that could not be judged.
+    std::vector<Unchecked> unchecked_outputs;
+    bool is_clearly_right = true;
+  };
+
+  /// `on_case` is given each culprit as soon as it is confirmed.
+  Search(Prober prober, std::function<void(Case)> on_case);
+
+  /// Searches with one sample's values. What earlier samples convicted stays cut out.
+  void examine(SharedValues values);
+  const State& state() const { return state_; }
+  const Prober& prober() const { return prober_; }
+
+private:
+  Outcome run_whole();
+  Outcome run_thoroughly(const Cut& cut);
+  void open_cache(const Outcome& whole);
+  NodeSet remaining() const;
+  std::shared_ptr<const DynamicAxes> dynamic_axes();
+
+  // Each of these is true if it found a culprit, or a reason to run the whole model again.
+  bool explain(const Outcome& whole);
+  bool try_repeats(const Outcome& whole);
+  bool try_single_nodes(const Outcome& whole);
+  bool try_lower_precision(const Survey& singles);
+  bool try_windows();
+  bool try_bisection(const Outcome& whole);
+  bool try_harder();
+
+  bool convict(const Cut& cut);
+  bool search_inside(const Case& outer);
+  void suspect(const Cut& cut, const Outcome& outcome, std::string why);
+  void follow_other_faults();
+  /// Throws an `Error` if the target fails in this way on a model that is surely healthy.
+  void rule_out_broken_target(const Outcome& failure);
+
+  Prober prober_;
+  std::function<void(Case)> on_case_;
+  Isolator isolator_;
+  State state_;
+  /// Each culprit found by bisection, with the signature that it explains.
+  std::vector<std::pair<NodeSet, std::string>> patterns_;
+  std::set<std::string> confirmed_ops_;
+  std::set<std::string> explained_signatures_;
+  size_t samples_ = 0;
+
+  // Of the sample in hand.
+  SharedValues values_;
+  std::shared_ptr<const DynamicAxes> dynamic_axes_;
+  Cut whole_;
+  bool has_tried_nodes_ = false;
+  bool has_tried_windows_ = false;
+  bool is_gradual_ = false;
+};
+
+} // namespace culpa

@@ -1,0 +1,77 @@
+#include "culpa/hunt/signature.h"
+
+#include <algorithm>
+#include <cctype>
+#include <sstream>
+
+#include <fmt/core.h>
+
+namespace culpa {
+namespace {
+
+/// Long messages go on to quote the program, which differs from piece to piece.
+constexpr size_t kWordsKept = 32;
+
+bool is_letter(char c) { return std::isalpha(static_cast<unsigned char>(c)) || c == '_'; }
+
+/// Quotes and brackets hold names, shapes and lists of them.
+std::string without_enclosures(std::string_view text) {
+  constexpr std::string_view kOpeners = "'\"`[{<", kClosers = "'\"`]}>";
+  std::string rest;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const size_t kind = kOpeners.find(text[at]);
+    const bool is_apostrophe = text[at] == '\'' && at > 0 && is_letter(text[at - 1]);
+    const size_t end = kind == std::string_view::npos || is_apostrophe
+                           ? std::string_view::npos
+                           : text.find(kClosers[kind], at + 1);
+    rest += end == std::string_view::npos ? text[at] : ' ';
+    if (end != std::string_view::npos)
+      at = end;
+  }
+  return rest;
+}
+
+std::string_view without_punctuation(std::string_view word) {
+  constexpr std::string_view kPunctuation = "(),.:;!?";
+  word.remove_prefix(std::min(word.find_first_not_of(kPunctuation), word.size()));
+  return word.substr(0, word.find_last_not_of(kPunctuation) + 1);
+}
+
+} // namespace
+
+Signatures::Signatures(const Graph& graph) {
+  for (const Node& node : graph.nodes())
+    names_.insert(node.name);
+  for (const Value& value : graph.values())
+    names_.insert(value.name);
+}
+
+std::string Signatures::of(const Outcome& outcome) const {
+  if (!outcome.fails())
+    return "";
+  if (!outcome.fault)
+    return "wrong";
+  const Fault& fault = *outcome.fault;
+  std::string detail;
+  if (means_unsupported(fault)) // One message may list all the ops that a back end lacks.
+    detail = "unsupported";
+  else if (fault.cause == Fault::Cause::Exception)
+    detail = gist(fault.message);
+  else if (fault.cause == Fault::Cause::Crash) // What it printed last may be anything.
+    detail = gist(split(fault.message, '\n').front());
+  return fmt::format("{} {} {}", static_cast<int>(fault.phase), static_cast<int>(fault.cause),
+                     detail);
+}
+
+std::string Signatures::gist(std::string_view message) const {
+  std::istringstream stream(without_enclosures(message));
+  Strings words;
+  for (std::string token; words.size() < kWordsKept && stream >> token;) {
+    const std::string_view word = without_punctuation(token);
+    if (!word.empty() && std::ranges::all_of(word, is_letter) && !names_.contains(word))
+      words.emplace_back(word);
+  }
+  return join(words, " ");
+}
+
+} // namespace culpa

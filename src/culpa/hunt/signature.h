@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <unordered_set>
+
+#include "culpa/hunt/outcome.h"
+
+namespace culpa {
+
+/// Tells whether two failures of one graph are the same failure.
+class Signatures {
+public:
+  /// The graph must outlive this.
+  explicit Signatures(const Graph& graph);
+
+  /// The phase, the cause, and the message without names and numbers. All wrong results share one
+  /// signature. Empty for an outcome that does not fail.
+  std::string of(const Outcome& outcome) const;
+
+private:
+  std::string gist(std::string_view message) const;
+
+  std::unordered_set<std::string_view> names_;
+};
+
+} // namespace culpa

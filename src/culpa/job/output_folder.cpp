@@ -1,0 +1,111 @@
+#include "culpa/job/output_folder.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "culpa/support/error.h"
+#include "culpa/support/hash.h"
+#include "culpa/support/text.h"
+#include "culpa/tensor/storage.h"
+
+namespace culpa {
+namespace {
+
+/// A hash of the name and content of each file that culpa wrote, one to a line.
+constexpr std::string_view kManifest = ".culpa-files";
+constexpr std::string_view kManifestHeader = "culpa files 1";
+constexpr std::string_view kStaging = ".culpa-staging";
+
+/// Everything but folders, relative to `root`, without culpa's bookkeeping and Python's.
+std::vector<fs::path> files_under(const fs::path& root) {
+  std::vector<fs::path> files;
+  for (auto entry = fs::recursive_directory_iterator(root); entry != fs::end(entry); ++entry) {
+    const fs::path name = entry->path().filename();
+    if (name == kStaging || name == kManifest || (name == "__pycache__" && entry.depth() > 0))
+      entry.disable_recursion_pending();
+    else if (entry->is_symlink() || !entry->is_directory())
+      files.push_back(entry->path().lexically_relative(root));
+  }
+  return files;
+}
+
+std::string digest(const fs::path& root, const fs::path& file) {
+  if (!fs::is_regular_file(fs::symlink_status(root / file)))
+    return "not a file";
+  return Hash().add(file.string()).add(Storage::map(root / file)->bytes()).hex();
+}
+
+Strings manifest_of(const fs::path& root) {
+  return fs::exists(root / kManifest) ? split(read_file(root / kManifest), '\n') : Strings();
+}
+
+} // namespace
+
+OutputFolder::OutputFolder(fs::path folder, const std::vector<fs::path>& in_use)
+    : folder_(std::move(folder)), staging_(folder_ / kStaging) {
+  if (fs::exists(folder_) && !fs::is_directory(folder_))
+    throw Error("--out {} is a file; expected a new or empty folder", folder_.string());
+  was_made_ = fs::create_directories(folder_);
+  lock_ = Descriptor(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (lock_ && ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw Error("another culpa is writing to {}; expected a folder of this one's own",
+                folder_.string());
+  refuse_foreign_files();
+  const fs::path root = fs::canonical(folder_);
+  for (const fs::path& path : in_use)
+    if (std::ranges::mismatch(root, fs::weakly_canonical(path)).in1 == root.end())
+      throw Error("--out {} holds {}, which would be lost; expected a new or empty folder",
+                  folder_.string(), path.string());
+  fs::remove_all(staging_);
+  fs::create_directory(staging_);
+}
+
+OutputFolder::~OutputFolder() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+  if (was_made_)
+    fs::remove(folder_, ignored); // This does nothing unless it is empty.
+}
+
+void OutputFolder::refuse_foreign_files() const {
+  const Strings manifest = manifest_of(folder_);
+  const std::set<std::string> ours(manifest.begin(), manifest.end());
+  for (const fs::path& file : files_under(folder_))
+    if (ours.empty() || !ours.contains(digest(folder_, file)))
+      throw Error(
+          "--out {} holds {}, which culpa did not write or which has been changed; expected "
+          "a new or empty folder, or one with only an earlier report",
+          folder_.string(), file.string());
+}
+
+void OutputFolder::commit() {
+  refuse_foreign_files();
+  Strings digests = {std::string(kManifestHeader)};
+  for (const fs::path& file : files_under(staging_))
+    digests.push_back(digest(staging_, file));
+
+  // Until the move is over the manifest lists both, so that a job killed now blocks no later one.
+  FileWriter(folder_ / kManifest, FileWriter::Mode::Append).write('\n' + join(digests, "\n"));
+  std::set<fs::path> old_entries;
+  for (const fs::path& file : files_under(folder_))
+    old_entries.insert(*file.begin());
+  std::vector<fs::path> new_entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(staging_))
+    new_entries.push_back(entry.path().filename());
+  old_entries.insert(new_entries.begin(), new_entries.end());
+
+  // The report goes first and comes last, so that it never points to what is not there.
+  fs::remove(folder_ / "report.json");
+  std::ranges::partition(new_entries, [](const fs::path& name) { return name != "report.json"; });
+  for (const fs::path& name : old_entries)
+    fs::remove_all(folder_ / name);
+  for (const fs::path& name : new_entries)
+    fs::rename(staging_ / name, folder_ / name);
+  write_file(staging_ / kManifest, join(digests, "\n") + '\n');
+  fs::rename(staging_ / kManifest, folder_ / kManifest);
+}
+
+} // namespace culpa

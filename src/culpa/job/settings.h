@@ -1,0 +1,21 @@
+// Settings as users spell them. Each function throws an `Error` that says what was expected.
+#pragma once
+
+#include "culpa/hunt/options.h"
+#include "culpa/support/text.h"
+
+namespace culpa {
+
+/// Each is a number, or DTYPE:NUMBER.
+Tolerances::Setting parse_tolerance(const Strings& texts, std::string_view flag);
+/// Each is NAME:[1,3,224,224] or NAME:1x3x224x224, as in Polygraphy.
+std::map<std::string, Shape> parse_shapes(const Strings& texts);
+/// Each is [LOW,HIGH] or NAME:[LOW,HIGH], as in Polygraphy.
+std::map<std::string, InputRecipe::Range> parse_ranges(const Strings& texts);
+/// Bytes, or with a suffix as in 512M, 1.5G and 2GiB.
+size_t parse_bytes(std::string_view text, std::string_view flag);
+
+/// The back end that runs a command which says only good or bad.
+Spec check_spec(const Strings& command, const std::string& fail_regex);
+
+} // namespace culpa

@@ -1,0 +1,3 @@
+culpa_layer(report
+  SOURCES terminal.cpp
+  PUBLIC culpa_finding)
