@@ -14,6 +14,8 @@ BENCHMARKS := $(filter-out bench/_%,$(wildcard bench/*.py))
 
 # uv's own certificates do not cover a company's proxy or mirror.
 export UV_SYSTEM_CERTS ?= 1
+# Every worker imports a framework, which takes several times longer from source.
+export UV_COMPILE_BYTECODE := 1
 
 # With paths relative to the checkout, every clone shares one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)

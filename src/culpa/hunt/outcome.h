@@ -37,7 +37,7 @@ struct Outcome {
   double severity = 0;
   double relative_error = 0;
 
-  /// Every output passes, and has at least half of its digits right.
+  /// No output fails, and each has at least half of its digits right.
   bool is_clearly_right = false;
   /// The outputs that fail.
   std::vector<ValueId> wrong;

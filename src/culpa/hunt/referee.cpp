@@ -151,7 +151,7 @@ void settle(const Model& model, Reference& reference, DType precision, std::span
 
 bool is_clearly_right(const Hearing& hearing, const Standard& standard) {
   const Judgement& judgement = hearing.evidence.judgement;
-  if (judgement.grade != Grade::Pass)
+  if (judgement.grade == Grade::Fail || judgement.grade == Grade::Unchecked)
     return false;
   const DType dtype = hearing.expected->dtype();
   if (standard.tolerances.of(dtype) || judgement.relative_error == 0)

@@ -22,13 +22,17 @@ EXTRA_FORMATS = {
 }
 
 
+def bytes_of(tensor: Any) -> Any:
+    return tensor.data.reshape(-1).view(np.uint8)
+
+
 def to_tensor(array: Any, element: Any) -> Any:
     tensor = ov.Tensor(element, ov.Shape(array.shape))
     if element.bitwidth < 8:
         codes = np.pad(array.view(np.uint8).reshape(-1) & 0xF, (0, array.size % 2))
-        tensor.bytes_data[:] = codes[::2] | codes[1::2] << 4
+        bytes_of(tensor)[:] = codes[::2] | codes[1::2] << 4
     elif array.size:
-        tensor.bytes_data[:] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        bytes_of(tensor)[:] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     return tensor
 
 
@@ -39,7 +43,7 @@ def to_array(tensor: Any) -> Any:
     import ml_dtypes
 
     dtype = getattr(ml_dtypes, EXTRA_FORMATS[name])
-    return tensor.bytes_data.copy().view(dtype).reshape(tuple(tensor.shape))
+    return bytes_of(tensor).copy().view(dtype).reshape(tuple(tensor.shape))
 
 
 @dataclass

@@ -1,0 +1,36 @@
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import support  # noqa: F401 - switches telemetry off
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("CULPA_PYTHON", raising=False)
+
+
+@pytest.fixture(scope="session")
+def environment_with(tmp_path_factory):
+    """Makes an interpreter that has those of our packages whose names `keep` accepts."""
+
+    def make(keep):
+        root = tmp_path_factory.mktemp("environment")
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", root], check=True)
+        packages = next(root.glob("lib/*/site-packages"))
+        for entry in Path(site.getsitepackages()[0]).iterdir():
+            if keep(entry.name) and "culpa" not in entry.name:
+                (packages / entry.name).symlink_to(entry)
+        return root / "bin" / "python"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def python_without_culpa(environment_with):
+    python = environment_with(lambda name: True)
+    assert subprocess.run([python, "-c", "import culpa"], capture_output=True).returncode == 1
+    return python

@@ -1,0 +1,53 @@
+"""Runs culpa as a user does."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+CULPA = Path(sys.executable).with_name("culpa")
+OLD_PYTHON = ROOT / ".venv-old" / "bin" / "python"
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+def culpa(*arguments, **options):
+    return subprocess.run([CULPA, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def report_of(command, *arguments):
+    """The JSON report, whose verdict must agree with the exit code."""
+    run = culpa(command, "--json", *arguments)
+    assert run.returncode != 2, run.stderr
+    report = json.loads(run.stdout)
+    assert run.returncode == EXIT_CODES[report["verdict"]]
+    return report
+
+
+def hunt(saved, target, *arguments, command="hunt"):
+    return report_of(command, saved.model, "--inputs", saved.inputs, "--target", target, *arguments)
+
+
+def error_of(*arguments):
+    """The message of a job that cannot be done."""
+    run = culpa(*arguments)
+    assert (run.returncode, run.stdout) == (2, ""), run.stderr
+    assert run.stderr.count("culpa: ") == 1
+    assert "internal error" not in run.stderr
+    return run.stderr.partition("culpa: ")[2]
+
+
+def nodes_of(report):
+    return sorted(culprit["nodes"] for culprit in report["culprits"])
+
+
+def reproduce(folder, python=sys.executable):
+    return subprocess.run([python, folder / "repro.py"], capture_output=True, text=True)
+
+
+def faulty(*flags, precision=""):
+    """The spec of ONNX Runtime with planted faults; see faulty_tool.py."""
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("faulty_tool.py")), *flags])
+    quoted = command.replace('"', '""')
+    return f'exec:cmd="{quoted}"' + (f",precision={precision}" if precision else "")

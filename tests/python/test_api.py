@@ -1,0 +1,76 @@
+"""`culpa.hunt`, and inputs that culpa makes."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support.cases import ONNX_CASES, load_arrays
+from support.command import CULPA, hunt, nodes_of, report_of
+from support.graphs import BYTES, OPENVINO, chain, parse, write
+
+import culpa
+
+SUBTRACT = "g (uint8[N] a, uint8[N] b) => (uint8[N] y) { [sub] y = Sub (a, b) }"
+
+
+def test_python_gives_the_same_report_as_the_command(tmp_path):
+    case = ONNX_CASES["ort-relu-clip-float64"]
+    saved = case.write(tmp_path)
+    report = culpa.hunt(saved.model, target="onnxruntime", inputs=case.inputs())
+    printed = hunt(saved, "onnxruntime")
+
+    assert (report.verdict, report.culprits[0].nodes) == ("fail", case.culprit)
+    assert report.target.name == "onnxruntime"
+    assert str(report).startswith(report.summary)
+    for field in ("format", "summary", "compiles", "culprits", "healed", "workaround"):
+        assert json.loads(report.to_json())[field] == printed[field]
+
+
+def test_the_failing_sample_is_carried_through(tmp_path):
+    harmless = {"a": BYTES["a"], "b": np.zeros(4, np.uint8)}
+    report = culpa.hunt(
+        parse(SUBTRACT), target=OPENVINO, inputs=[harmless, BYTES], out=tmp_path / "found"
+    )
+
+    assert "sample 2 of 2" in report.culprits[0].notes[0]
+    kept = load_arrays(tmp_path / "found" / "culprit-1" / "original" / "inputs.npz")
+    assert kept["b"].tolist() == BYTES["b"].tolist()
+
+
+def test_bad_input_is_a_value_error():
+    with pytest.raises(ValueError, match="lacks the input 'b'"):
+        culpa.hunt(parse(SUBTRACT), target=OPENVINO, inputs={"a": BYTES["a"]})
+
+
+def test_polygraphy_spellings(tmp_path):
+    model = write(tmp_path, SUBTRACT, {}).model
+    flags = ["--target", OPENVINO, "--input-shapes", "a:[7]", "--seed", "3", "--iterations", "2"]
+    safe = report_of("hunt", model, *flags, "--val-range", "[0,9]", "a:[10,20]")
+    wrapping = report_of("hunt", model, *flags, "--val-range", "[0,9]", "b:[10,20]")
+
+    assert safe["verdict"] == "pass"
+    assert safe["notes"] == ["Inputs were made from seed 3: 'a' uint8[7] and 'b' uint8[7]."]
+    assert nodes_of(wrapping) == [["sub"]]
+
+
+def test_a_terminal_gets_a_bar_and_a_log_gets_lines(tmp_path):
+    command = [CULPA, "hunt", chain(tmp_path, 2).model, "--target", "onnx"]
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        command, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
+    )
+
+    assert b"\r\x1b[K[>" in os.read(ours, 1 << 16)
+    log = subprocess.run(command, capture_output=True).stderr
+    assert b"s] Running the whole model\n" in log
+    assert b"\r" not in log
+
+
+def test_importing_culpa_imports_no_framework():
+    code = "import sys, culpa; print(sorted({'numpy', 'onnx', 'torch'} & set(sys.modules)))"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

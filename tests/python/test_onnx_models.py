@@ -1,0 +1,146 @@
+"""Every form that an ONNX model takes is read, cut and searched."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from support.cases import ONNX_CASES, Saved, save
+from support.command import hunt, nodes_of, reproduce
+from support.graphs import BYTES, OPENVINO, normal, parse, write
+
+SUBTRACT = """g (uint8[4] a, uint8[4] b) => (float[4] y) {
+    [first] c = Identity (a)  [sub] d = Sub (c, b)  [last] y = Cast <to = 1> (d) }"""
+
+
+def test_unnamed_nodes_go_by_op_and_position(tmp_path):
+    model = parse(SUBTRACT)
+    for node in model.graph.node:
+        node.name = ""
+
+    assert nodes_of(hunt(save(model, BYTES, tmp_path), OPENVINO)) == [["Sub#1"]]
+
+
+def test_duplicate_names_are_kept_and_told_apart(tmp_path):
+    model = parse(SUBTRACT)
+    for node in model.graph.node:
+        node.name = "same"
+    saved = save(model, BYTES, tmp_path)
+
+    (culprit,) = hunt(saved, OPENVINO)["culprits"]
+    assert (culprit["nodes"], culprit["details"][0]["position"]) == (["same"], 1)
+    assert hunt(saved, "onnxruntime")["verdict"] == "pass"
+
+
+def test_nodes_out_of_order(tmp_path):
+    model = parse(SUBTRACT)
+    model.graph.node.reverse()
+
+    assert nodes_of(hunt(save(model, BYTES, tmp_path), OPENVINO)) == [["sub"]]
+
+
+def test_a_piece_keeps_its_nodes_byte_for_byte(tmp_path):
+    case = ONNX_CASES["ort-layernorm-keepdims-off"]
+    model = case.model()
+    for node in model.graph.node:
+        node.doc_string = "kept"
+        node.MergeFromString(b"\xf8\x07\x2a")  # A field of some later ONNX.
+    hunt(save(model, case.inputs(), tmp_path), "onnxruntime", "--out", tmp_path / "found")
+
+    piece = onnx.load(tmp_path / "found" / "culprit-1" / "model.onnx")
+    originals = [n.SerializeToString() for n in model.graph.node if n.name in case.culprit]
+    assert [node.SerializeToString() for node in piece.graph.node] == originals
+
+
+def test_external_data(tmp_path):
+    case = ONNX_CASES["ort-layernorm-keepdims-off"]
+    saved = case.write(tmp_path)
+    onnx.save(case.model(), saved.model, save_as_external_data=True, size_threshold=0)
+    report = hunt(saved, "onnxruntime", "--out", tmp_path / "found")
+
+    assert nodes_of(report) == [case.culprit]
+    assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
+
+
+@pytest.mark.parametrize("ir_version", [3, 10])
+def test_initializers_listed_as_inputs(ir_version, tmp_path):
+    model = parse("g (float[3] x, float[3] w) => (float[3] y) { s = Add (x, w)  y = Relu (s) }", 8)
+    model.graph.initializer.append(numpy_helper.from_array(normal(3, seed=1), "w"))
+    model.ir_version = ir_version
+    report = hunt(save(model, {"x": normal(3)}, tmp_path), OPENVINO)
+
+    assert (report["verdict"], report["unchecked"]) == ("pass", [])
+
+
+def test_an_input_overrides_its_initializer(tmp_path):
+    model = parse(SUBTRACT)
+    model.graph.initializer.append(numpy_helper.from_array(np.zeros(4, np.uint8), "b"))
+    report = hunt(save(model, BYTES, tmp_path), "onnxruntime", "--reference", "onnx")
+
+    assert (report["verdict"], report["unchecked"]) == ("pass", [])
+
+
+def test_omitted_inputs_sequences_and_a_vendor_domain(tmp_path):
+    text = """g (float[2,4] x) => (float[2,4] y) <float top = {0.5}, int64 one = {1}> {
+        c = Clip (x, "", top)
+        s = SequenceConstruct (x, c)
+        e = SequenceAt (s, one)
+        y = com.microsoft.Gelu (e) }"""
+    saved = write(tmp_path, text, {"x": normal(2, 4)}, domains=', "com.microsoft": 1')
+    report = hunt(saved, "onnxruntime:opt=basic", command="check")
+
+    assert [row["verdict"] for row in report["rows"]] == ["pass"] * 4
+
+
+def test_outputs_that_are_inputs_constants_and_empty(tmp_path):
+    text = """g (float[2] x, float[0,3] e, float s) => (float[2] x, float k, float[0,3] r, float n)
+        <float k = {2}> { r = Relu (e)  n = Neg (s) }"""
+    inputs = {"x": normal(2), "e": normal(0, 3), "s": np.float32(3)}
+    report = hunt(write(tmp_path, text, inputs), "onnxruntime", "--reference", "onnx")
+
+    assert (report["verdict"], report["unchecked"]) == ("pass", [])
+
+
+BODY = "[same] c = Identity ({0})  [inner] {2} = Sub (c, {1})"
+BODIES = {
+    "if": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) {{
+        [outer] y = If (p) <then_branch = t () => (uint8[4] r) {{ {BODY.format("a", "b", "r")} }},
+                            else_branch = e () => (uint8[4] q) {{ [other] q = Sub (b, a) }}> }}""",
+    "loop": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) <int64 n = {{4}},
+                  uint8[4] start = {{25, 250, 25, 120}}> {{
+        [outer] y = Loop (n, p, start) <body = l (int64 i, bool go, uint8[4] s) => (bool on, uint8[4] r) {{
+            on = Identity (go)  {BODY.format("s", "b", "r")} }}> }}""",
+    "scan": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) <uint8[2,4] rows = {{0,0,0,0,9,9,9,9}}> {{
+        [outer] y = Scan (a, rows) <num_scan_inputs = 1, body = l (uint8[4] s, uint8[4] x) => (uint8[4] r) {{
+            {BODY.format("s", "x", "r")} }}> }}""",
+    "function": """g (uint8[4] a, uint8[4] b, bool p) => (float[4] y) { [outer] y = local.F <kind = 1> (a, b) }
+        <domain: "local", opset_import: ["": 18]>
+        F <kind> (u, v) => (w) { [inner] r = Sub (u, v)  [cast] w = Cast <to: int = @kind> (r) }""",
+}
+
+
+@pytest.mark.parametrize("form", BODIES)
+def test_the_search_goes_inside(form, tmp_path):
+    saved = write(tmp_path, BODIES[form], {**BYTES, "p": np.True_}, domains=', "local": 1')
+    report = hunt(saved, OPENVINO, "--out", tmp_path / "found")
+
+    (culprit,) = report["culprits"]
+    assert (culprit["nodes"], culprit["within"]) == (["inner"], ["outer"])
+    assert report["healed"]
+    assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
+
+
+def test_a_model_that_the_default_reference_cannot_run(tmp_path):
+    text = "g (double[3] x) => (double[3] y) { y = Asinh (x) }"
+    report = hunt(write(tmp_path, text, {"x": normal(3, dtype=np.float64)}), "onnxruntime")
+
+    assert report["reference"]["name"] != "onnxruntime"
+    assert [culprit["kind"] for culprit in report["culprits"]] == ["unsupported"]
+
+
+def test_paths_with_spaces_and_accents(tmp_path):
+    saved = write(tmp_path / "mes modèles", SUBTRACT, BYTES)
+    renamed = Saved(saved.model.rename(saved.model.with_name("Été.ONNX")), saved.inputs)
+    report = hunt(renamed, OPENVINO, "--out", tmp_path / "what's found")
+
+    assert nodes_of(report) == [["sub"]]
+    assert "'\\''s found/culprit-1/repro.py'" in report["culprits"][0]["command"]

@@ -1,0 +1,185 @@
+"""A culprit's folder: small, private on request, and able to stand alone."""
+
+import json
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from support.cases import ONNX_CASES, load_arrays, save
+from support.command import ROOT, culpa, error_of, hunt, nodes_of, report_of, reproduce
+from support.graphs import BYTES, OPENVINO, parse, write
+
+sys.path.append(str(ROOT / "examples"))
+import transformer
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    transformer.write(folder)
+    arguments = [folder / "model.onnx", "--inputs", folder / "inputs.npz", "--no-cache"]
+    run = culpa("hunt", *arguments, "--target", "onnxruntime", "--out", folder / "found")
+    return folder, run, json.loads((folder / "found" / "report.json").read_text())
+
+
+def run_plainly(path, inputs):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(path, options).run(None, inputs)[0]
+
+
+def test_the_demo_names_its_bug(demo):
+    folder, run, report = demo
+
+    assert run.returncode == 1
+    assert nodes_of(report) == [transformer.GUILTY_NODES]
+    assert run.stdout.splitlines()[0] == report["summary"]
+    for part in ("keepdims=0", "expected", f"Reproduce: python {folder}/found/culprit-1/repro.py"):
+        assert part in run.stdout
+    assert "\x1b" not in run.stdout + run.stderr
+
+
+def test_the_demo_ends_with_a_workaround_that_plain_onnxruntime_can_run(demo):
+    folder, _, report = demo
+    path, inputs = str(folder / "model.onnx"), load_arrays(folder / "inputs.npz")
+    right = run_plainly(path, inputs)
+    scope = {"onnxruntime": ort, "path": path}
+    exec(report["workaround"]["code"], scope)
+
+    np.testing.assert_allclose(scope["session"].run(None, inputs)[0], right, atol=1e-4)
+    assert np.abs(ort.InferenceSession(path).run(None, inputs)[0] - right).max() > 0.1
+
+
+def test_the_reproducer_is_shrunk_and_the_real_inputs_are_kept(demo):
+    culprit = demo[0] / "found" / "culprit-1"
+    (small,) = load_arrays(culprit / "inputs.npz").values()
+    (real,) = load_arrays(culprit / "original" / "inputs.npz").values()
+
+    assert small.size <= 4 < 1000 < real.size
+    assert reproduce(culprit).returncode == reproduce(culprit / "original").returncode == 1
+    onnx.checker.check_model(culprit / "model.onnx", full_check=True)
+
+
+def test_the_issue_has_all_that_a_maintainer_asks_for(demo):
+    culprit = demo[0] / "found" / "culprit-1"
+    issue = (culprit / "issue.md").read_text()
+
+    for part in (
+        ort.__version__,
+        "- CPU: ",
+        "## Expected",
+        "## Actual",
+        "SimplifiedLayerNormFusion",
+    ):
+        assert part in issue
+    assert (culprit / "repro.py").read_text().strip() in issue
+
+
+def test_replay_on_any_back_end(demo):
+    culprit = demo[0] / "found" / "culprit-1"
+
+    assert nodes_of(report_of("replay", culprit)) == [transformer.GUILTY_NODES]
+    assert report_of("replay", culprit, "--target", "onnxruntime:opt=none")["verdict"] == "pass"
+    assert report_of("replay", culprit / "original", "--target", "onnx")["verdict"] == "pass"
+    assert "holds no culprit.json" in error_of("replay", culprit.parent)
+
+
+def test_a_reproducer_exits_0_once_fixed_and_2_without_its_framework(
+    demo, tmp_path, environment_with
+):
+    culprit = demo[0] / "found" / "culprit-1"
+    for path in culprit.glob("*.*"):
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    assert (
+        reproduce(tmp_path, environment_with(lambda name: name.startswith("numpy"))).returncode == 2
+    )
+
+    script = tmp_path / "repro.py"
+    script.write_text(script.read_text().replace('"ORT_ENABLE_ALL"', '"ORT_DISABLE_ALL"'))
+    assert reproduce(tmp_path).returncode == 0
+
+
+def test_anonymize_keeps_no_name_and_no_weight(tmp_path):
+    transformer.write(tmp_path)
+    model = onnx.load(tmp_path / "model.onnx")
+    arguments = ["--inputs", tmp_path / "inputs.npz", "--target", "onnxruntime", "--anonymize"]
+    report = report_of("hunt", tmp_path / "model.onnx", *arguments, "--out", tmp_path / "found")
+
+    assert report["culprits"][0]["anonymous"]
+    culprit = tmp_path / "found" / "culprit-1"
+    shared = b"".join(path.read_bytes() for path in culprit.iterdir())
+    assert b"layer." not in shared
+    assert str(tmp_path).encode() not in shared
+    weights = [
+        each.raw_data for each in model.graph.initializer if "norm" in each.name and each.dims
+    ]
+    assert weights
+    assert not [data for data in weights if data[:8] in shared]
+    assert reproduce(culprit).returncode == 1
+
+
+def test_anonymize_says_when_it_cannot(tmp_path):
+    saved = write(tmp_path, "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }", BYTES)
+    needs_my_data = (
+        "import sys, numpy; sys.exit(200 in dict(numpy.load(sys.argv[2])).popitem()[1] * 2)"
+    )
+    flags = ["--inputs", saved.inputs, "--anonymize", "--out", tmp_path / "found"]
+    report = report_of("hunt", saved.model, *flags, "--check", sys.executable, "-c", needs_my_data)
+
+    (culprit,) = report["culprits"]
+    assert culprit["anonymous"] is False
+    assert "NOT anonymous: it keeps the values of 'b'" in culprit["notes"][0]
+
+
+def test_a_dynamic_dimension_is_kept_where_the_bug_needs_it(tmp_path):
+    text = "g (float[N,3] x) => (float[N,3] y) { [n0] a = Neg (x)  [n1] b = Cos (a)  [n2] y = Neg (b) }"
+    saved = write(tmp_path, text, {"x": np.ones((5, 3), np.float32)})
+    code = (
+        "import sys, onnx; g = onnx.load(sys.argv[1]).graph; "
+        "sys.exit(any(n.op_type == 'Cos' for n in g.node) and 'dim_param' in str(g.input))"
+    )
+    flags = ["--inputs", saved.inputs, "--out", tmp_path / "found"]
+    report = report_of("hunt", saved.model, *flags, "--check", sys.executable, "-c", code)
+
+    assert nodes_of(report) == [["n1"]]
+    (declared,) = onnx.load(tmp_path / "found" / "culprit-1" / "model.onnx").graph.input
+    assert declared.type.tensor_type.shape.dim[0].dim_param == "N"
+
+
+def test_a_patched_model_cures_plain_onnxruntime(tmp_path):
+    saved = ONNX_CASES["ort-relu-clip-float64"].write(tmp_path)
+    tool = f"exec:cmd={sys.executable} {ROOT / 'examples' / 'vendor_tool.py'}"
+    report = hunt(saved, tool, "--out", tmp_path / "found")
+
+    patched = ort.InferenceSession(tmp_path / "found" / report["workaround"]["model"])
+    assert patched.run(["y"], load_arrays(saved.inputs))[0].tolist() == [0, 0.5, 1]
+
+
+def test_names_stay_text(tmp_path):
+    name = '</script>"\'\n../../é漢\x1b[2J ```""" \\ {0} $(x)'
+    model = parse("g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }")
+    node = model.graph.node[0]
+    node.name = node.input[0] = model.graph.input[0].name = name
+    node.output[0] = model.graph.output[0].name = name + "y"
+    saved = save(model, {name: BYTES["a"], "b": BYTES["b"]}, tmp_path / "deep" / "model")
+    out = tmp_path / "deep" / "er" / "found"
+    run = culpa(
+        "hunt",
+        saved.model,
+        "--inputs",
+        saved.inputs,
+        "--target",
+        OPENVINO,
+        "--out",
+        out,
+        "--no-cache",
+    )
+
+    assert nodes_of(json.loads((out / "report.json").read_text())) == [[name]]
+    assert "\x1b" not in run.stdout + run.stderr
+    assert reproduce(out / "culprit-1").returncode == 1
+    assert "\\</script\\>" in (out / "culprit-1" / "issue.md").read_text().splitlines()[0]
+    outside = {path for path in tmp_path.rglob("*") if path.is_file() and out not in path.parents}
+    assert outside == set(saved)

@@ -1,0 +1,94 @@
+"""No false pass and no false alarm, with no tolerance given."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.command import faulty, hunt, nodes_of
+from support.graphs import OPENVINO, chain, normal, write
+
+DTYPES = {"float": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+
+
+def matmul(folder, name):
+    text = f"g ({name}[8,4096] a, {name}[4096,8] b) => ({name}[8,8] y) {{ [mm] y = MatMul (a, b) }}"
+    dtype = DTYPES[name]
+    return write(
+        folder, text, {"a": normal(8, 4096, dtype=dtype), "b": normal(4096, 8, dtype=dtype, seed=1)}
+    )
+
+
+@pytest.mark.parametrize("name", DTYPES)
+@pytest.mark.parametrize("fault", ["zeros", "scale", "element"])
+def test_a_spoilt_matmul_fails(name, fault, tmp_path):
+    report = hunt(matmul(tmp_path, name), faulty("--spoil", fault))
+
+    assert nodes_of(report) == [["mm"]]
+    assert report["culprits"][0]["kind"] == "wrong-value"
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_a_healthy_matmul_passes(name, tmp_path):
+    report = hunt(matmul(tmp_path, name), "iree")
+
+    assert (report["verdict"], report["unchecked"], report["suspects"]) == ("pass", [], [])
+
+
+def test_tolerances_replace_the_noise(tmp_path):
+    saved = matmul(tmp_path, "float")
+
+    assert hunt(saved, faulty("--spoil", "scale"), "--rtol", "0.11")["verdict"] == "pass"
+    assert hunt(saved, faulty("--spoil", "scale"), "--rtol", "float16:0.11")["verdict"] == "fail"
+    assert hunt(saved, "iree", "--rtol", "0", "--atol", "0")["verdict"] == "fail"
+
+
+def test_undeclared_low_precision_is_one_finding(tmp_path):
+    saved = chain(tmp_path, 12, dict.fromkeys(range(0, 12, 2), "Tanh"), op="Sin")
+
+    (culprit,) = hunt(saved, faulty("--round-to", "FLOAT16"))["culprits"]
+    assert (culprit["kind"], len(culprit["nodes"])) == ("precision", 12)
+    assert "float16" in culprit["notes"][0].split()
+    assert hunt(saved, faulty("--round-to", "FLOAT16", precision="f16"))["verdict"] == "pass"
+
+
+def test_error_that_only_builds_up_has_no_culprit(tmp_path):
+    report = hunt(chain(tmp_path, 60), faulty("--spoil", "bias"))
+
+    assert (report["verdict"], report["culprits"]) == ("fail", [])
+    assert "no small part" in report["summary"]
+    errors = [row["accumulated"]["relative_rms_error"] for row in report["rows"]]
+    assert errors == sorted(errors)
+    assert errors[-1] > 50 * errors[0] > 0
+
+
+def test_random_draws_come_from_the_reference(tmp_path):
+    text = """g (float[64] x) => (float[64] y) {
+        [draw] r = RandomNormalLike (x)  [add] s = Add (x, r)  [tanh] y = Tanh (s) }"""
+    report = hunt(write(tmp_path, text, {"x": normal(64)}), OPENVINO)
+
+    assert report["verdict"] == "pass"
+    assert [entry["name"] for entry in report["unchecked"]] == ["draw"]
+
+
+def test_nothing_compared_is_no_pass(tmp_path):
+    text = "g (float[64] x) => (float[64] y) { y = RandomNormalLike (x) }"
+
+    assert hunt(write(tmp_path, text, {"x": normal(64)}), OPENVINO)["verdict"] == "inconclusive"
+
+
+def test_the_first_nan_is_named_when_the_reference_makes_it_too(tmp_path):
+    saved = chain(tmp_path, 5, {2: "Sqrt"})
+    report = hunt(saved, "onnx")
+
+    assert report["verdict"] == "pass"
+    assert "on the reference as well. Sqrt node 'n2' is the first" in report["notes"][0]
+
+
+def test_check_gives_a_row_per_node(tmp_path):
+    text = """g (uint8[4] a, uint8[4] b) => (float[4] y) {
+        [sub] d = Sub (a, b)  [cast] f = Cast <to = 1> (d)  [neg] y = Neg (f) }"""
+    inputs = {"a": np.uint8([5, 200, 250, 0]), "b": np.uint8([10, 100, 10, 50])}
+    report = hunt(write(tmp_path, text, inputs), OPENVINO, command="check")
+
+    assert report["verdict"] == "fail"
+    rows = [(r["name"], r["local"]["verdict"], r["accumulated"]["verdict"]) for r in report["rows"]]
+    assert rows == [("sub", "fail", "fail"), ("cast", "pass", "fail"), ("neg", "pass", "fail")]
