@@ -6,24 +6,36 @@
 namespace culpa {
 namespace {
 
-/// Takes one value, and the comma after it, off the front of `rest`.
-std::string take_value(std::string_view& rest, std::string_view whole) {
+/// Takes a value in double quotes off the front of `rest`. Unset if the quotes do not close.
+std::optional<std::string> take_quoted(std::string_view& rest) {
   std::string value;
-  size_t end = 0;
-  if (rest.starts_with('"')) {
-    for (end = 1; end < rest.size() && (rest[end] != '"' || rest.substr(end, 2) == "\"\""); ++end) {
-      end += rest[end] == '"';
-      value += rest[end];
+  for (size_t at = 1; at < rest.size(); ++at) {
+    if (rest.substr(at, 2) == "\"\"") {
+      ++at;
+    } else if (rest[at] == '"') {
+      rest.remove_prefix(at + 1);
+      return value;
     }
-    if (end++ == rest.size() || (end < rest.size() && rest[end] != ','))
-      throw Error("back end '{}' has a stray quote; expected key=\"value\" and then a comma",
-                  whole);
-  } else {
-    end = std::min(rest.find(','), rest.size());
-    value = trim(rest.substr(0, end));
+    value += rest[at];
   }
-  rest.remove_prefix(std::min(end + 1, rest.size()));
-  return value;
+  return std::nullopt;
+}
+
+/// Takes all up to the next comma, and that comma, off the front of `rest`.
+std::string_view take_plain(std::string_view& rest) {
+  const std::string_view value = rest.substr(0, rest.find(','));
+  rest.remove_prefix(std::min(value.size() + 1, rest.size()));
+  return trim(value);
+}
+
+std::string take_value(std::string_view& rest, std::string_view whole) {
+  rest = trim(rest);
+  if (!rest.starts_with('"'))
+    return std::string(take_plain(rest));
+  const std::optional<std::string> value = take_quoted(rest);
+  if (!value || !take_plain(rest).empty())
+    throw Error("back end '{}' has a stray quote; expected key=\"value\" and then a comma", whole);
+  return *value;
 }
 
 } // namespace
