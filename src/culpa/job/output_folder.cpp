@@ -19,15 +19,21 @@ constexpr std::string_view kManifest = ".culpa-files";
 constexpr std::string_view kManifestHeader = "culpa files 1";
 constexpr std::string_view kStaging = ".culpa-staging";
 
-/// Everything but folders, relative to `root`, without culpa's bookkeeping and Python's.
+/// Whether a path within the folder is culpa's own, or left by Python's running a reproducer.
+bool is_bookkeeping(const fs::path& path) {
+  return path == kStaging || path == kManifest ||
+         (path.extension() == ".pyc" && path.parent_path().filename() == "__pycache__");
+}
+
+/// Everything but folders and bookkeeping, relative to `root`.
 std::vector<fs::path> files_under(const fs::path& root) {
   std::vector<fs::path> files;
   for (auto entry = fs::recursive_directory_iterator(root); entry != fs::end(entry); ++entry) {
-    const fs::path name = entry->path().filename();
-    if (name == kStaging || name == kManifest || (name == "__pycache__" && entry.depth() > 0))
+    const fs::path path = entry->path().lexically_relative(root);
+    if (!entry->is_symlink() && is_bookkeeping(path))
       entry.disable_recursion_pending();
     else if (entry->is_symlink() || !entry->is_directory())
-      files.push_back(entry->path().lexically_relative(root));
+      files.push_back(path);
   }
   return files;
 }
@@ -46,6 +52,14 @@ Strings manifest_of(const fs::path& root) {
 
 OutputFolder::OutputFolder(fs::path folder, const std::vector<fs::path>& in_use)
     : folder_(std::move(folder)), staging_(folder_ / kStaging) {
+  try {
+    claim(in_use);
+  } catch (const fs::filesystem_error& error) {
+    throw Error("cannot write to --out {}: {}", folder_.string(), error.code().message());
+  }
+}
+
+void OutputFolder::claim(const std::vector<fs::path>& in_use) {
   if (fs::exists(folder_) && !fs::is_directory(folder_))
     throw Error("--out {} is a file; expected a new or empty folder", folder_.string());
   was_made_ = fs::create_directories(folder_);

@@ -22,6 +22,7 @@ public:
   void commit();
 
 private:
+  void claim(const std::vector<fs::path>& in_use);
   void refuse_foreign_files() const;
 
   fs::path folder_;
