@@ -14,19 +14,29 @@ constexpr size_t kWordsKept = 32;
 
 bool is_letter(char c) { return std::isalpha(static_cast<unsigned char>(c)) || c == '_'; }
 
+/// Where the quote or bracket that opens at `start` closes, or `start` if it does not.
+size_t end_of_enclosure(std::string_view text, size_t start) {
+  constexpr std::string_view kOpeners = "'\"`[{<", kClosers = "'\"`]}>";
+  const size_t kind = kOpeners.find(text[start]);
+  const bool is_apostrophe = text[start] == '\'' && start > 0 && is_letter(text[start - 1]);
+  if (kind == std::string_view::npos || is_apostrophe)
+    return start;
+  for (size_t at = start + 1, depth = 1; at < text.size(); ++at) {
+    if (text[at] != kClosers[kind])
+      depth += text[at] == kOpeners[kind];
+    else if (--depth == 0)
+      return at;
+  }
+  return start;
+}
+
 /// Quotes and brackets hold names, shapes and lists of them.
 std::string without_enclosures(std::string_view text) {
-  constexpr std::string_view kOpeners = "'\"`[{<", kClosers = "'\"`]}>";
   std::string rest;
   for (size_t at = 0; at < text.size(); ++at) {
-    const size_t kind = kOpeners.find(text[at]);
-    const bool is_apostrophe = text[at] == '\'' && at > 0 && is_letter(text[at - 1]);
-    const size_t end = kind == std::string_view::npos || is_apostrophe
-                           ? std::string_view::npos
-                           : text.find(kClosers[kind], at + 1);
-    rest += end == std::string_view::npos ? text[at] : ' ';
-    if (end != std::string_view::npos)
-      at = end;
+    const size_t end = end_of_enclosure(text, at);
+    rest += end == at ? text[at] : ' ';
+    at = end;
   }
   return rest;
 }
