@@ -15,8 +15,8 @@ constexpr size_t kMostAttempts = 40;
 /// The chance, at most, of taking a flaky failure for a pass.
 constexpr double kMissRate = 0.002;
 constexpr double kRetrySeconds = 2;
-/// With two calls each, these miss a failure that shows one call in three once in 650 hunts.
-constexpr size_t kPassAttempts = 8;
+/// These miss a failure that shows in one process in three once in 650 hunts.
+constexpr size_t kPassAttempts = 16;
 
 Prober single_attempt(const Prober& prober) {
   Prober once = prober.fresh();
