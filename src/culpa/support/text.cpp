@@ -63,7 +63,7 @@ std::string join(const Strings& parts, std::string_view separator) {
 std::string list_in_words(const Strings& items, size_t most) {
   if (items.size() < 2)
     return join(items);
-  const size_t shown = std::min(items.size(), most) - 1;
+  const size_t shown = std::clamp<size_t>(most, 2, items.size()) - 1;
   const size_t rest = items.size() - shown;
   return fmt::format("{} and {}", join({items.begin(), items.begin() + shown}),
                      rest == 1 ? items.back() : fmt::format("{} more", rest));
