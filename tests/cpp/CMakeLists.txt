@@ -1,2 +1,8 @@
+add_subdirectory(support)
 add_subdirectory(tensor)
 add_subdirectory(compare)
+add_subdirectory(verdict)
+add_subdirectory(graph)
+add_subdirectory(backend)
+add_subdirectory(hunt)
+add_subdirectory(job)

@@ -1,0 +1,3 @@
+culpa_test(backend
+  SOURCES spec_test.cpp
+  LIBRARIES culpa_backend rapidcheck)

@@ -1,0 +1,3 @@
+culpa_test(graph
+  SOURCES graph_test.cpp
+  LIBRARIES culpa_graph rapidcheck)

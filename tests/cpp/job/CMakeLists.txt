@@ -1,0 +1,3 @@
+culpa_test(job
+  SOURCES job_test.cpp
+  LIBRARIES culpa_job)

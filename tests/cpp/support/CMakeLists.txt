@@ -1,0 +1,3 @@
+culpa_test(support
+  SOURCES support_test.cpp
+  LIBRARIES culpa_support)

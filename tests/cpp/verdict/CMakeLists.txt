@@ -1,0 +1,3 @@
+culpa_test(verdict
+  SOURCES verdict_test.cpp
+  LIBRARIES culpa_verdict)
