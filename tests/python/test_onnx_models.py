@@ -100,21 +100,24 @@ def test_outputs_that_are_inputs_constants_and_empty(tmp_path):
     assert (report["verdict"], report["unchecked"]) == ("pass", [])
 
 
-BODY = "[same] c = Identity ({0})  [inner] {2} = Sub (c, {1})"
 BODIES = {
-    "if": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) {{
-        [outer] y = If (p) <then_branch = t () => (uint8[4] r) {{ {BODY.format("a", "b", "r")} }},
-                            else_branch = e () => (uint8[4] q) {{ [other] q = Sub (b, a) }}> }}""",
-    "loop": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) <int64 n = {{4}},
-                  uint8[4] start = {{25, 250, 25, 120}}> {{
-        [outer] y = Loop (n, p, start) <body = l (int64 i, bool go, uint8[4] s) => (bool on, uint8[4] r) {{
-            on = Identity (go)  {BODY.format("s", "b", "r")} }}> }}""",
-    "scan": f"""g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) <uint8[2,4] rows = {{0,0,0,0,9,9,9,9}}> {{
-        [outer] y = Scan (a, rows) <num_scan_inputs = 1, body = l (uint8[4] s, uint8[4] x) => (uint8[4] r) {{
-            {BODY.format("s", "x", "r")} }}> }}""",
-    "function": """g (uint8[4] a, uint8[4] b, bool p) => (float[4] y) { [outer] y = local.F <kind = 1> (a, b) }
+    "if": """g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y) {
+        [outer] y = If (p) <
+            then_branch = t () => (uint8[4] r) { [same] c = Identity (a)  [inner] r = Sub (c, b) },
+            else_branch = e () => (uint8[4] q) { [other] q = Sub (b, a) }> }""",
+    "loop": """g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y)
+        <int64 n = {4}, uint8[4] start = {25, 250, 25, 120}> {
+        [outer] y = Loop (n, p, start) <
+            body = l (int64 i, bool go, uint8[4] s) => (bool on, uint8[4] r) {
+                on = Identity (go)  [inner] r = Sub (s, b) }> }""",
+    "scan": """g (uint8[4] a, uint8[4] b, bool p) => (uint8[4] y)
+        <uint8[2,4] rows = {0, 0, 0, 0, 9, 9, 9, 9}> {
+        [outer] y = Scan (a, rows) <num_scan_inputs = 1,
+            body = l (uint8[4] s, uint8[4] x) => (uint8[4] r) { [inner] r = Sub (s, x) }> }""",
+    "function": """g (uint8[4] a, uint8[4] b, bool p) => (float[4] y) {
+            [outer] y = local.F <kind = 1> (a, b) }
         <domain: "local", opset_import: ["": 18]>
-        F <kind> (u, v) => (w) { [inner] r = Sub (u, v)  [cast] w = Cast <to: int = @kind> (r) }""",
+        F <kind> (u, v) => (w) { [inner] r = Sub (u, v)  w = Cast <to: int = @kind> (r) }""",
 }
 
 

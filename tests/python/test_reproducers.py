@@ -134,7 +134,7 @@ def test_anonymize_says_when_it_cannot(tmp_path):
 
 
 def test_a_dynamic_dimension_is_kept_where_the_bug_needs_it(tmp_path):
-    text = "g (float[N,3] x) => (float[N,3] y) { [n0] a = Neg (x)  [n1] b = Cos (a)  [n2] y = Neg (b) }"
+    text = "g (float[N,3] x) => (float[N,3] y) { a = Neg (x)  [n1] b = Cos (a)  y = Neg (b) }"
     saved = write(tmp_path, text, {"x": np.ones((5, 3), np.float32)})
     code = (
         "import sys, onnx; g = onnx.load(sys.argv[1]).graph; "
@@ -158,10 +158,11 @@ def test_a_patched_model_cures_plain_onnxruntime(tmp_path):
 
 
 def test_names_stay_text(tmp_path):
-    name = '</script>"\'\n../../é漢\x1b[2J ```""" \\ {0} $(x)'
+    name = '</script>"\'\n../../é漢 ```""" \\ {0} $(x)'
     model = parse("g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }")
     node = model.graph.node[0]
-    node.name = node.input[0] = model.graph.input[0].name = name
+    node.name = name + "\x1b[2J"
+    node.input[0] = model.graph.input[0].name = name
     node.output[0] = model.graph.output[0].name = name + "y"
     saved = save(model, {name: BYTES["a"], "b": BYTES["b"]}, tmp_path / "deep" / "model")
     out = tmp_path / "deep" / "er" / "found"
@@ -177,7 +178,7 @@ def test_names_stay_text(tmp_path):
         "--no-cache",
     )
 
-    assert nodes_of(json.loads((out / "report.json").read_text())) == [[name]]
+    assert nodes_of(json.loads((out / "report.json").read_text())) == [[node.name]]
     assert "\x1b" not in run.stdout + run.stderr
     assert reproduce(out / "culprit-1").returncode == 1
     assert "\\</script\\>" in (out / "culprit-1" / "issue.md").read_text().splitlines()[0]

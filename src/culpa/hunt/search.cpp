@@ -66,7 +66,12 @@ void Search::examine(SharedValues values) {
     open_cache(whole);
   while (true) {
     state_.unexplained = whole.fails() ? whole : unexplained_before;
-    if (!explain(whole))
+    const bool seemed_steady = prober_.attempts == 1;
+    const bool is_explained = explain(whole);
+    // Once a failure proves flaky, what passed before it did has proved nothing.
+    if (seemed_steady && prober_.attempts > 1)
+      has_tried_nodes_ = has_tried_windows_ = is_gradual_ = false;
+    else if (!is_explained)
       break;
     state_.lead.reset();
     prober_.lab->progress.begin("Running the model without its culprits", 1);
@@ -113,9 +118,13 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   if (prober_.purpose == Prober::Purpose::Locating && (state_.convicted.empty() || outcome.fails()))
     prober_.lab->locating_compiles += prober_.lab->compiles - compiles_before;
 
+  // A vendor's tool is the likeliest to be flaky and the slowest to start, and a hunt that has
+  // found nothing is the worst to be wrong about.
+  const bool is_crucial = twice.backend->info().spec.name == "exec" && state_.convicted.empty();
+  const double patience = is_crucial ? 8 : 0.25;
   bool is_unsteady = outcome.fails() && outcome.call > prober_.calls;
   if (!outcome.fails() && twice.attempts == 1 && samples_ == 1)
-    if (std::optional<Outcome> failure = retry_pass(twice, cut, seconds_since(start))) {
+    if (std::optional<Outcome> failure = retry_pass(twice, cut, seconds_since(start), patience)) {
       outcome = std::move(*failure);
       is_unsteady = true;
     }
@@ -162,7 +171,11 @@ bool Search::convict(const Cut& cut) {
   std::optional<Case> confirmed = confirm(prober_, cut, is_repeat ? 1 : kConfirmations);
   if (!confirmed)
     return false;
+  // A flaky failure that went unnoticed leaves spare nodes.
+  const bool is_newly_flaky = prober_.attempts == 1 && confirmed->finding.flaky;
   prober_.attempts = std::max(prober_.attempts, confirmed->prober.attempts);
+  if (is_newly_flaky && cut.nodes.size() > 1)
+    return false;
   if (isolator_.was_skipped() && cut.nodes.size() > 1)
     confirmed->finding.notes.emplace_back(
         "The check skipped some smaller pieces, so not all of these nodes may be needed.");

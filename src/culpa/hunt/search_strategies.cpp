@@ -58,7 +58,11 @@ bool Search::try_repeats(const Outcome& whole) {
     int innocent = 0;
     for (NodeSet& nodes : find_repeats(prober_.graph(), *values_, pattern, remaining())) {
       const Piece piece{std::move(nodes), values_};
-      const bool is_guilty = isolator_.reproduces(piece, whole) && convict(prober_.cut(piece));
+      // A look-alike may hold another, smaller bug that fails in the same way.
+      std::optional<Cut> cut;
+      if (isolator_.reproduces(piece, whole))
+        cut = isolator_.isolate(piece, whole, [&] { return dynamic_axes(); });
+      const bool is_guilty = cut && convict(*cut);
       found |= is_guilty;
       innocent = is_guilty ? 0 : innocent + 1;
       if (innocent == kMostInnocentRepeats)
@@ -120,7 +124,7 @@ bool Search::try_lower_precision(const Survey& singles) {
         is_lower ? lenient.probe_all(doubtful) : std::vector<Outcome>();
     std::vector<Cut> passing;
     for (size_t k = 0; k < outcomes.size(); ++k)
-      if (!outcomes[k].fails())
+      if (outcomes[k].grade < (explained.empty() ? Grade::Fail : Grade::Suspect))
         passing.push_back(doubtful[k]);
     if (passing.size() * 10 < explained.size() * 9 || !is_widespread(prober_.graph(), passing))
       break;
@@ -196,7 +200,6 @@ bool Search::try_bisection(const Outcome& whole) {
   isolator_.on_progress = [&](const Cut& cut, const Outcome& outcome) {
     state_.lead = finding_of(prober_.graph(), cut, outcome);
   };
-  const size_t attempts = prober_.attempts;
   std::optional<Cut> cut =
       isolator_.isolate(whole_.with_nodes(whole_.nodes), whole, [&] { return dynamic_axes(); });
   if (cut && cut->nodes.size() > 1 && !whole.fault) {
@@ -204,10 +207,6 @@ bool Search::try_bisection(const Outcome& whole) {
     if (outcome.has_wrong_results() && narrow(prober_, {{*cut, outcome}}).front().is_gradual)
       return false;
   }
-  // A flaky failure that went unnoticed leaves spare nodes.
-  if (cut && cut->nodes.size() > 1 && attempts == 1 && !whole.is_hang() &&
-      retry_failure(prober_, *cut, kConfirmations).flaky)
-    return try_harder();
   if (!cut || !convict(*cut))
     return false;
   patterns_.emplace_back(cut->nodes, isolator_.signatures().of(whole));
@@ -221,10 +220,7 @@ bool Search::try_harder() {
   const Steadiness steadiness = retry_failure(prober_, whole_, kConfirmations);
   if (steadiness.failure)
     steadiness.equip(prober_);
-  if (prober_.attempts == 1)
-    return false;
-  has_tried_nodes_ = has_tried_windows_ = false;
-  return true;
+  return prober_.attempts > 1;
 }
 
 } // namespace culpa

@@ -81,10 +81,9 @@ Steadiness retry_failure(const Prober& prober, const Cut& cut, size_t attempts) 
   return steadiness;
 }
 
-std::optional<Outcome> retry_pass(const Prober& prober, const Cut& cut, double seconds_each) {
+std::optional<Outcome> retry_pass(const Prober& prober, const Cut& cut, double seconds_each,
+                                  double seconds) {
   const Prober once = single_attempt(prober);
-  // A user's own tool is the likeliest to be flaky, and the slowest to start.
-  const double seconds = prober.backend->info().is_external ? 8 : 0.25;
   const Clock::time_point start = Clock::now();
   for (size_t done = 1; done < kPassAttempts && seconds_since(start) + seconds_each < seconds;
        ++done)

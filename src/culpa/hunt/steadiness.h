@@ -30,7 +30,8 @@ Steadiness measure_steadiness(const Prober& prober, const Cut& cut);
 /// measures its rate if any of them passes.
 Steadiness retry_failure(const Prober& prober, const Cut& cut, size_t attempts);
 
-/// Runs a cut that passed again, for as long as that is cheap. Gives a failure if one shows.
-std::optional<Outcome> retry_pass(const Prober& prober, const Cut& cut, double seconds_each);
+/// Runs a cut that passed again, for up to `seconds`. Gives a failure if one shows.
+std::optional<Outcome> retry_pass(const Prober& prober, const Cut& cut, double seconds_each,
+                                  double seconds);
 
 } // namespace culpa

@@ -1,5 +1,6 @@
 """Any tool, reached through files: one that computes the outputs, or one that only judges."""
 
+import collections
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 PLACEHOLDER = re.compile(r"\{(model|inputs|outputs|expected)\}")
 # Exit codes with a meaning of their own to `git bisect run`.
 SKIP, ABORT = 125, 128
+MEGABYTES_KEPT = 16
 
 
 class Verdict(Exception):
@@ -91,9 +93,8 @@ class Backend:
         variables = {f"CULPA_{role.upper()}": str(path) for role, path in paths.items()}
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(words, env=os.environ | variables, **pipes) as process:
-            output = b""
-            while process.stdout and (block := process.stdout.read(1 << 16)):
-                output = output[-(1 << 24) :] + block
+            blocks = iter(lambda: process.stdout and process.stdout.read(1 << 20), b"")
+            output = b"".join(filter(None, collections.deque(blocks, maxlen=MEGABYTES_KEPT)))
         return process.returncode, output.decode(errors="replace")
 
     def judge(self, code: int, output: str) -> None:

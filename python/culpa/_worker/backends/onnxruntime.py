@@ -105,8 +105,9 @@ class Backend:
         session = self.session(path)
 
         def run(arrays: list[Any]) -> list[Any]:
-            feeds = dict(zip(inputs, map(to_value, arrays), strict=True))
-            return [to_array(value) for value in session.run_with_ort_values(outputs, feeds)]
+            # Kept until the next run, since an output may be an input's own memory.
+            self.feeds = dict(zip(inputs, map(to_value, arrays), strict=True))
+            return [to_array(value) for value in session.run_with_ort_values(outputs, self.feeds)]
 
         return run
 
