@@ -115,7 +115,7 @@ def test_inputs_that_do_not_fit(saved, inputs, cause):
         ("onnxruntime:python=/bin/true", "ended unexpectedly"),
         ("exec", "needs a command"),
         ("exec:cmd=no-such-tool", "no-such-tool was not found"),
-        ("exec:cmd=false", "fails even on a model of one Identity node"),
+        ("exec:cmd=false", "fails even on a model that only copies its input"),
     ],
 )
 def test_bad_back_ends(saved, target, cause):

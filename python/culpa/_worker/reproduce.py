@@ -65,11 +65,12 @@ def run_once(backend: Any, experiment: dict[str, Any], deadlines: Connection) ->
     inputs, outputs = experiment["inputs"], experiment["outputs"]
     expected = load_arrays("expected.npz", outputs)
     noise = np.load(HERE / "noise.npz")
-    names = [[entry["name"] for entry in entries] for entries in (inputs, outputs)]
     feeds = [load_arrays("inputs.npz", inputs) for _ in range(experiment["calls"])]
+    examples = {entry["name"]: array for entry, array in zip(inputs, feeds[0], strict=True)}
+    names = [entry["name"] for entry in outputs]
     try:
         deadlines.send(experiment["compile_seconds"])
-        compiled = backend.compile(str(HERE / experiment["model"]), *names)
+        compiled = backend.compile(str(HERE / experiment["model"]), examples, names)
         for arrays in feeds:
             deadlines.send(experiment["run_seconds"])
             results = compiled(arrays + expected if experiment["judges"] else arrays)

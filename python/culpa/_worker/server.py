@@ -4,7 +4,6 @@ The server runs nothing itself, so a crash, a hang or a corrupted heap costs one
 """
 
 import contextlib
-import importlib
 import os
 import resource
 import select
@@ -99,16 +98,12 @@ def end_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def load(name: str) -> ModuleType | Exception:
-    try:
-        return importlib.import_module(f".backends.{name}", __package__)
-    except Exception as error:
-        return error
-
-
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        Server(load(sys.argv[1])).serve()
+        backend = session.load(sys.argv[1])
+        with contextlib.suppress(Exception):  # It only saves time, and most have none.
+            backend.warm_up()  # type: ignore[union-attr]
+        Server(backend).serve()
     finally:
         os._exit(0)  # Some frameworks take seconds to unload.

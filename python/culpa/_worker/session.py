@@ -1,6 +1,8 @@
 """One child's conversation with culpa: a line of JSON for each request, and one for each answer."""
 
 import dataclasses
+import importlib
+import itertools
 import json
 import os
 import platform
@@ -10,6 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import numpy
+
+from . import wire
 
 Message = dict[str, Any]
 
@@ -47,32 +53,33 @@ def installed_at(module: ModuleType) -> str:
     return " ".join(f"{file}:{Path(file).stat().st_mtime_ns}" for file in files)
 
 
+def arguments_for(
+    path: str, inputs: list[str], examples: list[Message], outputs: list[str]
+) -> tuple[str, dict[str, Any], list[str]]:
+    return path, dict(itertools.zip_longest(inputs, wire.read(examples))), outputs
+
+
 class Session:
     def __init__(self, module: ModuleType) -> None:
         self.module = module
         self.compiled: Callable[[list[Any]], list[Any]] | None = None
 
     def describe(self, options: dict[str, str]) -> Message:
-        import numpy
-
         environment = f"Python {platform.python_version()}, NumPy {numpy.__version__}"
         common = {"environment": environment, "build": installed_at(self.module)}
         return {**common, **make_backend(self.module, options).describe()}
 
-    def passes(self, options: dict[str, str], path: str) -> Message:
+    def passes(self, options: dict[str, str], **program: Any) -> Message:
         backend = make_backend(self.module, options)
-        return {"passes": backend.passes(path) if hasattr(backend, "passes") else []}
+        path, inputs, _ = arguments_for(**program)
+        return {"passes": backend.passes(path, inputs) if hasattr(backend, "passes") else []}
 
-    def compile(
-        self, options: dict[str, str], path: str, inputs: list[str], outputs: list[str]
-    ) -> Message:
+    def compile(self, options: dict[str, str], **program: Any) -> Message:
         backend = make_backend(self.module, options)
-        self.compiled = backend.compile(path, inputs, outputs)
+        self.compiled = backend.compile(*arguments_for(**program))
         return {"notes": getattr(backend, "notes", [])}
 
     def run(self, inputs: list[Message], into: str) -> Message:
-        from . import wire
-
         assert self.compiled is not None
         results = self.compiled(wire.read(inputs))
         try:
@@ -89,13 +96,29 @@ def answer(session: Session, request: Message) -> Message:
         return {"error": text, "type": type(error).__name__, "cause": cause_of(error)}
 
 
-def serve(backend: ModuleType | Exception, channel: socket.socket) -> None:
-    send(channel, {"pid": os.getpid()})
+def load(name: str) -> ModuleType | Exception:
+    try:
+        return importlib.import_module(f".backends.{name}", __package__)
+    except Exception as error:
+        return error
+
+
+def answerer(backend: ModuleType | Exception) -> Callable[[str | bytes], Message]:
     if isinstance(backend, Exception):
         cause = "missing" if isinstance(backend, ModuleNotFoundError) else "setup"
-        channel.recv(1)
-        send(channel, {"error": str(backend), "cause": cause})
-        return
+        return lambda _: {"error": str(backend), "cause": cause}
     session = Session(backend)
+    return lambda request: answer(session, json.loads(request))
+
+
+def serve(backend: ModuleType | Exception, channel: socket.socket) -> None:
+    send(channel, {"pid": os.getpid()})
+    respond = answerer(backend)
     for line in channel.makefile("rb"):
-        send(channel, answer(session, json.loads(line)))
+        send(channel, respond(line))
+
+
+def local(name: str) -> Callable[[str], str]:
+    """A session in the user's own process, for what cannot travel to a worker."""
+    respond = answerer(load(name))
+    return lambda request: json.dumps(respond(request))

@@ -56,6 +56,9 @@ struct BackendInfo {
   bool judges = false;
   /// It is a user's own tool: it needs files that stand alone, and can change unseen.
   bool is_external = false;
+  /// If it takes a model only through an exporter: the exporter, and the format that it writes.
+  std::string exporter;
+  std::string exports_to;
   /// Code by which its own users get these options.
   std::string recipe;
   /// Options under which it optimises less, mildest first.
@@ -89,11 +92,19 @@ public:
   virtual Strings notes() { return {}; }
 };
 
+/// How far a back end is to be trusted, most first.
+enum class Standing : uint8_t {
+  /// What it computes is what the model means.
+  Definitive,
+  /// It runs each op as written, so it shares no bug with an optimiser.
+  Plain,
+  Optimising,
+};
+
 /// A back end that can give a second opinion. It may not be installed.
 struct Authority {
   Spec spec;
-  /// It runs each op as written, so it shares no bug with an optimiser.
-  bool is_plain = false;
+  Standing standing = Standing::Optimising;
 };
 
 /// The back ends within reach.

@@ -9,12 +9,22 @@ namespace culpa {
 
 std::span<const CatalogEntry> catalog() {
   static constexpr auto kEntries = std::to_array<CatalogEntry>({
-      {"onnxruntime", "onnx", "onnxruntime", "onnxruntime", "onnxruntime:opt=none", true},
+      {"onnxruntime", "onnx", "onnxruntime", "onnxruntime", "onnxruntime:opt=none",
+       Standing::Plain},
       {"openvino", "onnx", "openvino", "openvino", "openvino:precision=f32"},
-      {"onnx", "onnx", "onnx", "onnx", "onnx", true},
+      {"onnx", "onnx", "onnx", "onnx", "onnx", Standing::Plain},
       {"tvm", "onnx", "tvm", "apache-tvm onnx", "tvm"},
       {"iree", "onnx", "iree", "iree-base-compiler iree-base-runtime onnx", "iree"},
-      {"exec", "onnx", "command", "numpy", ""},
+      {"exec", "onnx", "command"},
+      {"eager", "torch", "eager", "torch", "eager", Standing::Definitive},
+      {"inductor", "torch", "inductor", "torch"},
+      {"litert", "torch", "litert", "litert-torch"},
+      {"onnxruntime", "torch", "torch_onnxruntime", "torch onnxscript onnxruntime"},
+      {"openvino", "torch", "torch_openvino", "torch onnxscript openvino"},
+      {"onnx", "torch", "torch_onnx", "torch onnxscript"},
+      {"tvm", "torch", "torch_tvm", "torch apache-tvm onnx"},
+      {"iree", "torch", "torch_iree", "torch iree-base-compiler iree-base-runtime onnx"},
+      {"function", "torch", "function"},
   });
   return kEntries;
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
+
+#include "culpa/backend/backend.h"
 
 namespace culpa {
 
@@ -13,12 +14,11 @@ struct CatalogEntry {
   std::string_view format;
   /// Its file among the worker's back ends, without ".py".
   std::string_view module;
-  /// What to give `pip install`.
+  /// What to give `pip install`. Empty if it runs what the user gives it.
   std::string_view packages;
   /// The spec under which it is most to be trusted. Empty if it is never asked for an opinion.
   std::string_view as_authority;
-  /// Under that spec it optimises nothing.
-  bool is_plain = false;
+  Standing standing = Standing::Optimising;
 };
 
 /// Within a format, the default reference comes first, then the others by speed.

@@ -3,8 +3,6 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "culpa/backend/backend.h"
-#include "culpa/backend/worker.h"
-#include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -14,33 +12,18 @@ class NotInstalled : public Error {
   using Error::Error;
 };
 
-/// A conversation with one child of a worker. Destroying it ends the child.
+/// A conversation with one session of a back end, in JSON.
 class Channel {
 public:
-  /// Waits until the worker has imported its framework, which counts against no budget.
-  Channel(Worker& worker, const Cancellation& cancellation, const Budget& budget);
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
-  ~Channel();
+  virtual ~Channel() = default;
 
-  /// Throws `Fault` if the child raises, dies or overruns its budget, `Error` if the job itself
+  /// Throws `Fault` if the back end raises, dies or overruns its budget, `Error` if the job itself
   /// cannot be done, and `Cancelled`.
   nlohmann::json ask(const nlohmann::json& request, Fault::Phase phase);
 
-private:
-  nlohmann::json receive(Fault::Phase phase, double seconds);
-  /// Waits briefly, and reads what has arrived.
-  void pump();
-  [[noreturn]] void raise(const nlohmann::json& reply, Fault::Phase phase);
-
-  Worker& worker_;
-  const Cancellation& cancellation_;
-  Budget budget_;
-  Worker::Connection connection_;
-  /// Zero before the child has started and after it has ended.
-  pid_t pid_ = 0;
-  std::string unread_;
-  std::string last_output_;
+protected:
+  virtual nlohmann::json exchange(const std::string& request, Fault::Phase phase) = 0;
+  static bool means_out_of_memory(std::string_view message);
 };
 
 } // namespace culpa

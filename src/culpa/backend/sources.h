@@ -2,12 +2,13 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
+#include <string>
 
 namespace culpa {
 
-/// `name` is a path within python/culpa/_worker.
-std::string_view worker_source(std::string_view name);
+/// A file of python/culpa/_worker as part of a script: the neighbours that it imports are written
+/// out in its place, and each docstring becomes a heading.
+std::string stand_alone_source(const std::filesystem::path& file);
 
 /// Writes the worker into `folder`, so that `python FOLDER MODULE` starts it.
 void unpack_worker(const std::filesystem::path& folder);

@@ -25,7 +25,6 @@ public:
   };
   Connection fork();
 
-  const std::string& python() const { return python_; }
   /// Throws an `Error` with the last that the process printed.
   [[noreturn]] void report_death() const;
 

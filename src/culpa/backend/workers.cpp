@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "culpa/backend/catalog.h"
-#include "culpa/backend/channel.h"
+#include "culpa/backend/child_channel.h"
 #include "culpa/backend/sources.h"
 #include "culpa/backend/transfer.h"
 
@@ -14,6 +14,24 @@ namespace culpa {
 namespace {
 
 using nlohmann::json;
+
+using Connect = std::function<std::unique_ptr<Channel>(const Budget&)>;
+
+class LocalChannel final : public Channel {
+public:
+  LocalChannel(std::function<std::string(const std::string&)> answer,
+               const Cancellation& cancellation)
+      : answer_(std::move(answer)), cancellation_(cancellation) {}
+
+private:
+  json exchange(const std::string& request, Fault::Phase) override {
+    cancellation_.check();
+    return json::parse(answer_(request));
+  }
+
+  std::function<std::string(const std::string&)> answer_;
+  const Cancellation& cancellation_;
+};
 
 class WorkerExecutable final : public Executable {
 public:
@@ -46,10 +64,10 @@ private:
 
 class WorkerBackend final : public Backend {
 public:
-  WorkerBackend(Spec spec, const CatalogEntry& entry, Worker& worker, Scratch& scratch,
-                const Cancellation& cancellation)
-      : spec_(std::move(spec)), options_(spec_.options), entry_(entry), worker_(worker),
-        scratch_(scratch), cancellation_(cancellation) {
+  WorkerBackend(Spec spec, const CatalogEntry& entry, std::string python, Connect connect,
+                Scratch& scratch)
+      : spec_(std::move(spec)), options_(spec_.options), entry_(entry), python_(std::move(python)),
+        connect_(std::move(connect)), scratch_(scratch) {
     options_.erase("python");
   }
 
@@ -61,23 +79,16 @@ public:
   }
 
   std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) override {
-    // A back end that is missing or misconfigured must not be mistaken for one that fails.
-    info();
-    auto channel = std::make_unique<Channel>(worker_, cancellation_, budget);
-    const json reply = channel->ask({{"do", "compile"},
-                                     {"options", options_},
-                                     {"path", program.file.string()},
-                                     {"inputs", program.inputs},
-                                     {"outputs", program.outputs}},
-                                    Fault::Phase::Compile);
+    std::unique_ptr<Channel> channel;
+    const json reply = ask_about(program, "compile", budget, channel);
     const std::scoped_lock lock(mutex_);
     notes_.merge(reply.at("notes").get<std::set<std::string>>());
     return std::make_unique<WorkerExecutable>(std::move(channel), program, scratch_);
   }
 
   Strings passes(const Program& program, const Budget& budget) override {
-    const json request = {{"do", "passes"}, {"options", options_}, {"path", program.file.string()}};
-    return Channel(worker_, cancellation_, budget).ask(request, Fault::Phase::Compile).at("passes");
+    std::unique_ptr<Channel> channel;
+    return ask_about(program, "passes", budget, channel).at("passes");
   }
 
   Strings notes() override {
@@ -86,14 +97,30 @@ public:
   }
 
 private:
+  json ask_about(const Program& program, const char* action, const Budget& budget,
+                 std::unique_ptr<Channel>& channel) {
+    // A back end that is missing or misconfigured must not be mistaken for one that fails.
+    info();
+    const Program spill = temporary({scratch_.new_path(".inputs")});
+    const std::span<const Tensor> examples(program.examples.data(),
+                                           wants_examples_ ? program.examples.size() : 0);
+    channel = connect_(budget);
+    return channel->ask({{"do", action},
+                         {"options", options_},
+                         {"path", program.file.string()},
+                         {"inputs", program.inputs},
+                         {"examples", place_tensors(examples, spill.file)},
+                         {"outputs", program.outputs}},
+                        Fault::Phase::Compile);
+  }
+
   json ask_for_description() {
     try {
-      return Channel(worker_, cancellation_, {})
-          .ask({{"do", "describe"}, {"options", options_}}, Fault::Phase::Compile);
+      return connect_({})->ask({{"do", "describe"}, {"options", options_}}, Fault::Phase::Compile);
     } catch (const NotInstalled& error) {
       throw NotInstalled(
           "back end '{}' is not installed ({}); install it with: {} -m pip install {}", spec_.name,
-          error.what(), shell_word(worker_.python()), entry_.packages);
+          error.what(), shell_word(python_), entry_.packages);
     } catch (const Fault& fault) {
       const std::string_view without_type =
           std::string_view(fault.message)
@@ -111,10 +138,12 @@ private:
                      .build = reply.at("build"),
                      .environment = reply.at("environment"),
                      .judges = reply.value("judges", false),
-                     .is_external = entry_.name == "exec",
+                     .is_external = entry_.packages.empty(),
+                     .exporter = reply.value("exporter", ""),
+                     .exports_to = reply.value("exports_to", ""),
                      .recipe = reply.value("recipe", ""),
-                     .source =
-                         std::string(worker_source(fmt::format("backends/{}.py", entry_.module)))};
+                     .source = stand_alone_source(fmt::format("backends/{}.py", entry_.module))};
+    wants_examples_ = reply.value("wants_examples", false);
     if (const json precision = reply.value("precision", json()); precision.is_string())
       info.precision = dtype_named(precision.get<std::string>());
     for (const json& options : reply.value("retreats", json::array()))
@@ -125,9 +154,10 @@ private:
   Spec spec_;
   std::map<std::string, std::string> options_;
   const CatalogEntry& entry_;
-  Worker& worker_;
+  std::string python_;
+  Connect connect_;
   Scratch& scratch_;
-  const Cancellation& cancellation_;
+  bool wants_examples_ = false;
   std::mutex mutex_;
   std::optional<BackendInfo> info_;
   std::set<std::string> notes_;
@@ -151,19 +181,35 @@ std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& form
 
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Backend>& backend = backends_[{spec.text(), format}];
-  if (!backend) {
+  if (backend)
+    return backend;
+  Connect connect;
+  if (local_sessions_ && !spec.options.contains("python")) {
+    connect = [this, module](const Budget&) {
+      return std::make_unique<LocalChannel>(local_sessions_(module), cancellation_);
+    };
+  } else {
     Worker& worker =
         workers_.try_emplace({module, python}, python, program_, module, scratch_).first->second;
-    backend = std::make_shared<WorkerBackend>(spec, entry, worker, scratch_, cancellation_);
+    connect = [this, &worker](const Budget& budget) {
+      return std::make_unique<ChildChannel>(worker, cancellation_, budget);
+    };
   }
-  return backend;
+  return backend =
+             std::make_shared<WorkerBackend>(spec, entry, python, std::move(connect), scratch_);
+}
+
+void Workers::stop_isolating(LocalSessions sessions) {
+  const std::scoped_lock lock(mutex_);
+  local_sessions_ = std::move(sessions);
+  backends_.clear();
 }
 
 std::vector<Authority> Workers::authorities(const std::string& format) const {
   std::vector<Authority> found;
   for (const CatalogEntry& entry : catalog())
     if (entry.format == format && !entry.as_authority.empty())
-      found.push_back({Spec::parse(entry.as_authority), entry.is_plain});
+      found.push_back({Spec::parse(entry.as_authority), entry.standing});
   return found;
 }
 

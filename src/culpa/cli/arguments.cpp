@@ -20,6 +20,7 @@ Examples:
   culpa hunt model.onnx --target onnxruntime --reference onnxruntime:python=old/bin/python
   culpa hunt model.onnx --target 'exec:cmd=npu-run {model} {inputs} {outputs}'
   culpa hunt model.onnx --check polygraphy run {model} --onnxrt
+  culpa hunt model.py:build --target inductor
   culpa check model.onnx --target openvino:precision=f32
   culpa replay found/culprit-1 --target tvm)";
 
@@ -85,10 +86,13 @@ CLI::App* add_hunt(CLI::App& app, const char* name, const char* description, Hun
   HuntOptions& options = flags.job.options;
   const CLI::Validator seconds = CLI::Range(1e-3, 1e9).description("");
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("model", flags.job.model, "An ONNX model")->required()->type_name("MODEL");
+  command.add_option("model", flags.job.model, "FILE.onnx, FILE.pt2 or FILE.py:FUNCTION")
+      ->required()
+      ->type_name("MODEL");
   command.add_option("--target", flags.target, "The back end on trial")->type_name("SPEC");
   command
-      .add_option("--reference", flags.reference, "The back end to trust [onnxruntime:opt=none]")
+      .add_option("--reference", flags.reference,
+                  "The back end to trust [onnxruntime:opt=none, or eager]")
       ->type_name("SPEC");
   command
       .add_option("--check", flags.check,
@@ -99,6 +103,7 @@ CLI::App* add_hunt(CLI::App& app, const char* name, const char* description, Hun
       .add_option("--fail-regex", flags.fail_regex, "The check is bad only if its output matches")
       ->type_name("REGEX");
   add_input_flags(command, flags);
+  command.add_flag("--backward", flags.job.backward, "Check gradients too, on inductor");
   command.add_option("--rtol", flags.rtol, "Relative tolerance, in place of the measured noise")
       ->type_name("[DTYPE:]X")
       ->allow_extra_args(false);

@@ -8,6 +8,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "culpa/finding/wording.h"
+#include "culpa/hunt/case.h"
+
 namespace culpa {
 namespace {
 
@@ -53,9 +56,9 @@ void ConsoleProgress::advance() {
     draw_bar();
 }
 
-void ConsoleProgress::found(std::string_view culprit) {
+void ConsoleProgress::found(const Case& culprit) {
   const std::scoped_lock lock(mutex_);
-  log(fmt::format("Found {}", printable(culprit)));
+  log(fmt::format("Found {}", printable(subject(culprit.finding))));
   if (is_terminal_)
     draw_bar();
 }

@@ -18,7 +18,7 @@ public:
 
   void begin(std::string_view stage, size_t steps) override;
   void advance() override;
-  void found(std::string_view culprit) override;
+  void found(const Case& culprit) override;
 
 private:
   void draw_bar() const;

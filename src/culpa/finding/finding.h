@@ -168,6 +168,8 @@ struct Report {
   Strings notes;
 
   bool healed = false;
+  /// Whether the back ends ran in processes of their own.
+  bool isolated = true;
   /// Whether culprits were looked for.
   bool searched = false;
   /// Why the job stopped early, if it did.

@@ -164,6 +164,7 @@ std::string to_json(const Report& report) {
                {"suspects", encode(report.suspects)},
                {"unchecked", encode(report.unchecked)},
                {"notes", report.notes},
+               {"isolated", report.isolated},
                {"stopped", text_or_null(report.stopped)},
                {"rows", encode(report.rows)}},
               2) +

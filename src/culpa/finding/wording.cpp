@@ -15,8 +15,12 @@ std::string about_culprits(const Report& report) {
   const Finding& first = culprits.front();
   const bool is_reference = std::ranges::all_of(
       culprits, [](const Finding& culprit) { return culprit.blame == Blame::Reference; });
-  const std::string who = is_reference ? fmt::format("The reference, {},", label(report.reference))
-                                       : label(report.target);
+  const bool is_exporter = std::ranges::all_of(
+      culprits, [](const Finding& culprit) { return culprit.blame == Blame::Exporter; });
+  const std::string who = is_exporter ? fmt::format("The exporter to {}", label(report.target))
+                          : is_reference
+                              ? fmt::format("The reference, {},", label(report.reference))
+                              : label(report.target);
   std::set<size_t> groups;
   for (const Finding& culprit : culprits)
     groups.insert(culprit.group);
@@ -59,6 +63,8 @@ std::string without_culprits(const Report& report) {
 std::string label(const BackendRecord& backend) {
   if (backend.name == "exec")
     return "the command";
+  if (backend.name == "function")
+    return "the function";
   const size_t colon = backend.spec.find(':');
   return fmt::format("{} {}{}", backend.name, backend.version,
                      colon == std::string::npos

@@ -19,9 +19,20 @@ struct Program {
   /// For several cuts, each cut's inputs and then its nudges, one cut after another.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// One for each input, where the format's compilers work from examples.
+  std::vector<Tensor> examples;
   /// Keeps a temporary file alive.
   std::shared_ptr<const void> owner;
 };
+
+/// Has the program's file removed once its last copy is gone.
+inline Program temporary(Program program) {
+  program.owner = std::shared_ptr<const void>(nullptr, [file = program.file](const void*) {
+    std::error_code ignored;
+    std::filesystem::remove(file, ignored);
+  });
+  return program;
+}
 
 struct WriteOptions {
   /// Share no file with other programs, so that it can be copied elsewhere.

@@ -1,7 +1,6 @@
 #include "culpa/graph/tensor_file.h"
 
 namespace culpa {
-namespace {
 
 std::string_view span_of(const Tensor& tensor) {
   if (tensor.is_contiguous())
@@ -12,8 +11,6 @@ std::string_view span_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()),
           static_cast<size_t>(last + 1) * (bit_width(tensor.dtype()) / 8)};
 }
-
-} // namespace
 
 size_t TensorFile::add(const Tensor& tensor) {
   const std::string_view bytes = span_of(tensor);

@@ -9,6 +9,9 @@
 
 namespace culpa {
 
+/// The bytes from a tensor's first element to its last. Requires that no stride is negative.
+std::string_view span_of(const Tensor& tensor);
+
 /// A file of bare tensor data for other processes to map, made on first use. Thread-safe.
 class TensorFile {
 public:
@@ -17,8 +20,7 @@ public:
 
   explicit TensorFile(fs::path path) : path_(std::move(path)) {}
 
-  /// Writes the bytes from a tensor's first element to its last, unless they are there already,
-  /// and returns their offset. Requires that no stride is negative.
+  /// Writes the tensor's span, unless it is there already, and returns its offset.
   size_t add(const Tensor& tensor);
   const fs::path& path() const { return path_; }
 

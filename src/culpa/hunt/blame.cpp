@@ -30,16 +30,42 @@ bool sides_with_target(const Outcome& witness, const Outcome& target) {
   return true;
 }
 
+/// Other runtimes are given what the same exporter writes.
+Ruling exporter_or_runtime(const Case& culprit, const BackendInfo& target) {
+  const std::optional<Fault>& fault = culprit.outcome.fault;
+  if (fault && contains(fault->message, target.exporter))
+    return {Blame::Exporter};
+  Witnesses witnesses(culprit.prober, Witnesses::Order::PlainFirst, target.exports_to);
+  while (const std::optional<Prober> witness = witnesses.next()) {
+    if (witness->backend->info().exporter != target.exporter)
+      break;
+    const Outcome opinion = witness->probe(culprit.cut);
+    if (opinion.holds())
+      return {Blame::Target, witness->backend};
+    if (opinion.has_wrong_results() && (fault || sides_with_target(opinion, culprit.outcome)))
+      return {Blame::Exporter, witness->backend};
+  }
+  return {.note = fmt::format("No other runtime settled whether {} or the runtime is wrong.",
+                              target.exporter)};
+}
+
 } // namespace
 
-Witnesses::Witnesses(const Prober& prober, Order order)
-    : prober_(prober), untried_(prober.lab->backends.authorities(prober.model->format())) {
+bool is_definitive(const Prober& prober) {
+  const Authority first = prober.lab->backends.authorities(prober.model->format()).front();
+  return first.standing == Standing::Definitive &&
+         first.spec.text() == prober.reference->backend()->info().spec.text();
+}
+
+Witnesses::Witnesses(const Prober& prober, Order order, const std::string& format)
+    : prober_(prober),
+      untried_(prober.lab->backends.authorities(format.empty() ? prober.model->format() : format)) {
   std::erase_if(untried_, [&](const Authority& authority) {
     return authority.spec.name == prober.backend->info().spec.name ||
            authority.spec.name == prober.reference->backend()->info().spec.name;
   });
   if (order == Order::PlainFirst)
-    std::ranges::stable_partition(untried_, &Authority::is_plain);
+    std::ranges::stable_sort(untried_, {}, &Authority::standing);
 }
 
 std::optional<Prober> Witnesses::next() {
@@ -56,7 +82,10 @@ std::optional<Prober> Witnesses::next() {
 }
 
 Ruling assign_blame(const Case& culprit) {
-  if (culprit.outcome.fault)
+  const BackendInfo& target = culprit.prober.backend->info();
+  if (!target.exporter.empty())
+    return exporter_or_runtime(culprit, target);
+  if (culprit.outcome.fault || is_definitive(culprit.prober))
     return {Blame::Target};
 
   std::vector<std::shared_ptr<Backend>> for_target, for_reference;

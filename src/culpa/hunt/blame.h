@@ -9,7 +9,8 @@ namespace culpa {
 class Witnesses {
 public:
   enum class Order : uint8_t { FastestFirst, PlainFirst };
-  Witnesses(const Prober& prober, Order order);
+  /// They are the authorities on `format`, which is that of the model unless it is given.
+  Witnesses(const Prober& prober, Order order, const std::string& format = "");
 
   /// A prober for the next one, against the same reference.
   std::optional<Prober> next();
@@ -18,6 +19,9 @@ private:
   const Prober& prober_;
   std::vector<Authority> untried_;
 };
+
+/// Whether the prober's reference defines what the model means, as eager PyTorch does.
+bool is_definitive(const Prober& prober);
 
 struct Ruling {
   Blame blame = Blame::Unclear;

@@ -105,8 +105,7 @@ void Docket::add(Case culprit) {
     number = 1 + std::ranges::count_if(families_,
                                        [](const auto& each) { return each.second.number > 0; });
   culprit.finding.group = number;
-  lab_.progress.found(subject(culprit.finding));
-  cases_.push_back(std::move(culprit));
+  lab_.progress.found(cases_.emplace_back(std::move(culprit)));
 }
 
 void Docket::name_passes() {
@@ -155,7 +154,7 @@ void Docket::write_reproducer_of(size_t index, bool is_first_of_family) {
     }
   }
 
-  const std::string name = fmt::format("culprit-{}", index + 1);
+  const std::string name = fmt::format("culprit-{}", options.first_culprit + index);
   write_reproducer(nameless.value_or(shrinker.result()), finding, options.staging / name);
   if (shrinker.has_changed() && !options.anonymize) {
     write_reproducer(real, finding, options.staging / name / "original");

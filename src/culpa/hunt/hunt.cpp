@@ -26,7 +26,7 @@ public:
   Hunt(std::shared_ptr<const Model> model, Lab& lab)
       : model_(std::move(model)), graph_(model_->graph()), lab_(lab), docket_(lab),
         report_{.node_count = graph_.nodes().size(),
-                .target = {lab.options.target.name, "", lab.options.target.text()},
+                .target = record({lab.options.target}),
                 .notes = model_->notes(),
                 .searched = lab.options.search} {}
 
@@ -34,8 +34,9 @@ public:
     try {
       search(std::move(samples));
       check_shared_kernels();
-      describe_error_growth();
-      if (lab_.options.search)
+      if (lab_.options.explain)
+        describe_error_growth();
+      if (lab_.options.explain && lab_.options.search)
         find_cure();
     } catch (const Cancelled& cancelled) {
       report_.stopped = cancelled.what();
@@ -91,8 +92,8 @@ private:
   /// Two sides of one library share their kernels' bugs, so such a pair passes only once an
   /// independent back end has run the model too.
   void check_shared_kernels() {
-    if (report_.target.name != report_.reference.name || report_.target.name == "exec" ||
-        !docket_.cases().empty() || search_->state().unexplained)
+    if (report_.target.name != report_.reference.name || is_definitive(search_->prober()) ||
+        target_->info().is_external || !docket_.cases().empty() || search_->state().unexplained)
       return;
     lab_.progress.begin("Checking the kernels that both sides share");
     Witnesses witnesses(search_->prober(), Witnesses::Order::FastestFirst);
@@ -158,9 +159,8 @@ private:
       return;
     lab_.progress.begin("Following the error through the model", 1);
     Prober prober = search_->prober().fresh();
-    const Outcome exposed = target_->info().judges
-                                ? Outcome()
-                                : prober.probe(fully_exposed(graph_, state.first_cut.values));
+    const Outcome exposed =
+        prober.compares() ? prober.probe(fully_exposed(graph_, state.first_cut.values)) : Outcome();
     if (const std::optional<std::string> note = first_new_non_finite(graph_, exposed))
       report_.notes.push_back(*note);
     if (state.survey && (is_unexplained || !lab_.options.search))

@@ -94,7 +94,7 @@ std::string issue_text(const Finding& finding, const BackendInfo& target,
       "## Expected\n\nThe values in `expected.npz`, which come from {reference}.{witness}\n\n"
       "## Actual\n\n{actual}\n"
       "## Environment\n\n- {culprit}\n- {environment}\n- System: {system}\n- CPU: {cpu}\n\n"
-      "## To reproduce\n\nPut the attached `{model}`, `inputs.npz`, `expected.npz` and `noise.npz` "
+      "## To reproduce\n\nPut the attached `{model}` and the files that came with it "
       "beside this script, and run it. It exits with 1 while the bug is there.\n\n"
       "<details><summary>repro.py</summary>\n\n{script}\n</details>\n",
       fmt::arg("culprit", culprit), fmt::arg("predicate", predicate(finding.kind)),

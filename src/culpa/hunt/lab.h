@@ -8,6 +8,8 @@
 
 namespace culpa {
 
+struct Case;
+
 /// Is told how a hunt is going. It may be called from several threads.
 class Progress {
 public:
@@ -17,7 +19,7 @@ public:
   virtual void begin(std::string_view /*stage*/, size_t /*steps*/ = 0) {}
   /// The target has compiled and run once more.
   virtual void advance() {}
-  virtual void found(std::string_view /*culprit*/) {}
+  virtual void found(const Case& /*culprit*/) {}
 };
 
 /// What every part of one hunt shares.

@@ -48,6 +48,9 @@ struct InputRecipe {
   size_t iterations = 1;
 };
 
+/// How far the target is taken.
+enum class Depth : uint8_t { Compile, Run, Compare };
+
 struct HuntOptions {
   Spec target;
   std::optional<Spec> reference;
@@ -55,6 +58,13 @@ struct HuntOptions {
   InputRecipe recipe;
   /// If false, only give the verdict and a row per node.
   bool search = true;
+  /// If false, only locate the culprits: name no pass, and try no workaround.
+  bool explain = true;
+  Depth depth = Depth::Compare;
+  /// If not zero, the target is never given more nodes than this as one piece.
+  size_t largest_piece = 0;
+  /// The number of the first culprit's folder.
+  size_t first_culprit = 1;
   /// For one compile or run on the target. Zero scales it from the reference's time.
   double timeout = 0;
   /// For the target's process. Zero is most of the machine's.

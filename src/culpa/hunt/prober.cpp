@@ -142,6 +142,10 @@ Budget Prober::budget(size_t node_count) const {
   return budget;
 }
 
+bool Prober::compares() const {
+  return !backend->info().judges && lab->options.depth == Depth::Compare;
+}
+
 Outcome Prober::probe(const Cut& cut) const {
   if (cut.outputs.empty())
     return Outcome::unchecked("it gives no tensor to compare");
@@ -237,9 +241,10 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
   size_t call = 1;
   try {
     const std::unique_ptr<Executable> executable = backend->compile(program, budget(node_count));
-    for (Results previous; call <= calls && !all_fail(kept); ++call) {
+    const size_t runs = lab->options.depth == Depth::Compile ? 0 : calls;
+    for (Results previous; call <= runs && !all_fail(kept); ++call) {
       Results results = executable->run(feeds);
-      if (info.judges || (call > 1 && same_results(results, previous)))
+      if (!compares() || (call > 1 && same_results(results, previous)))
         continue;
       std::vector<Outcome> outcomes = referee(*model, *reference, standard, cuts,
                                               share_out(cuts, results, program.outputs.size()));
@@ -253,7 +258,7 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
     outcome.call = call;
     return std::vector(cuts.size(), outcome);
   }
-  return info.judges ? std::vector(cuts.size(), Outcome{.is_clearly_right = true}) : kept;
+  return compares() ? kept : std::vector(cuts.size(), Outcome{.is_clearly_right = true});
 }
 
 std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {

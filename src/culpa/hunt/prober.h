@@ -30,6 +30,8 @@ struct Prober {
   /// The same, with no cache, on another back end or under other options.
   Prober on(const Spec& spec, Purpose new_purpose) const;
   Budget budget(size_t node_count) const;
+  /// Whether results are compared. If not, only a fault fails.
+  bool compares() const;
 
   Lab* lab;
   std::shared_ptr<const Model> model;

@@ -7,7 +7,9 @@
 namespace culpa {
 
 BackendRecord record(const BackendInfo& info) {
-  return {info.spec.name, info.version, info.spec.text(),
+  Spec shown = info.spec;
+  shown.options.erase("payload"); // A pickled function.
+  return {shown.name, info.version, shown.text(),
           std::string(info.precision ? name_of(*info.precision) : "")};
 }
 

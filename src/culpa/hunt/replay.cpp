@@ -150,7 +150,8 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
   const Clock::time_point start = Clock::now();
   const Experiment experiment(folder, saved);
   const std::shared_ptr<Backend> backend =
-      backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())),
+      backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())
+                                        .with(saved.at("experiment").at("options"))),
                     saved.at("model_format"));
   const Json &reference = saved.at("reference"), &culprit = saved.at("culprit");
 

@@ -27,15 +27,6 @@ import traceback
 sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
 )";
 
-/// Python source as one section of a script: its docstring becomes a heading.
-std::string section(std::string_view source) {
-  constexpr std::string_view kQuotes = R"(""")";
-  const size_t end = source.find(kQuotes, kQuotes.size());
-  const std::string_view docstring = source.substr(kQuotes.size(), end - kQuotes.size());
-  return fmt::format("\n\n# {}{}", split(docstring, '\n').front(),
-                     source.substr(end + kQuotes.size()));
-}
-
 std::vector<std::optional<Allowance>> allowances_of(const Case& example) {
   const Prober& prober = example.prober;
   try {
@@ -118,8 +109,7 @@ std::string script(const BackendInfo& info, const Json& experiment) {
         python_string(fmt::format("{}\"{}\": {}", literal.empty() ? "{" : ", ", key, dump(value))));
   return fmt::format("{}{}{}\n\nEXPERIMENT = json.loads(\n{}    \"}}\"\n)\n\n"
                      "if __name__ == \"__main__\":\n    sys.exit(main(Backend, EXPERIMENT))\n",
-                     kPreamble, section(info.source), section(worker_source("reproduce.py")),
-                     literal);
+                     kPreamble, info.source, stand_alone_source("reproduce.py"), literal);
 }
 
 Finding as_saved(const Case& example, const Finding& finding, const Program& program) {

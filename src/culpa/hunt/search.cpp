@@ -25,7 +25,8 @@ std::string cache_context(const Prober& prober, const Values& values, const Outc
   const HuntOptions& options = prober.lab->options;
   Hash hash;
   hash.add(CULPA_VERSION).add(prober.model->fingerprint());
-  hash.add(fmt::format("{} {}", options.timeout, options.max_memory));
+  hash.add(fmt::format("{} {} {}", options.timeout, options.max_memory,
+                       static_cast<int>(options.depth)));
   for (Backend* backend : {prober.backend.get(), prober.reference->backend().get()}) {
     const BackendInfo& info = backend->info();
     hash.add(info.spec.text()).add(info.version).add(info.build).add(info.source);
@@ -51,10 +52,22 @@ Search::Search(Prober prober, std::function<void(Case)> on_case)
 void Search::examine(SharedValues values) {
   values_ = std::move(values);
   dynamic_axes_ = nullptr;
+  ++samples_;
+  const NodeSet all = prober_.graph().all_nodes();
+  const size_t limit = prober_.lab->options.largest_piece;
+  const size_t length = limit > 0 ? std::min(limit, all.size()) : all.size();
+  // The runs overlap, so that neighbours meet in one of them.
+  for (size_t start = 0, stop = 0; start == 0 || stop < all.size();
+       start += std::max<size_t>(length / 2, 1)) {
+    stop = std::min(start + length, all.size());
+    scope_.assign(all.begin() + start, all.begin() + stop);
+    examine_scope();
+  }
+}
+
+void Search::examine_scope() {
   prober_.cache = nullptr;
   has_tried_nodes_ = has_tried_windows_ = is_gradual_ = false;
-  ++samples_;
-
   prober_.lab->progress.begin("Running the whole model", 1);
   Outcome whole = run_whole();
   if (!state_.first || (whole.fails() && !state_.first->fails())) {
@@ -97,7 +110,7 @@ Outcome Search::run_whole() {
   const auto rest = [&](const NodeSet& kept) {
     return prober_.cut({kept, values_, dynamic_axes()});
   };
-  whole_ = state_.convicted.empty() ? untouched(graph, values_) : rest(nodes);
+  whole_ = nodes.size() == graph.nodes().size() ? untouched(graph, values_) : rest(nodes);
   if (whole_.outputs.empty())
     return {.is_clearly_right = true};
   Outcome outcome = run_thoroughly(whole_);
@@ -140,7 +153,7 @@ void Search::open_cache(const Outcome& whole) {
     prober_.cache = std::make_shared<ProbeCache>(folder, cache_context(prober_, *values_, whole));
 }
 
-NodeSet Search::remaining() const { return without(prober_.graph().all_nodes(), state_.convicted); }
+NodeSet Search::remaining() const { return without(scope_, state_.convicted); }
 
 std::shared_ptr<const DynamicAxes> Search::dynamic_axes() {
   if (!dynamic_axes_ && prober_.graph().has_dynamic_inputs())
@@ -154,7 +167,7 @@ bool Search::explain(const Outcome& whole) {
     return try_single_nodes(whole);
   if (whole.fails() && whole.fault)
     return try_repeats(whole) || try_bisection(whole) || try_harder();
-  if (prober_.backend->info().judges || (whole.is_clearly_right && state_.survey))
+  if (!prober_.compares() || (whole.is_clearly_right && state_.survey))
     return false;
   if (try_single_nodes(whole))
     return true;
@@ -257,9 +270,10 @@ void Search::rule_out_broken_target(const Outcome& failure) {
   for (int attempt = 0; attempt < tries; ++attempt)
     if (outcome = prober.probe(cut); signatures.of(outcome) != signatures.of(failure))
       return;
-  throw Error("{} fails even on a model of one Identity node, so it cannot tell one piece from "
-              "another: {}",
-              label(record(prober.backend->info())), outcome.fault->message);
+  throw Error(
+      "{} fails even on a model that only copies its input, so it cannot tell one piece from "
+      "another: {}",
+      label(record(prober.backend->info())), outcome.fault->message);
 }
 
 } // namespace culpa

@@ -42,6 +42,7 @@ public:
   const Prober& prober() const { return prober_; }
 
 private:
+  void examine_scope();
   Outcome run_whole();
   Outcome run_thoroughly(const Cut& cut);
   void open_cache(const Outcome& whole);
@@ -77,6 +78,8 @@ private:
   // Of the sample in hand.
   SharedValues values_;
   std::shared_ptr<const DynamicAxes> dynamic_axes_;
+  /// The nodes that count as the whole model: all of them, unless the user has capped pieces.
+  NodeSet scope_;
   Cut whole_;
   bool has_tried_nodes_ = false;
   bool has_tried_windows_ = false;

@@ -1,4 +1,4 @@
 culpa_layer(job
-  SOURCES job.cpp output_folder.cpp settings.cpp
+  SOURCES job.cpp output_folder.cpp settings.cpp subject.cpp
   PUBLIC culpa_hunt
   PRIVATE culpa_onnx)

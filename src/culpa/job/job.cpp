@@ -1,51 +1,91 @@
 #include "culpa/job/job.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "culpa/backend/catalog.h"
-#include "culpa/backend/workers.h"
 #include "culpa/finding/json.h"
 #include "culpa/hunt/hunt.h"
-#include "culpa/hunt/inputs.h"
 #include "culpa/hunt/reproducer.h"
 #include "culpa/job/output_folder.h"
-#include "culpa/onnx/onnx.h"
+#include "culpa/job/subject.h"
 #include "culpa/support/error.h"
-#include "culpa/tensor/npy.h"
+#include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
 
-Sample read_sample(const fs::path& path, const Graph& graph) {
-  std::map<std::string, DType> dtypes;
-  for (const Input& input : graph.inputs())
-    dtypes[graph.value(input.value).name] = input.dtype;
-  if (lower_case(path.extension().string()) != ".npy")
-    return read_npz(path, dtypes);
-  if (dtypes.size() != 1)
-    throw Error(
-        "{} holds one array, but the model has {}; expected an .npz file with an array for each",
-        path.string(), counted(dtypes.size(), "input"));
-  return {{dtypes.begin()->first, read_npy(path, dtypes.begin()->second)}};
+/// Whether a worker can run what the user's own code takes part in.
+bool can_travel(const Subject& subject, const HuntOptions& options, Workers& workers) {
+  try {
+    if (options.target.name == "function")
+      workers.open(options.target, "torch")->info();
+    Reference eager(workers.open(workers.authorities("torch").front().spec, "torch"));
+    for (const Subject::Part& part : subject.parts)
+      if (const Body control = part.model->control(); subject.has_custom_code)
+        eager.capture(*control.model, control.samples.front());
+    return true;
+  } catch (const Fault&) {
+    return false;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
-/// Reads the model and the job's input files, and checks that they fit.
-std::shared_ptr<const Model> load_onnx(HuntJob& job) {
-  std::shared_ptr<const Model> model = onnx::read_model(job.model);
-  Strings origins(job.samples.size(), "`inputs`");
-  for (const fs::path& path : job.input_files) {
-    job.samples.push_back(read_sample(path, model->graph()));
-    origins.push_back(path.string());
+template <typename T>
+void append(std::vector<T>& to, std::vector<T>& more) {
+  std::ranges::move(more, std::back_inserter(to));
+}
+
+/// Adds the report on one more graph of the same model.
+void merge(Report& all, Report part) {
+  const size_t groups =
+      all.culprits.empty() ? 0 : std::ranges::max(all.culprits, {}, &Finding::group).group;
+  for (Finding& culprit : part.culprits)
+    culprit.group += groups;
+  if (part.verdict == Verdict::Fail && all.verdict != Verdict::Fail) {
+    all.failure = part.failure;
+    all.mismatch = part.mismatch;
+    all.healed = part.healed;
+    all.workaround = part.workaround;
+  } else if (part.verdict == Verdict::Fail) {
+    all.healed &= part.healed;
+    if (!part.workaround || (all.workaround && all.workaround->spec != part.workaround->spec))
+      all.workaround.reset();
   }
-  if (!job.samples.empty() && job.samples.front().size() > model->graph().inputs().size()) {
-    Strings fed;
-    for (const NamedTensor& input : job.samples.front())
-      fed.push_back(input.name);
-    model = onnx::read_model(job.model, fed);
+  if (all.verdict != Verdict::Fail && part.verdict != Verdict::Pass)
+    all.verdict = part.verdict;
+  append(all.culprits, part.culprits);
+  append(all.suspects, part.suspects);
+  append(all.unchecked, part.unchecked);
+  append(all.rows, part.rows);
+  append(all.notes, part.notes);
+  all.stopped = part.stopped;
+  all.node_count += part.node_count;
+  all.compiles += part.compiles;
+  all.total_compiles += part.total_compiles;
+  all.cached_compiles += part.cached_compiles;
+}
+
+Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progress& progress) {
+  const InputRecipe& recipe = job.options.recipe;
+  const bool wants_new_inputs =
+      !recipe.shapes.empty() || !recipe.ranges.empty() || recipe.iterations > 1;
+  std::optional<Report> all;
+  for (const Subject::Part& part : subject.parts) {
+    const bool takes_example = job.samples.empty() && part.example && !wants_new_inputs;
+    Lab lab{job.options, workers, progress};
+    Report report = hunt(part.model, takes_example ? std::vector<Sample>{*part.example} : job.samples, lab);
+    job.options.first_culprit += report.culprits.size();
+    if (all)
+      merge(*all, std::move(report));
+    else
+      all = std::move(report);
+    if (!all->stopped.empty())
+      break;
   }
-  for (size_t k = 0; k < job.samples.size(); ++k)
-    check_sample(model->graph(), job.samples[k], origins[k]);
-  return model;
+  all->unchecked.insert(all->unchecked.end(), subject.unchecked.begin(), subject.unchecked.end());
+  return std::move(*all);
 }
 
 /// Runs `job` with the folder to write into, which is empty if `out` is.
@@ -73,13 +113,29 @@ Report with_output(const fs::path& out, const std::vector<fs::path>& in_use,
 Report run_hunt(HuntJob job, const Host& host, Progress& progress,
                 const Cancellation& cancellation) {
   std::vector<fs::path> in_use = job.input_files;
-  in_use.emplace_back(job.model);
+  if (!job.model.empty())
+    in_use.emplace_back(job.model);
   return with_output(job.options.out, in_use, [&](const fs::path& staging) {
     job.options.staging = staging;
     Workers workers(cancellation, host.python);
-    const std::shared_ptr<const Model> model = load_onnx(job);
-    Lab lab{job.options, workers, progress};
-    Report report = hunt(model, std::move(job.samples), lab);
+    // Started now, so that they import their frameworks while the model loads.
+    const std::string format = format_of(job);
+    workers.open(job.options.target, format);
+    workers.open(job.options.reference.value_or(workers.authorities(format).front().spec), format);
+    progress.begin("Loading the model");
+    const Subject subject = load_subject(job, host);
+
+    const bool is_isolated = format != "torch" || can_travel(subject, job.options, workers);
+    if (!is_isolated) {
+      workers.stop_isolating(host.local_sessions);
+      job.options.jobs = 1;
+    }
+    Report report = hunt_parts(subject, job, workers, progress);
+    report.isolated = is_isolated;
+    if (!is_isolated)
+      report.notes.emplace_back(
+          "The back ends were not isolated: they ran in this process, since a custom op or "
+          "a function could not reach a worker. A crash or a hang would have ended the hunt.");
     report.model = job.name.empty() ? job.model : job.name;
     return report;
   });
@@ -93,24 +149,21 @@ Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& ca
 }
 
 std::vector<BackendStatus> list_backends(const Host& host, const Cancellation& cancellation) {
-  Workers workers(cancellation, host.python);
-  std::vector<std::shared_ptr<Backend>> backends;
-  for (const CatalogEntry& entry : catalog())
-    backends.push_back(entry.name == "exec"
-                           ? nullptr
-                           : workers.open({std::string(entry.name)}, std::string(entry.format)));
-
   std::vector<BackendStatus> statuses;
-  for (const CatalogEntry& entry : catalog()) {
-    const std::shared_ptr<Backend>& backend = backends[statuses.size()];
-    BackendStatus& status =
-        statuses.emplace_back(BackendStatus{std::string(entry.name), std::string(entry.format)});
+  for (const CatalogEntry& entry : catalog())
+    if (entry.name != "function")
+      statuses.push_back({std::string(entry.name), std::string(entry.format)});
+  parallel_for(statuses.size(), std::thread::hardware_concurrency(), [&](size_t index) {
+    BackendStatus& status = statuses[index];
     try {
-      status.version = backend ? backend->info().version : "built in";
+      Workers workers(cancellation, host.python);
+      status.version = status.name == "exec"
+                           ? "built in"
+                           : workers.open({status.name}, status.format)->info().version;
     } catch (const Error& error) {
       status.advice = error.what();
     }
-  }
+  });
   return statuses;
 }
 

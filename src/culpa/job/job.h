@@ -4,25 +4,47 @@
 
 #include <functional>
 
+#include "culpa/backend/workers.h"
 #include "culpa/finding/finding.h"
 #include "culpa/hunt/lab.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
 
-/// What the program that culpa runs in provides.
+/// What a user's model comes to. A PyTorch model with graph breaks is several graphs.
+struct Subject {
+  struct Part {
+    std::shared_ptr<const Model> model;
+    /// The inputs that came with it, if any.
+    std::optional<Sample> example;
+  };
+
+  std::vector<Part> parts;
+  std::vector<Unchecked> unchecked;
+  /// It uses code, such as a custom op, that may not reach a worker.
+  bool has_custom_code = false;
+};
+
+struct HuntJob;
+
+/// What the program that culpa runs in provides. Only Python provides more than an interpreter.
 struct Host {
   /// The interpreter for workers, unless CULPA_PYTHON or a spec names another.
   std::string python = "python3";
+  std::function<Subject(const HuntJob&)> load_torch;
+  LocalSessions local_sessions;
 };
 
 struct HuntJob {
+  /// An ONNX file, a .pt2 file or FILE.py:FUNCTION. Empty for a PyTorch model that the host holds.
   std::string model;
   /// What the report calls the model, if not by its path.
   std::string name;
   /// Each file is one sample.
   std::vector<std::filesystem::path> input_files;
   std::vector<Sample> samples;
+  /// Check gradients too.
+  bool backward = false;
   HuntOptions options;
 };
 

@@ -51,13 +51,8 @@ public:
     if (is_the_file_itself(cuts))
       return describe_file(cuts.front());
     const bool is_inline = options.stand_alone && constant_bytes(cuts) <= kMaxInlineBytes;
-    Program program = write_program(model_, cuts, scratch_->new_path(".onnx"),
-                                    is_inline ? nullptr : &weights_, options.anonymous);
-    program.owner = std::shared_ptr<const void>(nullptr, [file = program.file](const void*) {
-      std::error_code ignored;
-      fs::remove(file, ignored);
-    });
-    return program;
+    return temporary(write_program(model_, cuts, scratch_->new_path(".onnx"),
+                                   is_inline ? nullptr : &weights_, options.anonymous));
   }
 
   Program save(const Cut& cut, const fs::path& folder, bool anonymous) const override {

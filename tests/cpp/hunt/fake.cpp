@@ -279,7 +279,9 @@ std::shared_ptr<Backend> Libraries::open(const Spec& spec, const std::string& /*
 }
 
 std::vector<Authority> Libraries::authorities(const std::string& /*format*/) const {
-  return {{Spec::parse("reference:opt=none"), true}, {{"witness"}, true}, {{"arbiter"}, true}};
+  return {{Spec::parse("reference:opt=none"), Standing::Plain},
+          {{"witness"}, Standing::Plain},
+          {{"arbiter"}, Standing::Plain}};
 }
 
 } // namespace culpa::fake

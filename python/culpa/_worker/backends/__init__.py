@@ -1,13 +1,15 @@
-"""One file per back end. Each stands alone, since a reproducer is that file and a short runner.
+"""One file per back end. A reproducer is that file, the neighbours it imports, and a short runner.
 
-A file defines a dataclass `Backend`, whose fields are its options, all strings, with these methods:
+So names in a file must not clash with those of its neighbours. It defines `Backend`, a dataclass
+whose fields are its options, all strings, with these methods:
 
 - `describe()` gives its `version`, and optionally the `precision` that it computes in, the
   `recipe` by which a user sets these options, and `retreats`: other options that may avoid a bug.
 - `compile(path, inputs, outputs)` gives a function from a list of arrays to a list of arrays.
-  A result that is no array, such as a sequence, is None.
-- `passes(path)`, if it has the option `disable`, gives the names which that option takes.
+  A result that is no array, such as a sequence, is None. `inputs` maps each name to None, or to an
+  example if `describe()` says `wants_examples`.
+- `passes(path, inputs)`, if it has the option `disable`, gives the names which that option takes.
 
 A list in an attribute `notes` is passed on to the user. A tool's death by a signal is raised as
-`ChildProcessError`.
+`ChildProcessError`. A function `warm_up()` in the file is called once, before any fork.
 """

@@ -61,7 +61,7 @@ def last_line(output: str) -> str:
 
 
 @dataclass
-class Backend:
+class Command:
     cmd: str = ""
     precision: Literal["", "f32", "f16", "bf16"] = ""
     role: Literal["run", "check"] = "run"
@@ -107,7 +107,7 @@ class Backend:
         if code > 0:
             raise Verdict("bad", f"it exited with {code}: {last_line(output)}")
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:
             """A check is given the expected outputs after the inputs."""
             with tempfile.TemporaryDirectory() as folder:
@@ -115,7 +115,7 @@ class Backend:
                 paths = {"model": Path(path)} | {
                     each: Path(folder, f"{each}.npz") for each in roles
                 }
-                save(paths["inputs"], inputs, arrays[: len(inputs)])
+                save(paths["inputs"], list(inputs), arrays[: len(inputs)])
                 if self.role == "check":
                     save(paths["expected"], outputs, arrays[len(inputs) :])
                 code, output = self.call(paths)
@@ -128,3 +128,6 @@ class Backend:
                 return [] if self.role == "check" else load(paths["outputs"], outputs)
 
         return run
+
+
+Backend = Command

@@ -32,7 +32,7 @@ def condensed(error: Exception) -> Exception:
     return RuntimeError(complaint[1]) if complaint else error
 
 
-def to_array(value: Any, declared: Any) -> Any:
+def from_device(value: Any, declared: Any) -> Any:
     if not hasattr(value, "to_host"):
         return None
     array = np.array(value.to_host())
@@ -42,7 +42,7 @@ def to_array(value: Any, declared: Any) -> Any:
 
 
 @dataclass
-class Backend:
+class Iree:
     target: str = "llvm-cpu"
     driver: str = "local-sync"
     flags: str = ""
@@ -65,7 +65,7 @@ class Backend:
         version = importlib.metadata.version("iree-base-compiler")
         return {"version": version, "recipe": f"{shlex.join(words)} model.mlir -o model.vmfb"}
 
-    def load(self, path: str, inputs: list[str]) -> Any:
+    def load(self, path: str, inputs: Any) -> Any:
         model = onnx.load(path, format="protobuf")
         opsets = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
         if opsets and opsets[0] < OLDEST_OPSET:
@@ -79,7 +79,7 @@ class Backend:
         model.graph.name = "main"  # The entry point is named after the graph.
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
-    def build(self, source: str, input_type: str) -> Any:
+    def load_binary(self, source: str, input_type: str) -> Any:
         try:
             binary = compiler.compile_str(
                 source,
@@ -93,21 +93,24 @@ class Backend:
         context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
         return context.modules.module["main"]
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         model = self.load(path, inputs)
         info = onnx_importer.ModelInfo(model)
         module = info.create_module(context=ir.Context()).operation
         onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
-        main = self.build(module.get_asm(binary=True), "onnx")
+        main = self.load_binary(module.get_asm(binary=True), "onnx")
         codes = [output.type.tensor_type.elem_type or 1 for output in model.graph.output]
         dtypes = [onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes]
 
         def run(arrays: list[Any]) -> list[Any]:
             result = main(*(np.require(array, requirements="C") for array in arrays))
             values = result if len(outputs) > 1 else [result]
-            return [to_array(*pair) for pair in zip(values, dtypes, strict=True)]
+            return [from_device(*pair) for pair in zip(values, dtypes, strict=True)]
 
         return run
 
-    def passes(self, path: str) -> list[str]:
+    def passes(self, path: str, inputs: Any) -> list[str]:
         return SWITCHES.split()
+
+
+Backend = Iree

@@ -10,11 +10,11 @@ from onnx.reference import ReferenceEvaluator
 
 
 @dataclass
-class Backend:
+class Evaluator:
     def describe(self) -> dict[str, Any]:
         return {"version": onnx.__version__}
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         evaluator = ReferenceEvaluator(onnx.load(path, format="protobuf"))
 
         def run(arrays: list[Any]) -> list[Any]:
@@ -22,3 +22,6 @@ class Backend:
                 return list(evaluator.run(outputs, dict(zip(inputs, arrays, strict=True))))
 
         return run
+
+
+Backend = Evaluator

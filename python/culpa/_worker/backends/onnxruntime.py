@@ -48,7 +48,7 @@ def to_value(array: Any) -> Any:
     return ort.OrtValue.ortvalue_from_numpy(array)
 
 
-def to_array(value: Any) -> Any:
+def from_value(value: Any) -> Any:
     if not value.has_value() or not value.is_tensor():
         return None
     if value.element_type() not in EXTRA_FORMATS:
@@ -61,7 +61,7 @@ def to_array(value: Any) -> Any:
 
 
 @dataclass
-class Backend:
+class OnnxRuntime:
     opt: Literal["none", "basic", "extended", "all"] = "all"
     provider: str = "CPUExecutionProvider"
     threads: str = "0"
@@ -100,18 +100,18 @@ class Backend:
             path, options, [self.provider], disabled_optimizers=self.disabled, enable_fallback=0
         )
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         ort.set_seed(0)
         session = self.session(path)
 
         def run(arrays: list[Any]) -> list[Any]:
             # Kept until the next run, since an output may be an input's own memory.
             self.feeds = dict(zip(inputs, map(to_value, arrays), strict=True))
-            return [to_array(value) for value in session.run_with_ort_values(outputs, self.feeds)]
+            return [from_value(value) for value in session.run_with_ort_values(outputs, self.feeds)]
 
         return run
 
-    def passes(self, path: str) -> list[str]:
+    def passes(self, path: str, inputs: Any) -> list[str]:
         """Each version has other passes, and only its log lists them."""
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             os.dup2(log.fileno(), 2)
@@ -120,3 +120,6 @@ class Backend:
             log.seek(0)
             logged = re.findall(r"(?:GraphTransformer|graph transformer) (\w+)", log.read())
         return list(dict.fromkeys([*RULES.split(), *logged]))
+
+
+Backend = OnnxRuntime

@@ -26,7 +26,7 @@ def bytes_of(tensor: Any) -> Any:
     return tensor.data.reshape(-1).view(np.uint8)
 
 
-def to_tensor(array: Any, element: Any) -> Any:
+def to_ov(array: Any, element: Any) -> Any:
     tensor = ov.Tensor(element, ov.Shape(array.shape))
     if element.bitwidth < 8:
         codes = np.pad(array.view(np.uint8).reshape(-1) & 0xF, (0, array.size % 2))
@@ -36,7 +36,7 @@ def to_tensor(array: Any, element: Any) -> Any:
     return tensor
 
 
-def to_array(tensor: Any) -> Any:
+def from_ov(tensor: Any) -> Any:
     name = tensor.element_type.get_type_name()
     if name not in EXTRA_FORMATS:
         return tensor.data.copy() if tensor.element_type.bitwidth >= 8 else None
@@ -47,7 +47,7 @@ def to_array(tensor: Any) -> Any:
 
 
 @dataclass
-class Backend:
+class OpenVino:
     device: str = "CPU"
     precision: Literal["", "f32", "f16", "bf16"] = ""
 
@@ -72,7 +72,7 @@ class Backend:
             "retreats": [] if precision == "f32" else [{"precision": "f32"}],
         }
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         core = ov.Core()
         compiled = core.compile_model(core.read_model(path), self.device, self.config())
         request = compiled.create_infer_request()
@@ -84,8 +84,11 @@ class Backend:
 
         def run(arrays: list[Any]) -> list[Any]:
             for port, k in zip(compiled.inputs, kept, strict=True):
-                request.set_tensor(port, to_tensor(arrays[k], port.get_element_type()))
+                request.set_tensor(port, to_ov(arrays[k], port.get_element_type()))
             request.infer(share_outputs=True)
-            return [to_array(request.get_output_tensor(k)) for k in range(len(outputs))]
+            return [from_ov(request.get_output_tensor(k)) for k in range(len(outputs))]
 
         return run
+
+
+Backend = OpenVino

@@ -35,7 +35,7 @@ class Skip:
         return info.name not in self.names
 
 
-def to_array(value: Any) -> Any:
+def from_vm(value: Any) -> Any:
     if hasattr(value, "numpy"):
         return value.numpy()
     # A shape arrives as a tuple of integers, and a size as an integer.
@@ -46,7 +46,7 @@ def to_array(value: Any) -> Any:
 
 
 @dataclass
-class Backend:
+class Tvm:
     target: str = "llvm"
     disable: str = ""
 
@@ -66,15 +66,18 @@ class Backend:
         )
         return {"version": tvm.__version__, "recipe": recipe}
 
-    def load(self, path: str, inputs: list[str]) -> Any:
+    def load(self, path: str, inputs: Any) -> Any:
         model = onnx.load(path, format="protobuf")
         # The importer prefers an initializer to the input that is meant to override it.
         for tensor in [each for each in model.graph.initializer if each.name in inputs]:
             model.graph.initializer.remove(tensor)
         return from_onnx(model, keep_params_in_input=False)
 
-    def compile(self, path: str, inputs: list[str], outputs: list[str]) -> Callable[..., list[Any]]:
-        module = relax.transform.DecomposeOpsForInference()(self.load(path, inputs))
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
+        return self.load_module(self.load(path, inputs), returns_tuple=len(outputs) > 1)
+
+    def load_module(self, module: Any, returns_tuple: bool) -> Callable[..., list[Any]]:
+        module = relax.transform.DecomposeOpsForInference()(module)
         target = self.make_target()
         with tvm.transform.PassContext(instruments=[Skip(self.disable.split(","))]):
             # The target's own pipeline fuses ops; the one called "default" does not.
@@ -86,9 +89,12 @@ class Backend:
 
         def run(arrays: list[Any]) -> list[Any]:
             result = machine["main"](*(tvm.runtime.tensor(each.copy(), device) for each in arrays))
-            return [to_array(value) for value in (result if len(outputs) > 1 else [result])]
+            return [from_vm(value) for value in (result if returns_tuple else [result])]
 
         return run
 
-    def passes(self, path: str) -> list[str]:
+    def passes(self, path: str, inputs: Any) -> list[str]:
         return OPTIONAL_PASSES.split()
+
+
+Backend = Tvm

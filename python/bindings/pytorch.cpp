@@ -1,0 +1,119 @@
+#include "pytorch.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "culpa/pytorch/pytorch.h"
+#include "culpa/support/error.h"
+#include "tensor.h"
+
+namespace culpa {
+namespace {
+
+template <typename T>
+T field(nb::handle object, const char* name) {
+  return nb::cast<T>(object.attr(name));
+}
+
+pytorch::Trace::Variable read_variable(nb::handle variable) {
+  const auto holder = field<std::string>(variable, "holder");
+  const nb::object constant = variable.attr("constant");
+  return {field<std::string>(variable, "name"), field<size_t>(variable, "storage"),
+          constant.is_none() ? std::nullopt : std::optional(to_tensor(constant)),
+          holder == "parameter"   ? pytorch::Holder::Parameter
+          : holder == "attribute" ? pytorch::Holder::Attribute
+                                  : pytorch::Holder::Buffer};
+}
+
+Node read_node(nb::handle call, size_t position) {
+  Node node{.name = field<std::string>(call, "name"),
+            .op = field<std::string>(call, "op"),
+            .attributes = field<std::string>(call, "attributes"),
+            .source = field<std::string>(call, "source"),
+            .outputs = field<std::vector<ValueId>>(call, "results"),
+            .is_copy = field<bool>(call, "is_copy"),
+            .is_random = field<bool>(call, "is_random"),
+            .position = position};
+  for (const ValueId operand : field<std::vector<ValueId>>(call, "operands"))
+    node.inputs.push_back({operand});
+  return node;
+}
+
+Input read_input(nb::handle input) {
+  const auto dtype = field<std::string>(input, "dtype");
+  if (!dtype_named(dtype))
+    throw Error("the model takes a tensor of torch.{}; expected a format that culpa knows", dtype);
+  std::vector<Dimension> shape;
+  for (const nb::handle axis : input.attr("shape"))
+    shape.push_back(nb::isinstance<nb::str>(axis) ? Dimension{.symbol = nb::cast<std::string>(axis)}
+                                                  : Dimension{nb::cast<int64_t>(axis)});
+  return {field<ValueId>(input, "variable"), *dtype_named(dtype), std::move(shape)};
+}
+
+void add_trace(Subject& subject, nb::handle source) {
+  pytorch::Trace trace{.outputs = field<std::vector<ValueId>>(source, "outputs"),
+                       .device = field<std::string>(source, "device"),
+                       .whole_source = field<std::string>(source, "whole_source"),
+                       .notes = field<Strings>(source, "notes")};
+  for (const nb::handle variable : source.attr("variables"))
+    trace.variables.push_back(read_variable(variable));
+  for (const nb::handle call : source.attr("calls")) {
+    trace.nodes.push_back(read_node(call, trace.nodes.size()));
+    trace.calls.push_back({field<std::string>(call, "code"),
+                           field<std::vector<size_t>>(call, "writes"),
+                           field<Strings>(call, "definitions")});
+    subject.has_custom_code |= !trace.calls.back().definitions.empty();
+  }
+  std::optional<Sample> example = Sample();
+  for (const nb::handle input : source.attr("inputs")) {
+    trace.inputs.push_back(read_input(input));
+    if (input.attr("example").is_none())
+      example.reset();
+    else if (example)
+      example->push_back(
+          {trace.variables[trace.inputs.back().value].name, to_tensor(input.attr("example"))});
+  }
+  subject.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
+}
+
+Subject load_torch(nb::handle given, const HuntJob& job) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    const nb::object captured =
+        given.is_none()
+            ? nb::module_::import_("culpa._hunt")
+                  .attr("capture_file")(job.model, job.options.target.name, job.backward)
+            : nb::borrow(given);
+    Subject subject;
+    for (const nb::handle trace : captured.attr("traces"))
+      add_trace(subject, trace);
+    for (const std::string& reason : field<Strings>(captured, "unchecked"))
+      subject.unchecked.push_back({"", reason});
+    return subject;
+  } catch (const nb::python_error& error) {
+    throw Error("{}", nb::str(error.value()).c_str());
+  }
+}
+
+std::function<std::string(const std::string&)> open_local_session(const std::string& module) {
+  const nb::gil_scoped_acquire gil;
+  const std::shared_ptr<PyObject> session(
+      nb::module_::import_("culpa._worker.session").attr("local")(module).release().ptr(),
+      [](PyObject* object) {
+        const nb::gil_scoped_acquire held;
+        Py_DECREF(object);
+      });
+  return [session](const std::string& request) {
+    const nb::gil_scoped_acquire held;
+    return nb::cast<std::string>(nb::handle(session.get())(request));
+  };
+}
+
+} // namespace
+
+Host python_host(nb::handle captured) {
+  return {field<std::string>(nb::module_::import_("sys"), "executable"),
+          std::bind_front(load_torch, captured), open_local_session};
+}
+
+} // namespace culpa

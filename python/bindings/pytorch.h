@@ -1,0 +1,13 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "culpa/job/job.h"
+
+namespace culpa {
+
+/// This interpreter, with the PyTorch front end. `captured` is a model that Python has traced
+/// already, or None; it must outlive the host. The host's functions take the GIL themselves.
+Host python_host(nanobind::handle captured);
+
+} // namespace culpa

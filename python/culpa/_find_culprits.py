@@ -1,0 +1,88 @@
+"""`culpa.find_culprits`, which replaces `litert_torch.debug.find_culprits`."""
+
+import queue
+import sys
+import threading
+import warnings
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from culpa._hunt import Function, prepare
+from culpa._job import Job
+
+if TYPE_CHECKING:
+    from culpa._torch.culprit import Culprit
+
+COMPILE, RUN, COMPARE = range(3)
+
+
+class _Listener:
+    """Hears the hunt, on its thread. The hunt waits at each culprit until the next is asked for."""
+
+    def __init__(self, is_verbose: bool) -> None:
+        self.is_verbose = is_verbose
+        self.found_so_far: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self.may_go_on = threading.Semaphore(0)
+
+    def begin(self, stage: str) -> None:
+        if self.is_verbose:
+            print(f"culpa: {stage}", file=sys.stderr)
+
+    def found(self, culprit: dict[str, Any]) -> None:
+        self.found_so_far.put(culprit)
+        self.may_go_on.acquire()
+
+
+def find_culprits(
+    torch_model: Any,
+    args: Any,
+    max_granularity: int | None = None,
+    runtime_errors: bool = False,
+    *,
+    enable_fx_minifier_logging: bool = False,
+    target: str | Function | None = None,
+    predicate: Function | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    numerics: bool = False,
+) -> Generator["Culprit", None, None]:
+    """Yields each group of ops that the target fails on, as soon as it is confirmed.
+
+    By default it looks for failures to convert, and the target is `litert`. `runtime_errors` also
+    runs the result, and `numerics` also compares its values with eager PyTorch's. `max_granularity`
+    caps the nodes that are tried as one piece. `enable_fx_minifier_logging` prints the progress.
+
+    Raises `ValueError` if the model cannot be exported, or the target cannot be used.
+    """
+    from culpa._torch.culprit import Culprit
+
+    if max_granularity is not None and max_granularity < 1:
+        raise ValueError(f"max_granularity is {max_granularity}; expected a positive number")
+    if not callable(torch_model) and not hasattr(torch_model, "graph_signature"):
+        raise TypeError(f"expected a module, found {type(torch_model).__name__}")
+    listener = _Listener(enable_fx_minifier_logging)
+    chosen = {
+        "listener": listener,
+        "explain": False,
+        "depth": COMPARE if numerics else RUN if runtime_errors else COMPILE,
+        "largest_piece": max_granularity or 0,
+    }
+    target = "litert" if target is None and predicate is None else target
+    with prepare(torch_model, (args, kwargs, dynamic_shapes), target, predicate, False) as settings:
+        calls = [call for trace in settings["captured"].traces for call in trace.calls]
+        stack_traces = {(call.name, call.source): call.stack_trace for call in calls}
+        job = Job(settings | chosen)
+        job.outcome.add_done_callback(lambda _: listener.found_so_far.put(None))
+        try:
+            while found := listener.found_so_far.get():
+                yield Culprit(found, stack_traces)
+                listener.may_go_on.release()
+            report = job.outcome.result()
+        finally:
+            job.cancel()
+            listener.may_go_on.release(1 << 20)
+            if not sys.is_finalizing():
+                job.finish()
+    # Yielding nothing must mean that the model is healthy.
+    if report.verdict != "pass" and not report.culprits:
+        warnings.warn(f"culpa: {report.summary} {report.failure or ''}", stacklevel=2)

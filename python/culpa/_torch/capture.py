@@ -1,0 +1,180 @@
+"""From a user's model to traces. The model, its tensors and the random state stay as they were."""
+
+import copy
+import importlib.util
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind
+from torch.fx._pytree import tree_flatten_spec
+
+from culpa._torch import backward
+from culpa._torch.trace import Trace
+
+HOLDERS = {
+    InputKind.PARAMETER: "parameter",
+    InputKind.BUFFER: "buffer",
+    InputKind.CONSTANT_TENSOR: "attribute",
+}
+
+
+@dataclass
+class Captured:
+    traces: list[Trace] = field(default_factory=list)
+    # Why each part of the model that has no trace has none.
+    unchecked: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Subject:
+    model: Any
+    args: Any = None
+    kwargs: Any = None
+    dynamic_shapes: Any = None
+
+    def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args = () if self.args is None else self.args
+        return tuple(args) if isinstance(args, tuple | list) else (args,), dict(self.kwargs or {})
+
+
+class Wrapper(torch.nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
+def load(name: str) -> Subject:
+    """The model that `FILE.pt2` or `FILE.py:FUNCTION` stands for."""
+    file, function = name, ""
+    if not name.lower().endswith(".pt2"):
+        file, _, function = name.rpartition(":") if ".py:" in name else (name, "", "")
+        if not function:
+            raise ValueError(f"{name} names no function; expected one, as in {file}:build")
+    if not Path(file).is_file():
+        raise ValueError(f"cannot read {file}: No such file")
+    try:
+        return build(Path(file), function) if function else Subject(torch.export.load(file))
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"cannot load {name}: {first_line(error)}") from error
+
+
+def build(path: Path, function: str) -> Subject:
+    # Under its own name, so that a worker can import the custom ops that it defines.
+    sys.path.insert(0, str(path.resolve().parent))
+    spec = importlib.util.spec_from_file_location(path.stem, path.resolve())
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(spec.name, module)
+    spec.loader.exec_module(module)
+    made = getattr(module, function)()
+    if not isinstance(made, tuple | list) or len(made) not in (2, 3) or not callable(made[0]):
+        expected = "(module, args) or (module, args, kwargs)"
+        raise TypeError(f"{function}() returned a {type(made).__name__}; expected {expected}")
+    kwargs = made[2] if len(made) == 3 else None
+    return Subject(made[0], made[1], kwargs, getattr(module, "DYNAMIC_SHAPES", None))
+
+
+def trace_program(program: Any, arguments: Any, with_gradients: bool) -> Trace:
+    specs = program.graph_signature.input_specs
+    leaves = iter(tree_flatten_spec(arguments, program.call_spec.in_spec) if arguments else [])
+    state = {**program.state_dict, **program.constants}
+    trace, known, values = Trace(), [], []
+    for node, spec in zip(program.graph.find_nodes(op="placeholder"), specs, strict=True):
+        if spec.kind in HOLDERS:
+            values.append(state[spec.target])
+            known.append(trace.add_constant(node, values[-1], HOLDERS[spec.kind]))
+        elif spec.kind == InputKind.USER_INPUT:
+            values.append(next(leaves, getattr(spec.arg, "value", None)))
+            is_tensor = isinstance(node.meta.get("val"), torch.Tensor)
+            known.append(trace.add_input(node, values[-1]) if is_tensor else values[-1])
+        else:
+            raise ValueError(f"the model takes a {spec.kind.name.lower()}; expected only tensors")
+    trace.finish(trace.walk(program.graph_module, known))
+    if not trace.outputs and not trace.written_storages():
+        raise ValueError("the model returns no tensor; expected at least one to compare")
+    if not with_gradients:
+        return trace
+    written = trace.written_storages()
+    frozen = {k for k, each in enumerate(known) if getattr(each, "storage", None) in written}
+    return backward.trace_joint(program, values, frozen)
+
+
+def trace_subject(subject: Subject, with_gradients: bool) -> Trace:
+    model, (args, kwargs) = subject.model, subject.arguments()
+    if isinstance(model, torch.export.ExportedProgram):
+        is_given = subject.args is not None or kwargs
+        return trace_program(
+            model, (args, kwargs) if is_given else model.example_inputs, with_gradients
+        )
+    model = getattr(model, "_orig_mod", model)
+    module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
+    with torch.set_grad_enabled(with_gradients):
+        program = torch.export.export(module, args, kwargs, dynamic_shapes=subject.dynamic_shapes)
+    return trace_program(program, (args, kwargs), with_gradients)
+
+
+def dynamo_graphs(subject: Subject) -> list[Subject]:
+    """Runs a copy of the model, and keeps each graph with the inputs of its first call."""
+    graphs: dict[Any, Subject] = {}
+
+    def record(graph: Any, _: Any) -> Any:
+        def run(*inputs: Any) -> Any:
+            if graph not in graphs:
+                graphs[graph] = Subject(graph, snapshot(inputs))
+            return graph(*inputs)
+
+        return run
+
+    args, kwargs = subject.arguments()
+    model = copy.deepcopy(getattr(subject.model, "_orig_mod", subject.model))
+    with torch.no_grad(), torch._dynamo.config.patch(recompile_limit=1 << 10):
+        torch.compile(model, backend=record, dynamic=False)(*snapshot(args), **snapshot(kwargs))
+    return list(graphs.values())
+
+
+def snapshot(values: Any) -> Any:
+    """Copies of the tensors within `values`, with their strides."""
+
+    def copied(tensor: Any) -> Any:
+        memory = tensor.detach().new_empty(0).set_(tensor.untyped_storage().clone())
+        view = memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        return view.requires_grad_(tensor.requires_grad)
+
+    return torch.utils._pytree.tree_map_only(torch.Tensor, copied, values)
+
+
+def capture(subject: Subject, target: str, *, with_gradients: bool) -> Captured:
+    """For Inductor, a model that cannot be exported gives each graph that Dynamo captures."""
+    with torch.random.fork_rng(devices=[]):
+        try:
+            return Captured([trace_subject(subject, with_gradients)])
+        except Exception as error:
+            cause = error
+        failure = ValueError(f"the model cannot be exported: {first_line(cause)}")
+        may_break = target.partition(":")[0] == "inductor"
+        if not may_break or isinstance(subject.model, torch.export.ExportedProgram):
+            raise failure from cause
+        try:
+            graphs = dynamo_graphs(subject)
+        except Exception as error:
+            raise ValueError(f"the model does not run: {first_line(error)}") from error
+
+        captured = Captured()
+        for number, graph in enumerate(graphs, 1):
+            try:
+                captured.traces.append(trace_subject(graph, with_gradients))
+            except Exception as error:
+                captured.unchecked.append(f"graph {number} cannot be exported: {first_line(error)}")
+        if not captured.traces:
+            raise failure from cause
+        count = f"Dynamo captured {len(graphs)} graphs, and each was hunted"
+        captured.traces[0].notes.append(f"{count}, since {failure}")
+        return captured

@@ -1,0 +1,114 @@
+"""FX nodes as Python source."""
+
+import base64
+import keyword
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from culpa._torch import custom_ops
+
+Spell = Callable[[Any], str]
+LARGEST_LISTED = 64
+DECODE = """def decode(text, dtype, shape, strides):
+    data = bytearray(base64.b64decode(text))
+    return torch.frombuffer(data, dtype=dtype).as_strided(shape, strides)
+"""
+
+
+def literal(value: Any, spell_other: Spell) -> str:
+    """Source for a plain value. `spell_other` is asked about anything else within it."""
+    if isinstance(value, list | tuple):
+        items = ", ".join(literal(item, spell_other) for item in value)
+        return f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
+    if isinstance(value, slice):
+        return "slice" + literal((value.start, value.stop, value.step), spell_other)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, complex):
+        return "complex" + literal((value.real, value.imag), spell_other)
+    if isinstance(value, torch.device):
+        return 'torch.device("cpu")' if value.type == "cpu" and is_accelerated() else "DEVICE"
+    plain = (bool, int, float, str, torch.dtype, torch.layout, torch.memory_format, type(None))
+    return repr(value) if isinstance(value, plain) or value is ... else spell_other(value)
+
+
+def is_accelerated() -> bool:
+    """Whether the model may live elsewhere, so that a tensor on the CPU is there on purpose."""
+    return bool(torch.cuda.is_initialized())
+
+
+def callee(target: Any) -> str:
+    if isinstance(target, torch._ops.OpOverload):
+        packet, _, overload = str(target).rpartition(".")
+        packet = packet if target.namespace == "aten" else f"torch.ops.{packet}"
+        is_reserved = keyword.iskeyword(overload)
+        return f"getattr({packet}, {overload!r})" if is_reserved else f"{packet}.{overload}"
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return f"torch.ops.higher_order.{target.name()}"
+    name = getattr(target, "__name__", "")
+    for prefix, module in (("operator", operator), ("torch", torch), ('__import__("math")', math)):
+        if getattr(module, name, None) is target:
+            return f"{prefix}.{name}"
+    raise ValueError(f"the graph calls {target!r}; expected only operators of PyTorch")
+
+
+def call(target: Any, args: Any, kwargs: Any, spell_other: Spell) -> str:
+    words = [literal(each, spell_other) for each in args]
+    for key, each in kwargs.items():
+        text = literal(each, spell_other)
+        words.append(f"**{{{key!r}: {text}}}" if keyword.iskeyword(key) else f"{key}={text}")
+    return f"{callee(target)}({', '.join(words)})"
+
+
+def needs(target: Any) -> list[str]:
+    """The definitions without which a program cannot call `target`."""
+    if not isinstance(target, torch._ops.OpOverload) or target.namespace in ("aten", "prims"):
+        return []
+    return [*custom_ops.imports(target), f"assert {callee(target)}"]
+
+
+def is_assertion(node: fx.Node) -> bool:
+    """Export adds these, and arithmetic on sizes that only they read."""
+    if str(node.target).startswith(("aten._assert", "aten.sym_constrain_range")):
+        return True
+    is_size = isinstance(node.meta.get("val"), torch.SymInt | torch.SymBool | torch.SymFloat)
+    return node.op == "call_function" and is_size and all(map(is_assertion, node.users))
+
+
+def function(module: fx.GraphModule, name: str) -> list[str]:
+    """Definitions, of which the last is a function `name` that does as the module does."""
+    definitions, lines = [], []
+
+    def spell(value: Any) -> str:
+        if not isinstance(value, fx.Node):
+            raise ValueError(f"the graph holds a {type(value).__name__}; expected plain values")
+        return str(f"{name}_{value.name}" if value.op == "get_attr" else value.name)
+
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            definitions += function(operator.attrgetter(node.target)(module), spell(node))
+        elif node.op == "call_function" and not is_assertion(node):
+            definitions += needs(node.target)
+            lines.append(f"{node.name} = {call(node.target, node.args, node.kwargs, spell)}")
+        elif node.op == "output":
+            lines.append(f"return {literal(node.args[0], spell)}")
+    parameters = ", ".join(node.name for node in module.graph.find_nodes(op="placeholder"))
+    return [*definitions, "\n    ".join([f"def {name}({parameters}):", *lines])]
+
+
+def tensor(value: Any) -> str:
+    """Source for a tensor with these very values and strides. A large one needs `DECODE`."""
+    shape, strides = list(value.shape), list(value.stride())
+    if value.numel() == 0:
+        return f"torch.empty({shape}, dtype={value.dtype})"
+    if value.numel() <= LARGEST_LISTED and value.stride() == torch.empty(shape).stride():
+        return f"torch.tensor({literal(value.tolist(), repr)}, dtype={value.dtype})"
+    length = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    memory = value.detach().cpu().as_strided([length], [1]).view(torch.uint8)
+    text = base64.b64encode(memory.numpy().tobytes()).decode()
+    return f'decode("{text}", {value.dtype}, {shape}, {strides})'

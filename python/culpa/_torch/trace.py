@@ -1,0 +1,234 @@
+"""An FX graph of ATen ops, as the plain data that the C++ front end is made from."""
+
+import operator
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+from culpa._torch import source
+
+COPIES = frozenset(
+    [
+        "abs",
+        "cat",
+        "clamp",
+        "clone",
+        "copy",
+        "embedding",
+        "flip",
+        "gather",
+        "index",
+        "index_select",
+        "lift_fresh_copy",
+        "masked_fill",
+        "max_pool2d",
+        "neg",
+        "relu",
+        "repeat",
+        "roll",
+        "stack",
+        "tril",
+        "triu",
+        "where",
+        "_unsafe_view",
+    ]
+)
+# Their schemas do not say so, but these may return the very memory that they were given.
+SECRET_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
+FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
+FRAMEWORKS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/", "<eval")
+
+
+@dataclass(eq=False)
+class Variable:
+    number: int
+    name: str
+    # Variables that may share memory have the same number here.
+    storage: int
+    constant: Any = None
+    holder: str = "buffer"
+
+
+@dataclass
+class Call:
+    name: str
+    op: str
+    code: str = ""
+    attributes: str = ""
+    source: str = ""
+    stack_trace: str = ""
+    operands: list[int] = field(default_factory=list)
+    results: list[int] = field(default_factory=list)
+    writes: list[int] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)
+    is_copy: bool = False
+    is_random: bool = False
+
+
+@dataclass
+class Input:
+    variable: int
+    dtype: str
+    # The size of each axis, or the symbol of a dynamic one.
+    shape: list[int | str]
+    example: Any = None
+
+
+def user_line(stack_trace: str) -> str:
+    """The innermost frame that is not PyTorch's own."""
+    frames = [each for each in FRAME.findall(stack_trace) if not each[0].startswith(FRAMEWORKS)]
+    return "{}:{}: {}".format(*frames[-1]).strip(": ") if frames else ""
+
+
+def is_random(op: Any, arguments: dict[str, Any]) -> bool:
+    """Uninitialised memory counts: its values too must come from the reference."""
+    if re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname):
+        return True
+    is_idle = any(arguments.get(key) in (0, False) for key in ("dropout_p", "train", "training"))
+    is_idle |= "dropout" in op._opname and arguments.get("p") == 0
+    return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.variables: list[Variable] = []
+        self.calls: list[Call] = []
+        self.inputs: list[Input] = []
+        self.outputs: list[int] = []
+        self.device = "cpu"
+        self.whole_source = ""
+        self.notes: list[str] = []
+        self._names = {"self", "aten", "torch", "operator", "nudged", "constant", "DEVICE"}
+
+    def add_input(self, node: fx.Node, example: Any) -> Variable:
+        variable = self._variable(node.name)
+        declared = node.meta.get("val", example)
+        shape = [size if isinstance(size, int) else str(size) for size in declared.shape]
+        dtype = str(declared.dtype).removeprefix("torch.")
+        self.inputs.append(Input(variable.number, dtype, shape, example))
+        self._note_device(declared)
+        return variable
+
+    def add_constant(self, node: fx.Node, value: Any, holder: str) -> Variable:
+        variable = self._variable(node.name)
+        variable.constant, variable.holder = value.detach(), holder
+        self._note_device(value)
+        return variable
+
+    def finish(self, results: Any) -> None:
+        self.outputs = [each.number for each in tree_leaves(results) if isinstance(each, Variable)]
+        written = self.written_storages()
+        for variable in self.variables:
+            # State that the model updates must be fed afresh on each call.
+            if variable.constant is not None and variable.storage in written:
+                value, variable.constant = variable.constant, None
+                dtype = str(value.dtype).removeprefix("torch.")
+                self.inputs.append(Input(variable.number, dtype, list(value.shape), value))
+
+    def written_storages(self) -> set[int]:
+        targets = [call.operands[position] for call in self.calls for position in call.writes]
+        return {self.variables[number].storage for number in targets}
+
+    def walk(self, module: fx.GraphModule, arguments: list[Any], context: str = "") -> Any:
+        """Adds the module's nodes, and gives its results. `context` is a `with` line for each."""
+        known = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        for node in module.graph.nodes:
+            if node.op == "placeholder" or source.is_assertion(node):
+                continue
+            args, kwargs = fx.node.map_arg((node.args, node.kwargs), known.__getitem__)
+            if node.op == "output":
+                return args[0]
+            if node.op == "get_attr":
+                value = operator.attrgetter(node.target)(module)
+                is_tensor = isinstance(value, torch.Tensor)
+                known[node] = self.add_constant(node, value, "attribute") if is_tensor else value
+            elif node.target is operator.getitem and isinstance(args[0], list | tuple):
+                known[node] = args[0][args[1]]
+            elif node.target is torch.ops.higher_order.wrap_with_set_grad_enabled:
+                known[node] = self.walk(args[1], list(args[2:]), context)
+            elif node.target is torch.ops.higher_order.wrap_with_autocast:
+                inner = f"with torch.autocast{source.literal(tuple(args[:4]), repr)}:\n    "
+                known[node] = self.walk(args[4], list(args[5:]), inner)
+            else:
+                known[node] = self._add_call(node, args, kwargs, context)
+        raise ValueError("the graph has no output")
+
+    def _note_device(self, tensor: Any) -> None:
+        if tensor.device.type != "cpu":
+            self.device = str(tensor.device)
+
+    def _variable(self, name: str) -> Variable:
+        unique = name
+        while unique in self._names:
+            unique = f"{unique}_{len(self.variables)}"
+        self._names.add(unique)
+        self.variables.append(Variable(len(self.variables), unique, len(self.variables)))
+        return self.variables[-1]
+
+    def _add_call(self, node: fx.Node, args: Any, kwargs: Any, context: str) -> Any:
+        is_op = isinstance(node.target, torch._ops.OpOverload)
+        stack_trace = node.meta.get("stack_trace") or ""
+        call = Call(node.name, str(node.target) if is_op else node.target.__name__)
+        call.source, call.stack_trace = user_line(stack_trace), stack_trace
+        call.definitions += source.needs(node.target)
+
+        def spell(value: Any) -> str:
+            if isinstance(value, Variable):
+                call.operands.append(value.number)
+                return f"\0i{len(call.operands) - 1}"
+            if isinstance(value, fx.GraphModule):
+                name = f"subgraph_{len(self.calls)}_{len(call.definitions)}"
+                call.definitions += source.function(value, name)
+                return name
+            return source.callee(value)
+
+        expression = source.call(node.target, args, kwargs, spell)
+        results, assignment = self._add_results(node, call)
+        call.code = f"{context}{assignment}{expression}".replace("$", "$$").replace("\0", "$")
+        if is_op:
+            self._read_schema(node.target, args, kwargs, call)
+        self.calls.append(call)
+        return results
+
+    def _add_results(self, node: fx.Node, call: Call) -> tuple[Any, str]:
+        """A multi-output op and its `getitem`s are one call, whose results take their names."""
+        value = node.meta.get("val")
+        if value is None and not node.users:
+            return None, ""
+        if not isinstance(value, list | tuple):
+            variable = self._variable(node.name)
+            call.name, call.results = variable.name, [variable.number]
+            return variable, "\0o0 = "
+        names = {user.args[1]: user.name for user in node.users if user.target is operator.getitem}
+        variables = [self._variable(names.get(k, f"{node.name}_{k}")) for k in range(len(value))]
+        call.results = [variable.number for variable in variables]
+        targets = ", ".join(f"\0o{k}" for k in range(len(variables)))
+        return variables, f"[{targets}] = "
+
+    def _read_schema(self, op: Any, args: Any, kwargs: Any, call: Call) -> None:
+        formals = op._schema.arguments
+        given = {formal.name: each for formal, each in zip(formals, args, strict=False)} | kwargs
+        variables = {
+            name: [leaf for leaf in tree_leaves(each) if isinstance(leaf, Variable)]
+            for name, each in given.items()
+        }
+        plain = [name for name in given if not variables[name] and given[name] is not None]
+        call.attributes = ", ".join(f"{name}={given[name]}" for name in plain)
+        defaults = {each.name: each.default_value for each in formals if each.has_default_value()}
+        call.is_random = is_random(op, defaults | given)
+
+        shared = [each for each in formals if each.alias_info and variables.get(each.name)]
+        written = [v for each in shared if each.alias_info.is_write for v in variables[each.name]]
+        call.writes = [call.operands.index(variable.number) for variable in written]
+        owners = written or [variables[each.name][0] for each in shared]
+        if op._opname in SECRET_VIEWS:
+            owners = [self.variables[call.operands[0]]]
+        for k, result in enumerate(call.results if owners else []):
+            self.variables[result].storage = owners[min(k, len(owners) - 1)].storage
+        is_view = bool(shared) and not written and op._opname != "to"
+        call.is_copy = op.namespace == "aten" and (is_view or op._opname.rstrip("_") in COPIES)

@@ -1,0 +1,50 @@
+"""A user's own function: one that compiles a module, or one that says whether it is bad."""
+
+import base64
+import json
+import pickle
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .torch_base import TorchBackend, as_graph_module
+
+# Functions that cannot be pickled, for a back end that runs in the user's own process.
+LOCAL_FUNCTIONS: dict[str, Any] = {}
+
+
+class Bad(Exception):
+    culpa_cause = "bad"
+
+
+@dataclass
+class Function(TorchBackend):
+    role: Literal["compile", "predicate"] = "compile"
+    # The module search path and the pickle, or else a key of LOCAL_FUNCTIONS.
+    payload: str = ""
+
+    def function(self) -> Any:
+        if self.payload in LOCAL_FUNCTIONS:
+            return LOCAL_FUNCTIONS[self.payload]
+        folders, pickled = json.loads(self.payload)
+        sys.path.extend(folder for folder in folders if folder not in sys.path)
+        return pickle.loads(base64.b64decode(pickled))
+
+    def describe(self) -> dict[str, Any]:
+        self.function()
+        is_predicate = self.role == "predicate"
+        return {"version": "unknown", "wants_examples": True, "judges": is_predicate}
+
+    def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
+        result = self.function()(as_graph_module(module, examples, dynamic), tuple(examples))
+        if self.role == "predicate" and result:
+            raise Bad("the predicate says that it is bad")
+        return result
+
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
+        run = super().compile(path, inputs, outputs)
+        return run if self.role == "compile" else lambda _: []
+
+
+Backend = Function

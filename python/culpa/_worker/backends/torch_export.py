@@ -1,0 +1,60 @@
+"""An ONNX back end, behind `torch.onnx.export`."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnxscript  # noqa: F401 - the exporter takes seconds to import it
+import torch
+
+from .torch_base import TorchBackend, dense_array, load_program, shapes_of, to_tensor
+
+
+class ExportError(Exception):
+    pass
+
+
+class ThroughOnnx(TorchBackend):
+    """Goes before an ONNX back end among a class's bases."""
+
+    def describe(self) -> dict[str, Any]:
+        described: dict[str, Any] = super().describe()  # type: ignore[misc]
+        return described | {
+            "wants_examples": True,
+            "exporter": "torch.onnx.export",
+            "exports_to": "onnx",
+        }
+
+    def export_to(self, path: Path, module: Any, examples: list[Any], dynamic: Any) -> Any:
+        try:
+            options = {"dynamic_shapes": shapes_of(dynamic), "dynamo": True, "verbose": False}
+            program = torch.onnx.export(module, tuple(examples), **options)
+            program.save(path)
+        except Exception as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise ExportError(f"torch.onnx.export failed: {cause}") from error
+        return program.model.graph
+
+    def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.onnx")
+            graph = self.export_to(path, module, examples, dynamic)
+            names = [[value.name for value in values] for values in (graph.inputs, graph.outputs)]
+            run = self.compile_onnx(str(path), *names)
+        return lambda *tensors: run([dense_array(tensor) for tensor in tensors])
+
+    def compile_onnx(self, path: str, inputs: list[str], outputs: list[str]) -> Any:
+        return super(TorchBackend, self).compile(path, inputs, outputs)  # type: ignore[misc]
+
+    def passes(self, path: str, inputs: Any) -> list[str]:
+        """They are the runtime's, which knows them by the exported model."""
+        if not hasattr(super(), "passes"):
+            return []
+        program = load_program(path)
+        with tempfile.TemporaryDirectory() as folder:
+            exported = Path(folder, "model.onnx")
+            examples = [to_tensor(array) for array in inputs.values()]
+            self.export_to(exported, program.Model().eval(), examples, program.DYNAMIC)
+            return list(super().passes(str(exported), inputs))  # type: ignore[misc]

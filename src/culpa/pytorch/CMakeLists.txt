@@ -1,0 +1,3 @@
+culpa_layer(pytorch
+  SOURCES aliasing.cpp model.cpp writer.cpp
+  PUBLIC culpa_graph)
