@@ -47,15 +47,15 @@ demo: .venv/demo.stamp build ## Hunt a real ONNX Runtime bug in a transformer
 	  --inputs build/demo/inputs.npz --out build/demo/found; test $$? -eq 1
 	@test -f build/demo/found/report.json
 
-test: .venv/test.stamp build ## Run the C++ and Python tests
+test: .venv-litert .venv/test.stamp build ## Run the C++ and Python tests
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-test-full: .venv-old .venv/test.stamp build ## Run those, long sweeps, and old back ends
+test-full: .venv-old .venv-litert .venv/test.stamp build ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 
-bench: .venv/test.stamp build ## Run the benchmarks
+bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
 	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done
 
 # The compile commands are GCC's, and name warnings that Clang does not have.

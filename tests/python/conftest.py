@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import support  # noqa: F401 - switches telemetry off
+from support.command import ROOT
 
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    # Built kernels are keyed on their source, so tests can share them.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(ROOT / "build" / "inductor"))
     monkeypatch.delenv("CULPA_PYTHON", raising=False)
 
 

@@ -1,18 +1,21 @@
 """From a user's model to traces. The model, its tensors and the random state stay as they were."""
 
+import contextlib
 import copy
 import importlib.util
 import sys
+import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.export.graph_signature import InputKind
 from torch.fx._pytree import tree_flatten_spec
 
 from culpa._torch import backward
-from culpa._torch.trace import Trace
+from culpa._torch.trace import FRAMEWORKS, Trace
 
 HOLDERS = {
     InputKind.PARAMETER: "parameter",
@@ -107,6 +110,20 @@ def trace_program(program: Any, arguments: Any, with_gradients: bool) -> Trace:
     return backward.trace_joint(program, values, frozen)
 
 
+def whole_stacks() -> Any:
+    """Export records only frames called `forward`, which loses the lines of helper functions."""
+
+    def from_the_model_on(_: Any, frames: Any) -> Any:
+        start = max((k for k, each in enumerate(frames) if each.filename == __file__), default=0)
+        own = [each for each in frames[start:] if not each.filename.startswith(FRAMEWORKS)]
+        return traceback.StackSummary.from_list(
+            [each for each in own if each.filename != contextlib.__file__]
+        )
+
+    tracer = torch.fx.proxy.TracerBase
+    return mock.patch.object(tracer, "_filter_traceback_frames", from_the_model_on, create=True)
+
+
 def trace_subject(subject: Subject, with_gradients: bool) -> Trace:
     model, (args, kwargs) = subject.model, subject.arguments()
     if isinstance(model, torch.export.ExportedProgram):
@@ -116,7 +133,7 @@ def trace_subject(subject: Subject, with_gradients: bool) -> Trace:
         )
     model = getattr(model, "_orig_mod", model)
     module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
-    with torch.set_grad_enabled(with_gradients):
+    with torch.set_grad_enabled(with_gradients), whole_stacks():
         program = torch.export.export(module, args, kwargs, dynamic_shapes=subject.dynamic_shapes)
     return trace_program(program, (args, kwargs), with_gradients)
 

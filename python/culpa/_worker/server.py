@@ -4,6 +4,7 @@ The server runs nothing itself, so a crash, a hang or a corrupted heap costs one
 """
 
 import contextlib
+import gc
 import os
 import resource
 import select
@@ -103,7 +104,8 @@ def main() -> None:
     try:
         backend = session.load(sys.argv[1])
         with contextlib.suppress(Exception):  # It only saves time, and most have none.
-            backend.warm_up()  # type: ignore[union-attr]
+            backend.Backend.warm_up()  # type: ignore[union-attr]
+        gc.freeze()  # Or each child would copy the whole heap by collecting it.
         Server(backend).serve()
     finally:
         os._exit(0)  # Some frameworks take seconds to unload.

@@ -19,11 +19,12 @@ std::span<const CatalogEntry> catalog() {
       {"eager", "torch", "eager", "torch", "eager", Standing::Definitive},
       {"inductor", "torch", "inductor", "torch"},
       {"litert", "torch", "litert", "litert-torch"},
-      {"onnxruntime", "torch", "torch_onnxruntime", "torch onnxscript onnxruntime"},
-      {"openvino", "torch", "torch_openvino", "torch onnxscript openvino"},
-      {"onnx", "torch", "torch_onnx", "torch onnxscript"},
-      {"tvm", "torch", "torch_tvm", "torch apache-tvm onnx"},
-      {"iree", "torch", "torch_iree", "torch iree-base-compiler iree-base-runtime onnx"},
+      {"onnxruntime", "torch", "torch_onnxruntime", "onnxruntime torch onnxscript"},
+      {"openvino", "torch", "torch_openvino", "openvino torch onnxscript"},
+      {"onnx", "torch", "torch_onnx", "onnx torch onnxscript"},
+      {"tvm", "torch", "torch_tvm", "apache-tvm torch onnx"},
+      {"iree", "torch", "torch_iree", "iree-base-compiler iree-base-runtime torch onnx"},
+      {"packages", "", "packages"},
       {"function", "torch", "function"},
   });
   return kEntries;

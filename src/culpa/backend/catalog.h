@@ -10,11 +10,13 @@ namespace culpa {
 /// What is known of a back end without starting it.
 struct CatalogEntry {
   std::string_view name;
-  /// The kind of model that it takes: "onnx" or "torch".
+  /// The kind of model that it takes: "onnx" or "torch". Empty for the one that only
+  /// looks up the versions of packages.
   std::string_view format;
   /// Its file among the worker's back ends, without ".py".
   std::string_view module;
-  /// What to give `pip install`. Empty if it runs what the user gives it.
+  /// What to give `pip install`, the one with its version first. Empty if it runs what the user
+  /// gives it.
   std::string_view packages;
   /// The spec under which it is most to be trusted. Empty if it is never asked for an opinion.
   std::string_view as_authority;

@@ -36,7 +36,7 @@ std::string about_culprits(const Report& report) {
   if (culprits.size() > 1)
     sentence += fmt::format(", and in {} like it", counted(culprits.size() - 1, "more place"));
   if (!first.passes.empty())
-    sentence += fmt::format(", because of {}", first.passes.front());
+    sentence += fmt::format("; the bug goes away {}", switched_off(first.passes.front()));
   return sentence;
 }
 
@@ -97,6 +97,10 @@ std::string_view predicate(Kind kind) {
       .at(static_cast<size_t>(kind));
 }
 
+std::string switched_off(const std::string& pass) {
+  return (contains(pass, "=") ? "with " : "without ") + pass;
+}
+
 std::string headline(const Report& report) {
   std::string sentence =
       report.culprits.empty() ? without_culprits(report) : about_culprits(report);
@@ -140,9 +144,15 @@ std::string summary(const NodeRecord& node) {
 
 Strings remarks(const Finding& finding) {
   Strings all;
+  if (!finding.passes.empty()) {
+    Strings cures(finding.passes.size());
+    std::ranges::transform(finding.passes, cures.begin(), switched_off);
+    all.push_back(fmt::format("It goes away {}.", join(cures, ", or ")));
+  }
   if (finding.flaky)
-    all.push_back(fmt::format("It is flaky: it failed in {} of {} fresh processes.",
-                              finding.flaky->failures, finding.flaky->attempts));
+    all.push_back(
+        fmt::format("It does not always show: alone, it failed in {} of {} fresh processes.",
+                    finding.flaky->failures, finding.flaky->attempts));
   if (finding.call > 1)
     all.push_back(fmt::format("The first call is right; it fails on call {}.", finding.call));
   all.insert(all.end(), finding.notes.begin(), finding.notes.end());

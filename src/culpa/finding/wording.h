@@ -13,6 +13,9 @@ std::string subject(const Finding& finding);
 /// As in "gives wrong values on", to stand between a back end and a subject.
 std::string_view predicate(Kind kind);
 
+/// As in "without FuseReluClip", or for a flag or a setting, "with cpp.simdlen=1".
+std::string switched_off(const std::string& pass);
+
 /// One sentence that tells the whole result.
 std::string headline(const Report& report);
 
@@ -22,7 +25,7 @@ std::string summary(const Mismatch& mismatch);
 std::string summary(const ElementRecord& element);
 /// As in "ReduceMean<axes=[-1]>(float32[4, 4]) -> float32[4]".
 std::string summary(const NodeRecord& node);
-/// Its own notes, after those on flakiness and on the call that fails.
+/// Its own notes, after those on its passes, its flakiness and the call that fails.
 Strings remarks(const Finding& finding);
 
 } // namespace culpa

@@ -29,4 +29,17 @@ std::optional<Case> confirm(const Prober& prober, const Cut& cut, size_t attempt
   return Case{std::move(fresh), *alone, outcome, std::move(finding), family};
 }
 
+std::optional<Case> confirm_erratic(const Prober& prober, const Cut& cut) {
+  Prober insistent = prober;
+  insistent.attempts = std::max(prober.attempts, kConfirmations);
+  const size_t compiles_before = prober.lab->compiles;
+  std::optional<Case> confirmed = confirm(insistent, cut, kConfirmations);
+  if (confirmed && !confirmed->finding.flaky) {
+    const size_t attempts = prober.lab->compiles - compiles_before;
+    confirmed->finding.flaky = {attempts, attempts};
+    confirmed->prober.attempts = kConfirmations;
+  }
+  return confirmed;
+}
+
 } // namespace culpa

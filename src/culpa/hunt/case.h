@@ -23,4 +23,8 @@ struct Case {
 /// which takes up to `attempts` tries to notice.
 std::optional<Case> confirm(const Prober& prober, const Cut& cut, size_t attempts);
 
+/// As `confirm`, for a failure that has come and gone with its surroundings. Its rate is reported
+/// even if it shows every time here, and its reproducer tries repeatedly.
+std::optional<Case> confirm_erratic(const Prober& prober, const Cut& cut);
+
 } // namespace culpa

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "culpa/finding/wording.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/hunt/survey.h"
 
@@ -11,6 +12,8 @@ namespace culpa {
 namespace {
 
 constexpr std::string_view kPatchedFolder = "patched";
+/// Each costs several compiles, and past a few they are only what happens to lie on the way.
+constexpr size_t kMostPassesNamed = 3;
 
 Spec disabling(const Spec& spec, std::span<const std::string> passes) {
   Strings all(passes.begin(), passes.end());
@@ -26,6 +29,8 @@ Prober under(const Prober& prober, const Spec& spec) {
 /// If the bug survives without a whole group of passes, it needs none of them.
 void sift(const Case& culprit, const Signatures& signatures, std::span<const std::string> group,
           Strings& guilty) {
+  if (guilty.size() == kMostPassesNamed)
+    return;
   const Outcome outcome =
       under(culprit.prober, disabling(culprit.prober.backend->info().spec, group))
           .probe(culprit.cut);
@@ -60,10 +65,10 @@ public:
       if (std::ranges::find_first_of(guilty, passes) == guilty.end())
         passes.push_back(guilty.front());
     }
-    const bool are_flags = passes.front().starts_with("--");
-    return by_options(
-        disabling(info_.spec, passes),
-        fmt::format("{} {}.", are_flags ? "Compile with" : "Disable", list_in_words(passes)));
+    Strings changes(passes.size());
+    std::ranges::transform(passes, changes.begin(), switched_off);
+    return by_options(disabling(info_.spec, passes),
+                      fmt::format("Compile it {}.", list_in_words(changes)));
   }
 
   std::optional<Workaround> by_patch(const fs::path& folder) const {

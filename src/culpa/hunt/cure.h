@@ -6,7 +6,7 @@
 
 namespace culpa {
 
-/// The optimisations without any one of which the culprit passes.
+/// Up to three optimisations, without any one of which the culprit passes.
 Strings guilty_passes(const Case& culprit);
 
 /// Tries ways round the culprits on the whole model, mildest first: switching their passes off,

@@ -76,15 +76,11 @@ std::string actual_result(const Finding& finding) {
 std::string issue_text(const Finding& finding, const BackendInfo& target,
                        const BackendInfo& reference, std::string_view model_file,
                        std::string_view script) {
-  Strings nodes, observations = remarks(finding);
+  Strings nodes;
   for (const NodeRecord& node : finding.nodes)
     nodes.push_back(printable(fmt::format("{} = {}", node.name, summary(node))));
-  if (!finding.passes.empty())
-    observations.push_back(
-        fmt::format("It goes away with any one of these optimisations switched off: {}.",
-                    join(finding.passes)));
   std::string actual = actual_result(finding);
-  for (const std::string& observation : observations)
+  for (const std::string& observation : remarks(finding))
     actual += fmt::format("\n{}\n", plain(observation));
 
   const std::string culprit = plain(label(record(target)));

@@ -181,12 +181,17 @@ bool Search::convict(const Cut& cut) {
     return false;
   prober_.lab->progress.begin("Confirming", 1);
   const bool is_repeat = !confirmed_ops_.insert(ops_of(prober_.graph(), cut)).second;
-  std::optional<Case> confirmed = confirm(prober_, cut, is_repeat ? 1 : kConfirmations);
+  std::optional<Case> confirmed = is_erratic_
+                                      ? confirm_erratic(prober_, cut)
+                                      : confirm(prober_, cut, is_repeat ? 1 : kConfirmations);
   if (!confirmed)
     return false;
   // A flaky failure that went unnoticed leaves spare nodes.
-  const bool is_newly_flaky = prober_.attempts == 1 && confirmed->finding.flaky;
-  prober_.attempts = std::max(prober_.attempts, confirmed->prober.attempts);
+  const std::optional<Flakiness>& flaky = confirmed->finding.flaky;
+  const bool is_flaky = flaky && flaky->failures < flaky->attempts;
+  const bool is_newly_flaky = is_flaky && prober_.attempts == 1;
+  if (is_flaky)
+    prober_.attempts = std::max(prober_.attempts, confirmed->prober.attempts);
   if (is_newly_flaky && cut.nodes.size() > 1)
     return false;
   if (isolator_.was_skipped() && cut.nodes.size() > 1)
@@ -196,6 +201,11 @@ bool Search::convict(const Cut& cut) {
   if (!search_inside(*confirmed))
     on_case_(std::move(*confirmed));
   state_.convicted = with(state_.convicted, cut.nodes);
+  std::erase_if(state_.suspects, [&](const Finding& suspect) {
+    return suspect.nodes.size() == 1 && std::ranges::any_of(cut.nodes, [&](NodeId id) {
+             return prober_.graph().node(id).position == suspect.nodes.front().position;
+           });
+  });
   return true;
 }
 

@@ -74,6 +74,8 @@ private:
   std::set<std::string> confirmed_ops_;
   std::set<std::string> explained_signatures_;
   size_t samples_ = 0;
+  /// Pieces have failed beside others and then passed alone, so batches are not to be trusted.
+  bool is_erratic_ = false;
 
   // Of the sample in hand.
   SharedValues values_;

@@ -15,7 +15,7 @@ namespace culpa {
 namespace {
 
 /// Look-alikes are tried one compile each, so a few that pass in a row end the trying.
-constexpr int kMostInnocentRepeats = 2;
+constexpr size_t kMostInnocentRepeats = 2;
 /// No precision that is in use is this far off in one op.
 constexpr double kLargestRoundingError = 0.05;
 
@@ -55,7 +55,7 @@ bool Search::try_repeats(const Outcome& whole) {
     if (signature != isolator_.signatures().of(whole))
       continue;
     prober_.lab->progress.begin("Trying nodes like the last culprit");
-    int innocent = 0;
+    size_t innocent = 0;
     for (NodeSet& nodes : find_repeats(prober_.graph(), *values_, pattern, remaining())) {
       const Piece piece{std::move(nodes), values_};
       // A look-alike may hold another, smaller bug that fails in the same way.
@@ -73,7 +73,7 @@ bool Search::try_repeats(const Outcome& whole) {
 }
 
 bool Search::try_single_nodes(const Outcome& whole) {
-  if (std::exchange(has_tried_nodes_, true))
+  if (std::exchange(has_tried_nodes_, true) || is_erratic_)
     return false;
   prober_.lab->progress.begin("Running each node alone", 1);
   // With a model that is right, this locates nothing.
@@ -88,17 +88,22 @@ bool Search::try_single_nodes(const Outcome& whole) {
     state_.survey = singles;
 
   bool found = false;
+  size_t acquittals = 0;
   for (size_t k = 0; k < singles.cuts.size(); ++k) {
     const Cut& cut = singles.cuts[k];
     const Outcome& outcome = singles.outcomes[k];
     const bool can_explain = outcome.fault ? whole.fails() && whole.fault : !whole.is_clearly_right;
-    if (outcome.fails() && can_explain && convict(cut))
+    const bool is_accused = outcome.fails() && can_explain && !is_erratic_;
+    const bool is_guilty = is_accused && convict(cut);
+    acquittals += is_accused && !is_guilty;
+    is_erratic_ |= acquittals == kMostInnocentRepeats && whole.fails();
+    if (is_guilty)
       found = true;
     else if (outcome.grade == Grade::Suspect && is_first)
       suspect(cut, outcome, "Its error is above that of healthy kernels, but within the limits.");
     else if (outcome.fails() && is_first && !holds(state_.convicted, singles.nodes[k]))
       suspect(cut, outcome,
-              can_explain ? "It failed beside other nodes, but not when run again alone."
+              can_explain ? "It failed beside other nodes, but was not seen to fail alone."
                           : "It fails alone, though the whole model does not fail so.");
   }
   return found && prober_.lab->options.search;
@@ -153,7 +158,7 @@ bool Search::try_lower_precision(const Survey& singles) {
 }
 
 bool Search::try_windows() {
-  if (std::exchange(has_tried_windows_, true))
+  if (std::exchange(has_tried_windows_, true) || is_erratic_)
     return false;
   const Graph& graph = prober_.graph();
   std::vector<NodeSet> pending = windows(graph, deterministic(graph, remaining()));

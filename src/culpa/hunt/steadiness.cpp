@@ -12,6 +12,8 @@ constexpr size_t kFewestAttempts = 3;
 constexpr size_t kRateAttempts = 12;
 constexpr double kRateSeconds = 30;
 constexpr size_t kMostAttempts = 40;
+/// The most that is spent on one piece that does not fail.
+constexpr double kPassSeconds = 12;
 /// The chance, at most, of taking a flaky failure for a pass.
 constexpr double kMissRate = 0.002;
 constexpr double kRetrySeconds = 2;
@@ -34,7 +36,9 @@ void Steadiness::equip(Prober& prober) const {
   const double rate = static_cast<double>(std::max<size_t>(flaky->failures, 1)) /
                       static_cast<double>(flaky->attempts + 6);
   const auto needed = static_cast<size_t>(std::ceil(std::log(kMissRate) / std::log1p(-rate)));
-  prober.attempts = std::max(prober.attempts, std::min(needed, kMostAttempts));
+  const auto affordable = static_cast<size_t>(
+      std::clamp<double>(kPassSeconds / seconds_each, kFewestAttempts, kMostAttempts));
+  prober.attempts = std::max(prober.attempts, std::min(needed, affordable));
 }
 
 Steadiness measure_steadiness(const Prober& prober, const Cut& cut) {
@@ -43,7 +47,8 @@ Steadiness measure_steadiness(const Prober& prober, const Cut& cut) {
   size_t attempts = 0, failures = 0, on_first_call = 0;
   const Clock::time_point start = Clock::now();
   const auto goes_on = [&] {
-    if (attempts >= kFewestAttempts && seconds_since(start) > kRateSeconds)
+    if (attempts >= kFewestAttempts &&
+        seconds_since(start) > (failures > 0 ? kRateSeconds : kPassSeconds))
       return false;
     return attempts < (failures > 0 ? kRateAttempts : kMostAttempts);
   };
@@ -56,6 +61,7 @@ Steadiness measure_steadiness(const Prober& prober, const Cut& cut) {
     if (!steadiness.failure || outcome.call < steadiness.failure->call)
       steadiness.failure = std::move(outcome);
   }
+  steadiness.seconds_each = seconds_since(start) / static_cast<double>(attempts);
   steadiness.call = steadiness.failure ? steadiness.failure->call : 1;
   if (on_first_call > 0)
     failures = on_first_call;

@@ -17,6 +17,7 @@ struct Steadiness {
   size_t call = 1;
   /// Unset if it showed every time.
   std::optional<Flakiness> flaky;
+  double seconds_each = 0;
 
   /// Has `prober` try hard enough to see this failure.
   void equip(Prober& prober) const;

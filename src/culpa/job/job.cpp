@@ -1,7 +1,6 @@
 #include "culpa/job/job.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "culpa/backend/catalog.h"
 #include "culpa/finding/json.h"
@@ -10,7 +9,6 @@
 #include "culpa/job/output_folder.h"
 #include "culpa/job/subject.h"
 #include "culpa/support/error.h"
-#include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
@@ -75,7 +73,8 @@ Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progre
   for (const Subject::Part& part : subject.parts) {
     const bool takes_example = job.samples.empty() && part.example && !wants_new_inputs;
     Lab lab{job.options, workers, progress};
-    Report report = hunt(part.model, takes_example ? std::vector<Sample>{*part.example} : job.samples, lab);
+    Report report =
+        hunt(part.model, takes_example ? std::vector<Sample>{*part.example} : job.samples, lab);
     job.options.first_culprit += report.culprits.size();
     if (all)
       merge(*all, std::move(report));
@@ -86,6 +85,16 @@ Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progre
   }
   all->unchecked.insert(all->unchecked.end(), subject.unchecked.begin(), subject.unchecked.end());
   return std::move(*all);
+}
+
+/// Importing a framework takes seconds, so that is left for one that pip does not know by its usual
+/// name.
+std::string version_of(const CatalogEntry& entry, Workers& workers) {
+  try {
+    return workers.open({"packages", {{"names", std::string(entry.packages)}}}, "")->info().version;
+  } catch (const Error&) {
+    return workers.open({std::string(entry.name)}, std::string(entry.format))->info().version;
+  }
 }
 
 /// Runs `job` with the folder to write into, which is empty if `out` is.
@@ -149,21 +158,19 @@ Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& ca
 }
 
 std::vector<BackendStatus> list_backends(const Host& host, const Cancellation& cancellation) {
+  Workers workers(cancellation, host.python);
   std::vector<BackendStatus> statuses;
-  for (const CatalogEntry& entry : catalog())
-    if (entry.name != "function")
-      statuses.push_back({std::string(entry.name), std::string(entry.format)});
-  parallel_for(statuses.size(), std::thread::hardware_concurrency(), [&](size_t index) {
-    BackendStatus& status = statuses[index];
+  for (const CatalogEntry& entry : catalog()) {
+    if (entry.format.empty() || entry.name == "function")
+      continue;
+    BackendStatus& status =
+        statuses.emplace_back(BackendStatus{std::string(entry.name), std::string(entry.format)});
     try {
-      Workers workers(cancellation, host.python);
-      status.version = status.name == "exec"
-                           ? "built in"
-                           : workers.open({status.name}, status.format)->info().version;
+      status.version = entry.packages.empty() ? "built in" : version_of(entry, workers);
     } catch (const Error& error) {
       status.advice = error.what();
     }
-  });
+  }
   return statuses;
 }
 

@@ -151,8 +151,6 @@ private:
     items(nodes, kMostNodes);
     line("");
     failure(finding.message, finding.mismatch);
-    if (!finding.passes.empty())
-      item(fmt::format("It goes away without: {}", join(finding.passes, ", or ")));
     items(remarks(finding), kMostEntries);
     if (!finding.command.empty())
       item(fmt::format("Reproduce: {}", finding.command), 1, Style::Bold);

@@ -11,5 +11,5 @@ whose fields are its options, all strings, with these methods:
 - `passes(path, inputs)`, if it has the option `disable`, gives the names which that option takes.
 
 A list in an attribute `notes` is passed on to the user. A tool's death by a signal is raised as
-`ChildProcessError`. A function `warm_up()` in the file is called once, before any fork.
+`ChildProcessError`. A static method `warm_up()` is called once, before any fork.
 """

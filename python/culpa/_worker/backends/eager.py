@@ -17,6 +17,10 @@ class Eager(TorchBackend):
             torch.empty(0, device=self.device)
         return {"version": torch.__version__.partition("+")[0]}
 
+    @staticmethod
+    def warm_up() -> None:
+        pass
+
     def device_for(self, program: Any) -> str:
         return self.device or str(program.DEVICE)
 

@@ -114,7 +114,7 @@ class Inductor(Eager):
             own = [
                 op for op in targets if op in lowering.lowerings and op not in lowering.fallbacks
             ]
-            lowered.extend(f"lowering:{op}" for op in own if str(op).startswith(("aten", "prims")))
+            lowered.extend(f"lowering:{op}" for op in own if isinstance(op, torch._ops.OpOverload))
             raise InterruptedError
 
         with (
@@ -126,15 +126,18 @@ class Inductor(Eager):
         named = changing if has_setting("disabled_passes") else []
         return list(dict.fromkeys([*named, *filter(has_setting, SWITCHES.split()), *lowered]))
 
+    @staticmethod
+    def warm_up() -> None:
+        """Does once, before any fork, what the first compile in a process does."""
+        from torch._inductor import codecache, cpu_vec_isa
+        from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
 
-def warm_up() -> None:
-    """Does once, before any fork, what the first compile in a process does."""
-    from torch._inductor import cpu_vec_isa
-    from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
-
-    cpu_vec_isa.pick_vec_isa()
-    for stage in (pre_grad, joint_graph, post_grad):
-        stage.lazy_init()
+        # The precompiled header takes ten seconds to build, and ignores the cache's own variable.
+        headers = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
+        codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
+        cpu_vec_isa.pick_vec_isa()
+        for stage in (pre_grad, joint_graph, post_grad):
+            stage.lazy_init()
 
 
 Backend = Inductor

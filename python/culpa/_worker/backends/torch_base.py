@@ -88,6 +88,11 @@ class TorchBackend:
     def call(self, compiled: Any, *tensors: Any) -> Any:
         return compiled(*tensors)
 
+    @staticmethod
+    def warm_up() -> None:
+        """The first export in a process spends seconds on imports. It starts no thread."""
+        export(torch.nn.ReLU(), [torch.empty(1)], []).run_decompositions()
+
     def device_for(self, program: Any) -> str:
         return "cpu"
 
