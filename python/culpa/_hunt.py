@@ -99,7 +99,8 @@ def prepare(
 ) -> Iterator[dict[str, Any]]:
     """The settings for a model and a target. `call` is the args, kwargs and dynamic shapes."""
     with contextlib.ExitStack() as stack:
-        settings = {"backward": backward} | _target_settings(target, predicate, stack)
+        settings = _target_settings(target, predicate, stack)
+        settings["backward"] = backward
         if _is_torch(model):
             from culpa._torch import capture
 

@@ -163,7 +163,8 @@ def snapshot(values: Any) -> Any:
     def copied(tensor: Any) -> Any:
         memory = tensor.detach().new_empty(0).set_(tensor.untyped_storage().clone())
         view = memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-        return view.requires_grad_(tensor.requires_grad)
+        view.requires_grad_(tensor.requires_grad)
+        return view if tensor.is_leaf else view.clone()  # Only then may it be written to.
 
     return torch.utils._pytree.tree_map_only(torch.Tensor, copied, values)
 

@@ -12,6 +12,15 @@ from culpa._hunt import hunt
 from culpa._torch.capture import first_line, snapshot
 
 
+def is_surely_close(actual: Any, expected: Any) -> bool:
+    """Within what the verdict calls healthy even where no noise has been measured."""
+    if not isinstance(expected, torch.Tensor) or not expected.is_floating_point():
+        return bool(compare(actual, expected))
+    rtol = torch.finfo(expected.dtype).eps * (32 if expected.itemsize >= 4 else 2)
+    typical = expected.detach().abs().nan_to_num(0, 0).median() if expected.numel() else 0
+    return bool(compare(actual, expected, rtol=rtol, atol=rtol * float(typical)))
+
+
 class CheckedGraph:
     """After a failure, the graph runs in eager, so that the program goes on with right values."""
 
@@ -39,7 +48,7 @@ class CheckedGraph:
     def is_right(self, inputs: Any) -> bool:
         if self.compiled is not None and self.agrees(inputs):
             return True
-        # torch.testing's tolerances are too strict for many healthy graphs, so the hunt decides.
+        # Many healthy graphs are further off than that, so the hunt decides.
         try:
             report = hunt(self.graph, snapshot(inputs), target=self.target, **self.options)
         except ValueError as error:
@@ -61,16 +70,13 @@ class CheckedGraph:
             copies = snapshot(inputs)
             with torch.random.fork_rng(devices=[]):
                 try:
-                    runs.append([list(function(*copies)), list(copies)])
+                    runs.append([*function(*copies), *copies])
                 except Exception as error:
                     if function is self.graph:
                         raise
                     self.compiled, self.failure = None, first_line(error)
                     return False
-        actual, expected = (
-            [[each for each in part if each is not None] for part in run] for run in runs
-        )
-        return bool(compare(actual, expected))
+        return all(is_surely_close(*pair) for pair in zip(*runs, strict=True))
 
 
 def backend(graph: Any, examples: Any, *, options: Any = None, mode: str = "") -> CheckedGraph:

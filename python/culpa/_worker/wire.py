@@ -14,11 +14,9 @@ PACKED = ("int4", "uint4", "float4_e2m1fn")
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if hasattr(np, name):
-        return np.dtype(name)
-    import ml_dtypes
-
-    return np.dtype(getattr(ml_dtypes, name))
+    if not hasattr(np, name):
+        import ml_dtypes  # noqa: F401 - teaches NumPy the name
+    return np.dtype(name)
 
 
 def map_file(path: str) -> mmap.mmap:

@@ -23,7 +23,7 @@ Worker::Worker(std::string python, const fs::path& program, const std::string& m
 Worker::~Worker() {
   control_ = {};
   // This also ends one that is still importing, and does not yet watch its socket.
-  ::kill(pid_, SIGTERM);
+  ::killpg(pid_, SIGTERM);
   while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
 }

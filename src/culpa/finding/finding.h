@@ -180,4 +180,7 @@ struct Report {
   double seconds = 0;
 };
 
+/// Adds the report on one more graph of the same model.
+void merge(Report& all, Report part);
+
 } // namespace culpa

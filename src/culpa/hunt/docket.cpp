@@ -28,6 +28,12 @@ std::optional<Case> renamed(Case culprit) {
   return culprit;
 }
 
+/// Whether a node has more inside it than its description shows, as a tree ensemble has.
+bool holds_data(const Node& node) {
+  return node.has_body || contains(node.attributes, "...") ||
+         (contains(node.attributes, "<tensor>") && node.op != "ConstantOfShape");
+}
+
 /// Gives the most anonymous case that shows the bug, and notes in `finding` what it keeps.
 Case anonymized(Shrinker& shrinker, Finding& finding) {
   const std::vector<ValueId> kept = shrinker.anonymize();
@@ -43,7 +49,7 @@ Case anonymized(Shrinker& shrinker, Finding& finding) {
     if (!best.cut.values->find(id))
       leaks.push_back(fmt::format("the constant '{}'", graph.value(id).name));
   for (const NodeId id : best.cut.nodes)
-    if (graph.node(id).has_body || contains(graph.node(id).attributes, "..."))
+    if (holds_data(graph.node(id)))
       leaks.push_back(fmt::format("what '{}' holds inside it", graph.node(id).name));
   const std::optional<Case> nameless = renamed(best);
   if (!nameless)

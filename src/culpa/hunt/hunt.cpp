@@ -10,16 +10,12 @@
 #include "culpa/hunt/non_finite.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/search.h"
+#include "culpa/support/append.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
 namespace {
-
-template <typename T>
-void append(std::vector<T>& to, const std::vector<T>& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
 
 class Hunt {
 public:

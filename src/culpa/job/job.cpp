@@ -1,13 +1,12 @@
 #include "culpa/job/job.h"
 
-#include <algorithm>
-
 #include "culpa/backend/catalog.h"
 #include "culpa/finding/json.h"
 #include "culpa/hunt/hunt.h"
 #include "culpa/hunt/reproducer.h"
 #include "culpa/job/output_folder.h"
 #include "culpa/job/subject.h"
+#include "culpa/support/append.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -30,41 +29,6 @@ bool can_travel(const Subject& subject, const HuntOptions& options, Workers& wor
   }
 }
 
-template <typename T>
-void append(std::vector<T>& to, std::vector<T>& more) {
-  std::ranges::move(more, std::back_inserter(to));
-}
-
-/// Adds the report on one more graph of the same model.
-void merge(Report& all, Report part) {
-  const size_t groups =
-      all.culprits.empty() ? 0 : std::ranges::max(all.culprits, {}, &Finding::group).group;
-  for (Finding& culprit : part.culprits)
-    culprit.group += groups;
-  if (part.verdict == Verdict::Fail && all.verdict != Verdict::Fail) {
-    all.failure = part.failure;
-    all.mismatch = part.mismatch;
-    all.healed = part.healed;
-    all.workaround = part.workaround;
-  } else if (part.verdict == Verdict::Fail) {
-    all.healed &= part.healed;
-    if (!part.workaround || (all.workaround && all.workaround->spec != part.workaround->spec))
-      all.workaround.reset();
-  }
-  if (all.verdict != Verdict::Fail && part.verdict != Verdict::Pass)
-    all.verdict = part.verdict;
-  append(all.culprits, part.culprits);
-  append(all.suspects, part.suspects);
-  append(all.unchecked, part.unchecked);
-  append(all.rows, part.rows);
-  append(all.notes, part.notes);
-  all.stopped = part.stopped;
-  all.node_count += part.node_count;
-  all.compiles += part.compiles;
-  all.total_compiles += part.total_compiles;
-  all.cached_compiles += part.cached_compiles;
-}
-
 Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progress& progress) {
   const InputRecipe& recipe = job.options.recipe;
   const bool wants_new_inputs =
@@ -83,7 +47,7 @@ Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progre
     if (!all->stopped.empty())
       break;
   }
-  all->unchecked.insert(all->unchecked.end(), subject.unchecked.begin(), subject.unchecked.end());
+  append(all->unchecked, subject.unchecked);
   return std::move(*all);
 }
 

@@ -62,6 +62,8 @@ def changed(flags, inputs):
 
     model = onnx.load(flags.model)
     if flags.round_to:
+        if min(entry.version for entry in model.opset_import if not entry.domain) < 13:
+            model = onnx.version_converter.convert_version(model, 13)  # The first with bfloat16.
         faulty_graphs.round_results(model, inputs, flags.round_to)
     else:
         faulty_graphs.add_bias(model)

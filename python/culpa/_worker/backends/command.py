@@ -1,6 +1,7 @@
 """Any tool, reached through files: one that computes the outputs, or one that only judges."""
 
 import collections
+import functools
 import os
 import re
 import shlex
@@ -93,8 +94,9 @@ class Command:
         variables = {f"CULPA_{role.upper()}": str(path) for role, path in paths.items()}
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(words, env=os.environ | variables, **pipes) as process:
-            blocks = iter(lambda: process.stdout and process.stdout.read(1 << 20), b"")
-            output = b"".join(filter(None, collections.deque(blocks, maxlen=MEGABYTES_KEPT)))
+            assert process.stdout is not None
+            megabytes = iter(functools.partial(process.stdout.read, 1 << 20), b"")
+            output = b"".join(collections.deque(megabytes, maxlen=MEGABYTES_KEPT))
         return process.returncode, output.decode(errors="replace")
 
     def judge(self, code: int, output: str) -> None:

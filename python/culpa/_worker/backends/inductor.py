@@ -97,7 +97,8 @@ class Inductor(Eager):
 
     def passes(self, path: str, inputs: Any) -> list[str]:
         """Finds those that change this program, by compiling it as far as the first kernel."""
-        changing, lowered = [], []
+        changing: list[str] = []
+        lowered: list[str] = []
         enter, leave = GraphTransformObserver.__enter__, GraphTransformObserver.__exit__
 
         def note_before(observer: Any) -> Any:

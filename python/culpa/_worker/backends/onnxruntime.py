@@ -114,9 +114,12 @@ class OnnxRuntime:
     def passes(self, path: str, inputs: Any) -> list[str]:
         """Each version has other passes, and only its log lists them."""
         with tempfile.TemporaryFile("w+", errors="replace") as log:
+            standard_error = os.dup(2)
             os.dup2(log.fileno(), 2)
             with contextlib.suppress(Exception):  # The log of a failed compile serves too.
                 self.session(path, log_level=0)
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
             log.seek(0)
             logged = re.findall(r"(?:GraphTransformer|graph transformer) (\w+)", log.read())
         return list(dict.fromkeys([*RULES.split(), *logged]))

@@ -9,9 +9,6 @@ from iree.compiler.extras.fx_importer import FxImporter
 from .iree import Iree, from_device
 from .torch_base import TorchBackend, dense_array, export, to_array
 
-# The importer takes neither the empty results of these, nor most of the default decompositions.
-DECOMPOSED = ("_native_batch_norm_legit_no_training", "native_batch_norm")
-
 
 @dataclass
 class TorchIree(TorchBackend, Iree):
@@ -19,8 +16,8 @@ class TorchIree(TorchBackend, Iree):
         return Iree.describe(self) | {"wants_examples": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
-        table = torch._decomp.get_decompositions([getattr(torch.ops.aten, op) for op in DECOMPOSED])
-        program = export(module, examples, dynamic).run_decompositions(table)
+        # This only removes writes in place. The default decompositions make ops that IREE lacks.
+        program = export(module, examples, dynamic).run_decompositions({})
         # Inputs that the program writes to come back as further results, before its own.
         skipped = len(program.graph_signature.user_inputs_to_mutate)
         results = [node.meta["val"] for node in program.graph.output_node().args[0]]
