@@ -58,14 +58,16 @@ test-full: .venv-old .venv-litert .venv/test.stamp build ## Run those, long swee
 bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
 	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done
 
-# The compile commands are GCC's, and name warnings that Clang does not have.
+# The compile commands are GCC's, and name warnings that Clang does not have. GCC 12's own
+# stable_sort calls a function that it has deprecated.
 lint: .venv/lint.stamp build ## Check formatting, lint rules and types
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check $(SOURCE_DIRS)
 	$(BIN)/ruff check $(SOURCE_DIRS)
 	$(BIN)/mypy
 	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) \
-	  $(BIN)/clang-tidy -p build/dev --quiet --extra-arg=-Wno-unknown-warning-option
+	  $(BIN)/clang-tidy -p build/dev --quiet --extra-arg=-Wno-unknown-warning-option \
+	  --extra-arg=-Wno-deprecated-declarations
 
 format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
 	$(BIN)/clang-format -i $(CXX_FILES)

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.command import culpa, faulty, hunt
@@ -99,3 +100,15 @@ def test_backends_lists_versions_and_advice(environment_with, monkeypatch):
     assert for_onnx["onnxruntime"]["version"] == importlib.metadata.version("onnxruntime")
     assert for_onnx["tvm"]["version"] is None
     assert "pip install apache-tvm" in for_onnx["tvm"]["advice"]
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
+def test_formats_that_numpy_lacks_cross(target, tmp_path):
+    text = """g (bfloat16[4] x, float8e5m2[4] q) => (bfloat16[4] y) {
+        a = Cast <to = 1> (x)  b = Cast <to = 1> (q)  s = Add (a, b)  y = Cast <to = 16> (s) }"""
+    inputs = {
+        "x": normal(4, dtype=ml_dtypes.bfloat16),
+        "q": normal(4, dtype=ml_dtypes.float8_e5m2, seed=1),
+    }
+
+    assert_all_checked(write(tmp_path, text, inputs, opset=19), target)

@@ -163,3 +163,10 @@ def test_an_earlier_report_is_replaced_but_survives_a_failed_job(saved, tmp_path
 
     hunt(chain(tmp_path, 2), faulty(), "--out", out)
     assert [path.name for path in out.glob("[!.]*")] == ["report.json"]
+
+
+def test_an_index_out_of_range_is_not_blamed_on_the_back_end_that_notices(tmp_path):
+    model = parse("g (float[3] x, int64[1] i) => (float[1] y) { y = Gather (x, i) }")
+    saved = save(model, {"x": normal(3), "i": np.array([7])}, tmp_path)
+
+    assert "Check the inputs" in hunt_error(saved)

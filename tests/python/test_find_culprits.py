@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -152,3 +153,37 @@ def test_the_code_of_a_wrong_value_fails_in_the_same_way():
 
     assert (culprit.error, culprit.mismatch.elements) == (None, 99)
     assert "AssertionError: Tensor-likes are not close" in run(culprit.code).stderr
+
+
+IN_A_SCRIPT = """
+import torch
+from culpa import find_culprits
+
+library = torch.library.Library("script", "DEF")
+library.define("odd(Tensor x) -> Tensor")
+library.impl("odd", lambda x: x + 1 if x.max() > 10 else x.clone(), "CompositeExplicitAutograd")
+library.impl("odd", torch.empty_like, "Meta")
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return torch.ops.script.odd(torch.ops.script.odd(x) + torch.ops.script.odd(x))
+
+culprits = list(find_culprits(Model().eval(), (torch.rand(10),)))
+assert [culprit.ops for culprit in culprits] == [["script.odd.default"]] * 3
+try:
+    exec(culprits[0].code, {"__name__": __name__})
+except Exception as error:
+    assert str(error).splitlines()[0] in culprits[0].error
+    print("It failed in the same way.")
+"""
+
+
+def test_a_script_in_litert_torchs_own_environment(tmp_path, monkeypatch):
+    package = tmp_path / "culpa"
+    package.mkdir()
+    for path in [*Path(culpa.__file__).parent.iterdir(), Path(culpa._core.__file__)]:
+        (package / path.name).symlink_to(path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    finished = run(IN_A_SCRIPT, LITERT_PYTHON)
+
+    assert "It failed in the same way." in finished.stdout, finished.stderr

@@ -113,12 +113,12 @@ def trace_program(program: Any, arguments: Any, with_gradients: bool) -> Trace:
 def whole_stacks() -> Any:
     """Export records only frames called `forward`, which loses the lines of helper functions."""
 
+    hidden = (*FRAMEWORKS, contextlib.__file__, "<string>")
+
     def from_the_model_on(_: Any, frames: Any) -> Any:
         start = max((k for k, each in enumerate(frames) if each.filename == __file__), default=0)
-        own = [each for each in frames[start:] if not each.filename.startswith(FRAMEWORKS)]
-        return traceback.StackSummary.from_list(
-            [each for each in own if each.filename != contextlib.__file__]
-        )
+        own = [each for each in frames[start:] if not each.filename.startswith(hidden)]
+        return traceback.StackSummary.from_list(own)
 
     tracer = torch.fx.proxy.TracerBase
     return mock.patch.object(tracer, "_filter_traceback_frames", from_the_model_on, create=True)

@@ -40,7 +40,7 @@ COPIES = frozenset(
 )
 # Their schemas do not say so, but these may return the very memory that they were given.
 SECRET_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
-FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
+FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
 FRAMEWORKS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/", "<eval")
 
 

@@ -1,7 +1,6 @@
 """Runs the experiment in a child process, which is free to crash, and judges the results."""
 
 import contextlib
-import json
 import multiprocessing
 import os
 import signal
@@ -74,7 +73,8 @@ def run_once(backend: Any, experiment: dict[str, Any], deadlines: Connection) ->
         for arrays in feeds:
             deadlines.send(experiment["run_seconds"])
             results = compiled(arrays + expected if experiment["judges"] else arrays)
-            for entry, actual, wanted in zip(outputs, results, expected, strict=False):
+            judged = [] if experiment["judges"] else zip(outputs, results, expected, strict=True)
+            for entry, actual, wanted in judged:
                 if "limits" not in entry:
                     continue
                 own_noise = noise[entry["name"] + ".npy"]
@@ -146,5 +146,5 @@ def main(backend_type: Any, experiment: dict[str, Any]) -> int:
                 os.killpg(process.pid or 0, signal.SIGKILL)
         if status != FIXED:
             return status
-    print(f"The bug does not show, with the options {json.dumps(experiment['options'])}.")
+    print("The bug does not show.")
     return FIXED

@@ -43,8 +43,7 @@ std::optional<Strings> take_check_command(Strings& arguments) {
     throw Error("--check has no command; expected one, as in --check ./is-good.sh {{model}}");
   std::error_code ignored;
   const bool is_one_word = contains(*first, " ") && !fs::exists(*first, ignored);
-  const Strings command =
-      is_one_word ? CLI::detail::split_up(*first) : Strings(first, arguments.end());
+  Strings command = is_one_word ? CLI::detail::split_up(*first) : Strings(first, arguments.end());
   arguments.erase(flag, is_one_word ? first + 1 : arguments.end());
   return command;
 }

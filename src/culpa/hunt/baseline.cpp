@@ -71,7 +71,8 @@ Baseline baseline_on(const Lab& lab, const Model& model, const Spec& spec,
 
 } // namespace
 
-Baseline establish_baseline(const Lab& lab, const Model& model, std::vector<Sample> samples) {
+Baseline establish_baseline(const Lab& lab, const Model& model,
+                            const std::vector<Sample>& samples) {
   // A recipe that does not fit is the user's mistake, and no reason to try another reference.
   if (samples.empty())
     make_sample(model.graph(), lab.options.recipe, input_guesses().front(), 0);
@@ -80,9 +81,13 @@ Baseline establish_baseline(const Lab& lab, const Model& model, std::vector<Samp
     candidates = {{*lab.options.reference}};
 
   std::string first_failure;
+  bool were_inputs_refused = false;
   for (const Authority& candidate : candidates) {
     // Nothing is learnt from a back end that agrees with itself.
     if (!first_failure.empty() && candidate.spec.name == lab.options.target.name)
+      continue;
+    // Optimisers do not check their inputs, so that one accepts them does not make them valid.
+    if (were_inputs_refused && candidate.standing == Standing::Optimising)
       continue;
     std::string failure;
     try {
@@ -95,17 +100,17 @@ Baseline establish_baseline(const Lab& lab, const Model& model, std::vector<Samp
     } catch (const Fault& fault) {
       failure = fmt::format("the reference, {}, cannot run the model{}: {}", candidate.spec.text(),
                             samples.empty() ? " on made-up inputs" : "", fault.message);
-      // Inputs that one back end refuses are invalid, whatever another makes of them.
-      if (fault.phase == Fault::Phase::Run && fault.cause == Fault::Cause::Exception &&
-          first_failure.empty())
-        throw Error("{}\nCheck the inputs, or name another back end with --reference.", failure);
+      were_inputs_refused |=
+          fault.phase == Fault::Phase::Run && fault.cause == Fault::Cause::Exception;
     } catch (const Error& error) {
       failure = error.what();
     }
     if (first_failure.empty())
       first_failure = failure;
   }
-  throw Error("{}", first_failure);
+  throw Error("{}{}", first_failure,
+              were_inputs_refused ? "\nCheck the inputs, or name another back end with --reference."
+                                  : "");
 }
 
 } // namespace culpa

@@ -18,6 +18,6 @@ struct Baseline {
 
 /// Makes inputs if `samples` is empty. Where the default reference cannot run the model, the next
 /// installed back end stands in. Throws `Error` if none can.
-Baseline establish_baseline(const Lab& lab, const Model& model, std::vector<Sample> samples);
+Baseline establish_baseline(const Lab& lab, const Model& model, const std::vector<Sample>& samples);
 
 } // namespace culpa

@@ -35,7 +35,7 @@ SharedValues run_resized(const Model& model, Reference& reference, const Values&
   for (const Input& input : model.graph().inputs()) {
     Tensor tensor = values.at(input.value);
     for (size_t axis = 0; axis < tensor.rank(); ++axis)
-      if (is_dynamic(input, axis) && !(keep_ones && tensor.shape()[axis] == 1))
+      if (is_dynamic(input, axis) && (!keep_ones || tensor.shape()[axis] != 1))
         tensor = resized(tensor, axis);
     sample.push_back({model.graph().value(input.value).name, std::move(tensor)});
   }

@@ -26,9 +26,9 @@ public:
                 .notes = model_->notes(),
                 .searched = lab.options.search} {}
 
-  Report run(std::vector<Sample> samples) {
+  Report run(const std::vector<Sample>& samples) {
     try {
-      search(std::move(samples));
+      search(samples);
       check_shared_kernels();
       if (lab_.options.explain)
         describe_error_growth();
@@ -43,11 +43,11 @@ public:
   }
 
 private:
-  void search(std::vector<Sample> samples) {
+  void search(const std::vector<Sample>& samples) {
     lab_.progress.begin("Running the reference");
     // Opened first, so that the two frameworks load at the same time.
     target_ = lab_.backends.open(lab_.options.target, model_->format());
-    Baseline baseline = establish_baseline(lab_, *model_, std::move(samples));
+    Baseline baseline = establish_baseline(lab_, *model_, samples);
     report_.target = record(target_->info());
     report_.reference = record(baseline.reference->backend()->info());
     append(report_.notes, baseline.notes);
@@ -236,7 +236,7 @@ private:
   Report report_;
   std::shared_ptr<Backend> target_;
   std::optional<Search> search_;
-  std::vector<Sample> samples_;
+  const std::vector<Sample>& samples_;
   size_t sample_ = 0;
   /// The values of each sample that showed a failure.
   std::vector<SharedValues> failing_;
@@ -247,8 +247,8 @@ private:
 
 } // namespace
 
-Report hunt(std::shared_ptr<const Model> model, std::vector<Sample> samples, Lab& lab) {
-  return Hunt(std::move(model), lab).run(std::move(samples));
+Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& samples, Lab& lab) {
+  return Hunt(std::move(model), lab).run(samples);
 }
 
 } // namespace culpa

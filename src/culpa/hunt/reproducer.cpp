@@ -101,15 +101,26 @@ Json write_experiment(const Case& example, const Program& program, const fs::pat
   return experiment;
 }
 
+std::string python_literal(const Json& value) {
+  if (value.is_string())
+    return python_string(value.get<std::string>());
+  if (value.is_boolean())
+    return value ? "True" : "False";
+  if (!value.is_structured())
+    return dump(value);
+  Strings parts;
+  for (const auto& [key, item] : value.items())
+    parts.push_back((value.is_object() ? python_string(key) + ": " : "") + python_literal(item));
+  return value.is_object() ? '{' + join(parts) + '}' : '[' + join(parts) + ']';
+}
+
 std::string script(const BackendInfo& info, const Json& experiment) {
-  std::string literal;
+  std::string fields;
   for (const auto& [key, value] : experiment.items())
-    literal += fmt::format(
-        "    {}\n",
-        python_string(fmt::format("{}\"{}\": {}", literal.empty() ? "{" : ", ", key, dump(value))));
-  return fmt::format("{}{}{}\n\nEXPERIMENT = json.loads(\n{}    \"}}\"\n)\n\n"
+    fields += fmt::format("    {}: {},\n", python_string(key), python_literal(value));
+  return fmt::format("{}{}{}\n\nEXPERIMENT = {{\n{}}}\n\n"
                      "if __name__ == \"__main__\":\n    sys.exit(main(Backend, EXPERIMENT))\n",
-                     kPreamble, info.source, stand_alone_source("reproduce.py"), literal);
+                     kPreamble, info.source, stand_alone_source("reproduce.py"), fields);
 }
 
 Finding as_saved(const Case& example, const Finding& finding, const Program& program) {

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kMaxIterations = 32;
 
 /// Thrown where a body cannot be run alone, as when it reads a sequence.
-struct Unopenable {};
+struct Unopenable : std::exception {};
 
 bool is_true(const Tensor& flag) { return flag.size() == 1 && to_doubles(flag).front() != 0; }
 

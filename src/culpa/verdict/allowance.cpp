@@ -78,7 +78,7 @@ Allowance Allowance::for_rounding(const Tensor& expected, DType precision, const
       noise[i] = std::hypot(noise[i], movement[i]);
     return noise;
   };
-  const Allowance smooth = Allowance(measured, limits).stored(expected).with_floor(expected);
+  Allowance smooth = Allowance(measured, limits).stored(expected).with_floor(expected);
   if (reruns.harsh.empty())
     return smooth;
 

@@ -28,7 +28,7 @@ public:
     outliers_ += score > limits_.failing.worst;
   }
 
-  Score score() const { return {count_ ? std::sqrt(squares_ / count_) : 0, worst_}; }
+  Score score() const { return {count_ > 0 ? std::sqrt(squares_ / count_) : 0, worst_}; }
   int64_t mismatches() const { return mismatches_; }
 
   Grade grade() const {
