@@ -236,7 +236,7 @@ private:
   Report report_;
   std::shared_ptr<Backend> target_;
   std::optional<Search> search_;
-  const std::vector<Sample>& samples_;
+  std::vector<Sample> samples_;
   size_t sample_ = 0;
   /// The values of each sample that showed a failure.
   std::vector<SharedValues> failing_;
