@@ -22,8 +22,8 @@ std::span<const CatalogEntry> catalog() {
       {"onnxruntime", "torch", "torch_onnxruntime", "onnxruntime torch onnxscript"},
       {"openvino", "torch", "torch_openvino", "openvino torch onnxscript"},
       {"onnx", "torch", "torch_onnx", "onnx torch onnxscript"},
-      {"tvm", "torch", "torch_tvm", "apache-tvm torch onnx"},
-      {"iree", "torch", "torch_iree", "iree-base-compiler iree-base-runtime torch onnx"},
+      {"tvm", "torch", "torch_tvm", "apache-tvm torch"},
+      {"iree", "torch", "torch_iree", "iree-base-compiler iree-base-runtime torch"},
       {"packages", "", "packages"},
       {"function", "torch", "function"},
   });

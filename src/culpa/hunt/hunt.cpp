@@ -145,7 +145,8 @@ private:
 
   void describe_error_growth() {
     const Search::State& state = search_->state();
-    const bool is_unexplained = state.unexplained && !state.unexplained->fault;
+    const bool is_unexplained =
+        state.unexplained && !state.unexplained->fault && !state.has_erratic_culprit;
     const bool has_stray_nan =
         state.first->has_wrong_results() && state.first->flaw == Flaw::NonFinite &&
         std::ranges::none_of(docket_.cases(), [](const Case& each) {
@@ -205,6 +206,10 @@ private:
       report_.suspects.push_back(*state.lead);
       report_.suspects.back().notes.emplace_back(
           "This is the smallest failing piece so far. Run the same command again to resume.");
+    } else if (state.has_erratic_culprit && !state.unexplained->fault) {
+      report_.notes.emplace_back(
+          "The model still fails without its culprits. That was not searched, since "
+          "which nodes go wrong changes from one compile to the next.");
     } else if (is_search_over_ && !report_.culprits.empty()) {
       report_.notes.push_back(fmt::format(
           "The model still fails without its culprits, and no small part of it shows why{}{}",

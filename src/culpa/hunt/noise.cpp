@@ -46,20 +46,22 @@ NoiseMeter::NoiseMeter(const Model& model, Reference& reference, DType precision
     : model_(model), reference_(reference), precision_(precision), cuts_(std::move(cuts)) {
   for (Cut& cut : cuts_) {
     cut.nudged = values_to_nudge(model.graph(), cut);
+    stills_.emplace_back(cut.outputs.size());
     readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
   }
   groups_.push_back({0, cuts_.size()});
 }
 
 void NoiseMeter::rerun_gently() {
+  rerun({Pass::Force::None});
   for (uint64_t seed = 0; seed < kGentleReruns; ++seed)
-    rerun({seed, 0});
+    rerun({Pass::Force::Gentle, seed});
 }
 
 void NoiseMeter::rerun_harshly() {
   for (uint64_t seed = kGentleReruns; seed < kGentleReruns + kHarshPairs; ++seed)
     for (const int direction : {1, -1})
-      rerun({seed, direction});
+      rerun({Pass::Force::Harsh, seed, direction});
 }
 
 void NoiseMeter::rerun(Pass pass) {
@@ -79,7 +81,7 @@ void NoiseMeter::rerun(Group group, Pass pass) {
       rerun({group.first, group.first + count / 2}, pass);
       return rerun({group.first + count / 2, group.stop}, pass);
     }
-    if (fault.phase == Fault::Phase::Compile) {
+    if (fault.phase == Fault::Phase::Compile || pass.force == Pass::Force::None) {
       readings_[group.first].is_measurable = false;
       return;
     }
@@ -98,7 +100,9 @@ std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) const {
     for (const ValueId id : cut.nudged) {
       const Tensor& value = cut.values->at(id);
       const auto [nudge, is_new] = nudges.try_emplace(&value);
-      if (is_new) {
+      if (is_new && pass.force == Pass::Force::None) {
+        nudge->second = Tensor(nudge_dtype(value.dtype()), value.shape());
+      } else if (is_new) {
         const double amplitude =
             pass.direction * harsh_amplitude(coarser(precision_, value.dtype()));
         nudge->second =
@@ -116,11 +120,20 @@ void NoiseMeter::record(const Group& group, Pass pass, const Results& results) {
     const Cut& cut = cuts_[index];
     for (size_t k = 0; k < cut.outputs.size(); ++k) {
       const std::optional<Tensor>& result = results.at(next++);
-      Reruns& reruns = readings_[index].outputs[k];
-      if (result && same_type(*result, cut.values->at(cut.outputs[k])))
-        (pass.direction == 0 ? reruns.gentle : reruns.harsh).push_back(*result);
-      else
-        readings_[index].is_unstable = true;
+      const Tensor& expected = cut.values->at(cut.outputs[k]);
+      Reading& reading = readings_[index];
+      std::optional<Tensor>& still = stills_[index][k];
+      const bool is_alike = result && same_type(*result, expected);
+      if (pass.force == Pass::Force::None) {
+        reading.is_measurable &= is_alike;
+        still = is_alike && !identical(*result, expected) ? result : std::nullopt;
+      } else if (is_alike) {
+        Reruns& reruns = reading.outputs[k];
+        (pass.force == Pass::Force::Gentle ? reruns.gentle : reruns.harsh)
+            .push_back(still ? rebased(*result, *still, expected) : *result);
+      } else {
+        reading.is_unstable = reading.is_measurable;
+      }
     }
   }
 }

@@ -15,7 +15,7 @@ public:
   struct Reading {
     /// One for each output of the cut.
     std::vector<Reruns> outputs;
-    /// Whether the reference could compile the nudged cut at all.
+    /// Whether the reference could run the nudged cut at all.
     bool is_measurable = true;
     /// Whether a rerun changed a shape, as when a rounded length flips.
     bool is_unstable = false;
@@ -36,8 +36,10 @@ private:
     std::unique_ptr<Executable> executable;
   };
   struct Pass {
+    enum class Force : uint8_t { None, Gentle, Harsh };
+    Force force = Force::None;
     uint64_t seed = 0;
-    /// 0 for a gentle rerun, else 1 or -1.
+    /// Of a harsh pass: 1 or -1.
     int direction = 0;
   };
 
@@ -52,6 +54,8 @@ private:
   DType precision_;
   std::vector<Cut> cuts_;
   std::vector<Reading> readings_;
+  /// For each output of each cut, its result with no nudge, if that is not the expected one.
+  std::vector<Results> stills_;
   std::vector<Group> groups_;
 };
 

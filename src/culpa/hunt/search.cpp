@@ -92,7 +92,6 @@ void Search::examine_scope() {
   }
   follow_other_faults();
 
-  state_.is_clearly_right &= whole.is_clearly_right;
   for (const Evidence& evidence : whole.evidence)
     if (evidence.judgement.grade == Grade::Unchecked && samples_ == 1)
       state_.unchecked_outputs.push_back(
@@ -167,7 +166,8 @@ bool Search::explain(const Outcome& whole) {
     return try_single_nodes(whole);
   if (whole.fails() && whole.fault)
     return try_repeats(whole) || try_bisection(whole) || try_harder();
-  if (!prober_.compares() || (whole.is_clearly_right && state_.survey))
+  if (!prober_.compares() || state_.has_erratic_culprit ||
+      (whole.is_clearly_right && state_.survey))
     return false;
   if (try_single_nodes(whole))
     return true;
@@ -201,6 +201,7 @@ bool Search::convict(const Cut& cut) {
   if (!search_inside(*confirmed))
     on_case_(std::move(*confirmed));
   state_.convicted = with(state_.convicted, cut.nodes);
+  state_.has_erratic_culprit |= is_erratic_;
   std::erase_if(state_.suspects, [&](const Finding& suspect) {
     return suspect.nodes.size() == 1 && std::ranges::any_of(cut.nodes, [&](NodeId id) {
              return prober_.graph().node(id).position == suspect.nodes.front().position;

@@ -30,7 +30,9 @@ public:
     std::optional<Survey> survey;
     /// The outputs of the whole model, without its culprits, that could not be judged.
     std::vector<Unchecked> unchecked_outputs;
-    bool is_clearly_right = true;
+    /// A culprit's failure comes and goes with its surroundings. More such would be arbitrary sets
+    /// of nodes, each at the cost of hundreds of probes, so wrong results are searched no further.
+    bool has_erratic_culprit = false;
   };
 
   /// `on_case` is given each culprit as soon as it is confirmed.

@@ -28,7 +28,7 @@ Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
   const uint64_t inexact = inexact_bits(precision);
   const double ceiling = nudge_ceiling(value.dtype());
   Random random(plan.seed);
-  Tensor nudge(value.dtype() == DType::Float64 ? DType::Float64 : DType::Float32, value.shape());
+  Tensor nudge(nudge_dtype(value.dtype()), value.shape());
   for_each_block(value, [&](Block block) {
     Block::Buffer numbers = block.read(value);
     for (double& number : std::span(numbers.data(), block.size)) {
@@ -42,6 +42,23 @@ Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
     block.write(nudge, numbers);
   });
   return nudge;
+}
+
+Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected) {
+  Tensor moved(expected.dtype(), expected.shape());
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer after = block.read(rerun), before = block.read(still);
+    Block::Buffer numbers = block.read(expected);
+    for (size_t i = 0; i < block.size; ++i) {
+      const double movement = after[i] - before[i];
+      if (is_continuous(expected.dtype()) && std::isfinite(movement))
+        numbers[i] += movement;
+      else if (after[i] != before[i] && (!std::isnan(after[i]) || !std::isnan(before[i])))
+        numbers[i] = after[i];
+    }
+    block.write(moved, numbers);
+  });
+  return moved;
 }
 
 } // namespace culpa

@@ -17,9 +17,15 @@ struct NudgePlan {
 /// Whether a value of this format is moved between reruns.
 bool can_nudge(DType dtype);
 
+/// The format of the nudge for a value of this format.
+inline DType nudge_dtype(DType dtype) { return dtype == DType::Float64 ? dtype : DType::Float32; }
+
 /// What to add to `value` so that it moves as if it had been rounded to `precision` another way.
 /// Exact elements stay: their significand's low half is zero, so no rounding made them.
-/// The result is float64 for a float64 value, and otherwise float32.
 Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan);
+
+/// `expected`, moved as `rerun` has moved from `still`, a run of the same program with no nudge.
+/// Where that differs from `expected` the cause is not rounding, and must not count as noise.
+Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected);
 
 } // namespace culpa

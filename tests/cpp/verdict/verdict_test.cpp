@@ -229,5 +229,15 @@ TEST(Judge, ScalesAToleranceWithTheReference) {
   EXPECT_EQ(judge(vector_of({100, 0.6}), expected, allowance).grade, Grade::Fail);
 }
 
+TEST(Rebased, KeepsOnlyTheMovementThatTheNudgeCaused) {
+  for (const DType dtype : {DType::Float32, DType::Int32}) {
+    const auto row = [&](const std::vector<double>& values) {
+      return make_tensor(dtype, {3}, values);
+    };
+    const Tensor moved = rebased(row({9, 2, 4}), row({9, 2, 3}), row({1, 2, 3}));
+    EXPECT_EQ(to_doubles(moved), (std::vector<double>{1, 2, 4}));
+  }
+}
+
 } // namespace
 } // namespace culpa

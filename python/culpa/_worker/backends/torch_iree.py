@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from iree.compiler.extras.fx_importer import FxImporter
 
-from .iree import Iree, from_device
+from .iree_base import Iree, from_device
 from .torch_base import TorchBackend, dense_array, export, to_array
 
 

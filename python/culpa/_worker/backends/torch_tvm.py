@@ -7,7 +7,7 @@ import torch  # noqa: F401 - before TVM, which is otherwise kept from importing 
 from tvm.relax.frontend.torch import from_exported_program
 
 from .torch_base import TorchBackend, dense_array, export
-from .tvm import Tvm
+from .tvm_base import Tvm
 
 
 @dataclass

@@ -1,0 +1,75 @@
+"""IREE."""
+
+import importlib.metadata
+import re
+import shlex
+import signal
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from iree import compiler, runtime
+
+# Each switches one optimisation off. `disable` takes these as they stand.
+SWITCHES = (
+    "--iree-opt-level=O0 --iree-opt-const-eval=false --iree-opt-const-expr-hoisting=false "
+    "--iree-opt-data-tiling=false --iree-llvmcpu-enable-ukernels=none "
+    "--iree-llvmcpu-target-cpu=generic --iree-llvmcpu-reassociate-fp-reductions=false "
+    "--iree-dispatch-creation-fuse-multi-use=false --iree-stream-partitioning-favor=debug"
+)
+
+
+def condensed(error: Exception) -> Exception:
+    """The compiler's first complaint, without its command line and its dump of the program."""
+    if killed := re.search(r"Error code: -(\d+)", str(error)):
+        return ChildProcessError(f"iree-compile died of {signal.Signals(int(killed[1])).name}")
+    complaint = re.search(r"error: (.*)", str(error))
+    return RuntimeError(complaint[1]) if complaint else error
+
+
+def from_device(value: Any, declared: Any) -> Any:
+    if not hasattr(value, "to_host"):
+        return None
+    array = np.array(value.to_host())
+    # IREE's integers carry no sign, so an unsigned result arrives as the signed type.
+    lost_sign = declared.kind == "u" and array.dtype == f"int{8 * declared.itemsize}"
+    return array.view(declared) if lost_sign else array
+
+
+@dataclass
+class Iree:
+    target: str = "llvm-cpu"
+    driver: str = "local-sync"
+    flags: str = ""
+    disable: str = ""
+
+    def arguments(self) -> list[str]:
+        defaults = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
+        words = [*defaults, *shlex.split(self.flags), *filter(None, self.disable.split(","))]
+        overridden = {word.partition("=")[0] for word in words[len(defaults) :]}
+        kept = [word for word in defaults if word.partition("=")[0] not in overridden]
+        return kept + words[len(defaults) :]
+
+    def describe(self) -> dict[str, Any]:
+        if self.driver not in (drivers := runtime.query_available_drivers()):
+            raise ValueError(f"it has no driver {self.driver}; expected one of {drivers}")
+        words = ["iree-compile", f"--iree-hal-target-backends={self.target}", *self.arguments()]
+        version = importlib.metadata.version("iree-base-compiler")
+        return {"version": version, "recipe": f"{shlex.join(words)} model.mlir -o model.vmfb"}
+
+    def load_binary(self, source: str, input_type: str) -> Any:
+        try:
+            binary = compiler.compile_str(
+                source,
+                input_type=input_type,
+                target_backends=[self.target],
+                extra_args=self.arguments(),
+            )
+        except compiler.CompilerToolError as error:
+            raise condensed(error) from None
+        context = runtime.SystemContext(config=runtime.Config(self.driver))
+        context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
+        return context.modules.module["main"]
+
+    def passes(self, path: str, inputs: Any) -> list[str]:
+        return SWITCHES.split()

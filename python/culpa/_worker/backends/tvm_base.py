@@ -1,0 +1,85 @@
+"""Apache TVM's Relax, with the pipeline that fuses ops."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+# TVM imports PyTorch whenever it is installed, which takes seconds and serves nothing here.
+sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+
+import numpy as np
+import tvm
+from tvm import relax
+
+# Passes without which a module still compiles.
+OPTIONAL_PASSES = (
+    "FoldConstant FuseOps RewriteDataflowReshape StaticPlanBlockMemory "
+    "tirx.NarrowDataType tirx.VectorizeLoop tirx.StorageRewrite tirx.UnrollLoop "
+    "tirx.StmtSimplify tirx.CommonSubexprElim s_tir.HoistIfThenElse s_tir.LoopPartition"
+)
+
+
+@tvm.instrument.pass_instrument
+class Skip:
+    """Unlike a pass context's `disabled_pass`, this reaches passes outside a `Sequential` too."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+    def should_run(self, module: Any, info: Any) -> bool:
+        return info.name not in self.names
+
+
+def from_vm(value: Any) -> Any:
+    if hasattr(value, "numpy"):
+        return value.numpy()
+    # A shape arrives as a tuple of integers, and a size as an integer.
+    is_shape = isinstance(value, int) or all(isinstance(size, int) for size in value)
+    return (
+        np.array(value if isinstance(value, int) else list(value), np.int64) if is_shape else None
+    )
+
+
+@dataclass
+class Tvm:
+    target: str = "llvm"
+    disable: str = ""
+
+    def make_target(self) -> Any:
+        return tvm.target.Target(json.loads(self.target) if "{" in self.target else self.target)
+
+    def describe(self) -> dict[str, Any]:
+        self.make_target()
+        recipe = (
+            "@tvm.instrument.pass_instrument\n"
+            "class Skip:\n"
+            "    def should_run(self, module, info):\n"
+            f"        return info.name not in {self.disable.split(',')}\n\n"
+            "with tvm.transform.PassContext(instruments=[Skip()]):\n"
+            "    pipeline = relax.get_default_pipeline(target)\n"
+            "    executable = tvm.compile(module, target, relax_pipeline=pipeline)"
+        )
+        return {"version": tvm.__version__, "recipe": recipe}
+
+    def load_module(self, module: Any, returns_tuple: bool) -> Callable[..., list[Any]]:
+        module = relax.transform.DecomposeOpsForInference()(module)
+        target = self.make_target()
+        with tvm.transform.PassContext(instruments=[Skip(self.disable.split(","))]):
+            # The target's own pipeline fuses ops; the one called "default" does not.
+            pipeline = relax.get_default_pipeline(target)
+            executable = tvm.compile(module, target, relax_pipeline=pipeline)
+        is_host = re.fullmatch("llvm|c", target.kind.name)
+        device = tvm.cpu() if is_host else tvm.device(target.kind.name)
+        machine = relax.VirtualMachine(executable, device)
+
+        def run(arrays: list[Any]) -> list[Any]:
+            result = machine["main"](*(tvm.runtime.tensor(each.copy(), device) for each in arrays))
+            return [from_vm(value) for value in (result if returns_tuple else [result])]
+
+        return run
+
+    def passes(self, path: str, inputs: Any) -> list[str]:
+        return OPTIONAL_PASSES.split()
