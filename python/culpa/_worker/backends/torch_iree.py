@@ -9,6 +9,10 @@ from iree.compiler.extras.fx_importer import FxImporter
 from .iree_base import Iree, from_device
 from .torch_base import TorchBackend, dense_array, export, to_array
 
+# IREE lacks the forms that export gives a batch norm, but also ops that PyTorch's default
+# decompositions would make.
+DECOMPOSED = [f"_native_batch_norm_legit{form}" for form in ("", "_functional", "_no_training")]
+
 
 @dataclass
 class TorchIree(TorchBackend, Iree):
@@ -16,8 +20,8 @@ class TorchIree(TorchBackend, Iree):
         return Iree.describe(self) | {"wants_examples": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
-        # This only removes writes in place. The default decompositions make ops that IREE lacks.
-        program = export(module, examples, dynamic).run_decompositions({})
+        table = torch._decomp.get_decompositions([getattr(torch.ops.aten, op) for op in DECOMPOSED])
+        program = export(module, examples, dynamic).run_decompositions(table)
         # Inputs that the program writes to come back as further results, before its own.
         skipped = len(program.graph_signature.user_inputs_to_mutate)
         results = [node.meta["val"] for node in program.graph.output_node().args[0]]
