@@ -7,6 +7,7 @@
 #include "culpa/onnx/rewrite.h"
 #include "culpa/onnx/scopes.h"
 #include "culpa/support/error.h"
+#include "culpa/verdict/nudge.h"
 
 namespace culpa::onnx {
 namespace {
@@ -72,7 +73,7 @@ public:
       write_input(id);
     for (const ValueId id : cut_.nudged) {
       const Tensor& value = cut_.values->at(id);
-      const DType dtype = value.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+      const DType dtype = nudge_dtype(value.dtype());
       program_.inputs.push_back(spell('d', name_of(id)));
       graph_.add(GraphTag::Input,
                  make_value_info(program_.inputs.back(), dtype, pinned(value.shape())));

@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "culpa/verdict/nudge.h"
+
 namespace culpa::pytorch {
 namespace {
 
@@ -73,7 +75,7 @@ public:
       add_input(name_of(id), cut_.values->at(id), dynamic_axes(id));
     for (const ValueId id : cut_.nudged) {
       const Tensor& value = cut_.values->at(id);
-      const DType dtype = value.dtype() == DType::Float64 ? DType::Float64 : DType::Float32;
+      const DType dtype = nudge_dtype(value.dtype());
       add_input(name_of(id) + "_nudge", Tensor(dtype, value.shape()), "[]");
     }
     for (const ValueId id : cut_.constants)
