@@ -3,12 +3,11 @@
 import contextlib
 import ctypes
 import os
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
+from _timing import best_times, format_time
 
 import culpa
 
@@ -32,21 +31,6 @@ def plain_read(tensor: torch.Tensor, copy: torch.Tensor) -> None:
 def torch_compare(actual: torch.Tensor, expected: torch.Tensor) -> None:
     with contextlib.suppress(AssertionError):
         torch.testing.assert_close(actual, expected)
-
-
-def best_times(actions: list[Callable[[], object]], rounds: int) -> list[float]:
-    """The actions take turns, so that a busy spell of the machine slows them alike."""
-    best = [float("inf")] * len(actions)
-    for _ in range(rounds):
-        for i, action in enumerate(actions):
-            start = time.perf_counter()
-            action()
-            best[i] = min(best[i], time.perf_counter() - start)
-    return best
-
-
-def format_time(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"
 
 
 def print_row(case: str, ours: float, theirs: float, read: float | None = None) -> None:

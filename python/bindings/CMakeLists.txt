@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS compare.cpp hunt.cpp module.cpp pytorch.cpp tensor.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  compare.cpp hunt.cpp module.cpp pytorch.cpp shadow.cpp tensor.cpp watch.cpp)
 target_link_libraries(_core PRIVATE culpa_cli culpa_pytorch culpa_report)
 culpa_configure(_core)
 install(TARGETS _core LIBRARY DESTINATION culpa COMPONENT python)

@@ -8,22 +8,18 @@
 #include <nanobind/stl/vector.h>
 #include <nlohmann/json.hpp>
 
+#include "convert.h"
 #include "culpa/cli/cli.h"
 #include "culpa/finding/json.h"
 #include "culpa/hunt/case.h"
 #include "culpa/job/settings.h"
-#include "culpa/report/terminal.h"
 #include "culpa/support/scratch.h"
 #include "pytorch.h"
 #include "tensor.h"
+#include "watch.h"
 
 namespace culpa {
 namespace {
-
-template <typename T>
-T get(const nb::dict& settings, const char* key) {
-  return nb::cast<T>(settings[key]);
-}
 
 /// `settings` is made by `culpa._hunt`, in the command line's spellings.
 HuntOptions options_from(const nb::dict& settings) {
@@ -102,8 +98,7 @@ std::pair<std::string, std::string> hunt(const nb::dict& settings, Cancellation&
   Relay progress(listener);
   cancellation.expire_after(get<double>(settings, "max_seconds"));
   const nb::gil_scoped_release release;
-  const Report report = run_hunt(std::move(job), host, progress, cancellation);
-  return {to_json(report), render_for_terminal(report, /*use_colour=*/false)};
+  return renderings(run_hunt(std::move(job), host, progress, cancellation));
 }
 
 int command_line(const std::vector<nb::bytes>& arguments) {

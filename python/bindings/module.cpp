@@ -6,6 +6,7 @@
 #include "culpa/support/error.h"
 #include "hunt.h"
 #include "tensor.h"
+#include "watch.h"
 
 namespace nb = nanobind;
 
@@ -30,4 +31,6 @@ NB_MODULE(_core, module) {
   culpa::bind_tensor(module);
   culpa::bind_compare(module);
   culpa::bind_hunt(module);
+  culpa::bind_watch(module);
+  culpa::bind_shadow(module);
 }

@@ -3,17 +3,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "convert.h"
 #include "culpa/pytorch/pytorch.h"
 #include "culpa/support/error.h"
 #include "tensor.h"
+#include "watch.h"
 
 namespace culpa {
 namespace {
-
-template <typename T>
-T field(nb::handle object, const char* name) {
-  return nb::cast<T>(object.attr(name));
-}
 
 pytorch::Trace::Variable read_variable(nb::handle variable) {
   const auto holder = field<std::string>(variable, "holder");
@@ -97,12 +94,8 @@ Subject load_torch(nb::handle given, const HuntJob& job) {
 
 std::function<std::string(const std::string&)> open_local_session(const std::string& module) {
   const nb::gil_scoped_acquire gil;
-  const std::shared_ptr<PyObject> session(
-      nb::module_::import_("culpa._worker.session").attr("local")(module).release().ptr(),
-      [](PyObject* object) {
-        const nb::gil_scoped_acquire held;
-        Py_DECREF(object);
-      });
+  const std::shared_ptr<PyObject> session =
+      keep_alive(nb::module_::import_("culpa._worker.session").attr("local")(module));
   return [session](const std::string& request) {
     const nb::gil_scoped_acquire held;
     return nb::cast<std::string>(nb::handle(session.get())(request));
@@ -113,7 +106,7 @@ std::function<std::string(const std::string&)> open_local_session(const std::str
 
 Host python_host(nb::handle captured) {
   return {field<std::string>(nb::module_::import_("sys"), "executable"),
-          std::bind_front(load_torch, captured), open_local_session};
+          std::bind_front(load_torch, captured), open_local_session, run_script};
 }
 
 } // namespace culpa

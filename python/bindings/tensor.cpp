@@ -8,6 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "convert.h"
 #include "culpa/support/error.h"
 #include "culpa/support/file.h"
 #include "culpa/tensor/gather.h"
@@ -21,12 +22,6 @@ using namespace nb::literals;
 
 /// The module `culpa._tensors`. It is never released, so that it needs no GIL at exit.
 nb::handle python_half;
-
-DType parse_dtype(std::string_view name) {
-  if (const std::optional<DType> dtype = dtype_named(name))
-    return *dtype;
-  throw Error("expected numbers of a supported format, found {}", name);
-}
 
 /// As in "float" and 32.
 std::optional<DType> dtype_sized(std::string_view family, int bits) {
@@ -47,15 +42,6 @@ Tensor borrow_items(const void* first, DType dtype, Shape shape, Strides strides
   auto storage = Storage::borrow(static_cast<const std::byte*>(first) - before, before + after,
                                  std::move(owner));
   return view_items(std::move(storage), before, dtype, std::move(shape), std::move(strides));
-}
-
-std::shared_ptr<const void> keep_alive(nb::object owner) {
-  return {owner.release().ptr(), [](PyObject* object) {
-            if (!nb::is_alive())
-              return;
-            const nb::gil_scoped_acquire gil;
-            Py_DECREF(object);
-          }};
 }
 
 /// What NumPy's `__array_struct__` points to. Unlike DLPack, it covers the formats of ml_dtypes.
@@ -165,6 +151,28 @@ Tensor to_tensor(nb::handle value) {
   if (!nb::isinstance<nb::capsule>(exporter) && nb::hasattr(exporter.type(), "__array_struct__"))
     return from_numpy(exporter);
   return from_dlpack(exporter);
+}
+
+Tensor to_writable_tensor(nb::handle value) {
+  if (!nb::cast<bool>(python_half.attr("is_writable")(value)))
+    throw Error("expected a writable tensor in the CPU's memory");
+  const Tensor view = to_tensor(value);
+  const std::shared_ptr<Storage>& held = view.storage();
+  return {Storage::lend(const_cast<std::byte*>(held->data()), held->size(), held),
+          view.bit_offset() / 8, view.dtype(), view.shape(), view.strides()};
+}
+
+std::vector<Tensor> to_tensors(nb::handle values) {
+  std::vector<Tensor> tensors;
+  for (const nb::handle value : values)
+    tensors.push_back(to_tensor(value));
+  return tensors;
+}
+
+DType parse_dtype(std::string_view name) {
+  if (const std::optional<DType> dtype = dtype_named(name))
+    return *dtype;
+  throw Error("expected numbers of a supported format, found {}", name);
 }
 
 nb::object to_numpy(const Tensor& tensor) {

@@ -13,6 +13,13 @@ namespace nb = nanobind;
 /// released without the GIL.
 Tensor to_tensor(nb::handle value);
 
+/// As `to_tensor`, for writing to. Throws `Error` unless that reaches the value's own memory.
+Tensor to_writable_tensor(nb::handle value);
+
+std::vector<Tensor> to_tensors(nb::handle values);
+/// Throws `Error`.
+DType parse_dtype(std::string_view name);
+
 /// A read-only view with the tensor's strides. 4-bit elements are copied, to a byte each.
 nb::object to_numpy(const Tensor& tensor);
 

@@ -30,3 +30,56 @@ class Cancellation:
 
 def hunt(settings: dict[str, Any], cancellation: Cancellation) -> tuple[str, str]: ...
 def command_line(arguments: list[bytes]) -> int: ...
+
+class Ledger:
+    """Every method may be called from several threads at once."""
+
+    def __init__(self, settings: dict[str, Any]) -> None: ...
+    @property
+    def on_mismatch(self) -> str: ...
+    def introduce(
+        self, program: str, unit: str, target: tuple[str, str], reference: tuple[str, str]
+    ) -> None:
+        """Names what is watched, its unit ("op" or "kernel"), and each side with its version."""
+    def admit(self, name: str, signature: str = "", op: str = "") -> int:
+        """Counts a call. Gives its number, or 0 if a filter leaves it unchecked."""
+    @property
+    def needs_signatures(self) -> bool: ...
+    def judge(self, call: Any) -> tuple[str, bool]:
+        """Gives what is wrong with an admitted call, if anything, and whether its site is new."""
+    def excuse(self, name: str, reason: str) -> None:
+        """Records why an admitted call was not checked."""
+    def observe(self, call: Any) -> None:
+        """Looks only for the first NaN or infinity, in `expected`, of a call that is excused."""
+    def judge_whole(self, call: Any, advice: str) -> tuple[str, bool]:
+        """As `judge`, for a whole graph. It is no culprit, and says nothing once there is one."""
+    def dump(self, call: Any) -> str:
+        """Dumps a call whether it fails or not, and gives the folder."""
+    def note(self, text: str) -> None:
+        """Adds a note to the report, once."""
+    def leave_unchecked(self, name: str, reason: str) -> None:
+        """Lists something other than a call as unchecked, once."""
+    def stop(self, reason: str) -> None:
+        """Says why the program did not run to its end."""
+    def count_compiles(self, count: int) -> None: ...
+    def show_times(self) -> None:
+        """Has the table give each row's time per call and its share."""
+    def reset(self) -> None: ...
+    def report(self) -> tuple[str, str]: ...
+    def publish(self) -> None: ...
+
+def poison(tensor: object) -> None:
+    """Fills a writable tensor in the CPU's memory with a pattern that shows what is unwritten."""
+
+class Shadow:
+    def __init__(
+        self, target: str, options: dict[str, str], python: str, cache: bool, timeout: float
+    ) -> None: ...
+    spec: str
+    version: str
+    precision: str
+    def is_better_batched(self, op: Any) -> bool: ...
+    def prepare(self, ops: list[Any]) -> None: ...
+    def run(self, op: Any) -> list[Any] | str:
+        """The results, or else why there are none."""
+    def take_compiles(self) -> int: ...

@@ -72,10 +72,10 @@ def hunt(
         "input_files": [each for each in samples if not isinstance(each, Mapping)],
         "samples": [dict(each) for each in samples if isinstance(each, Mapping)],
         "out": out,
-        "rtol": _spelt(rtol),
-        "atol": _spelt(atol),
-        "input_shapes": _spelt(input_shapes),
-        "val_range": _spelt(val_range),
+        "rtol": spelt(rtol),
+        "atol": spelt(atol),
+        "input_shapes": spelt(input_shapes),
+        "val_range": spelt(val_range),
         "seed": seed,
         "iterations": iterations,
         "anonymize": anonymize,
@@ -99,7 +99,7 @@ def prepare(
 ) -> Iterator[dict[str, Any]]:
     """The settings for a model and a target. `call` is the args, kwargs and dynamic shapes."""
     with contextlib.ExitStack() as stack:
-        settings = _target_settings(target, predicate, stack)
+        settings = target_settings(target, predicate, stack)
         settings["backward"] = backward
         if _is_torch(model):
             from culpa._torch import capture
@@ -138,7 +138,7 @@ def _is_torch(model: Any) -> bool:
     )
 
 
-def _target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) -> dict[str, Any]:
+def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) -> dict[str, Any]:
     if (target is None) == (predicate is None):
         raise ValueError("expected either a target or a predicate")
     if isinstance(target, str):
@@ -158,12 +158,12 @@ def _target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) -
     return {"target": "function", "target_options": options}
 
 
-def _spelt(setting: Any) -> list[str]:
+def spelt(setting: Any) -> list[str]:
     """A setting, overall or by name, as the command line spells it."""
     if setting is None:
         return []
     if isinstance(setting, Mapping):
-        return [f"{name}:{_spelt(value)[0]}" for name, value in setting.items()]
+        return [f"{name}:{spelt(value)[0]}" for name, value in setting.items()]
     if isinstance(setting, Sequence):
         return [f"[{','.join(map(str, setting))}]"]
     return [str(setting)]

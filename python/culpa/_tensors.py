@@ -31,6 +31,12 @@ def _materialize(tensor: Any, torch: Any) -> Any:
     return tensor if tensor.is_cpu else tensor.cpu()
 
 
+def is_writable(value: Any) -> bool:
+    if hasattr(type(value), "__array_struct__"):
+        return bool(value.flags.writeable and value.dtype.isnative)
+    return bool(getattr(value, "is_cpu", True))
+
+
 def native_copy(array: Any) -> Any:
     """Copies an array whose bytes are swapped, or whose strides are not whole elements."""
     return array.astype(array.dtype.newbyteorder("="), order="C")

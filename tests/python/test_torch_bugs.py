@@ -135,3 +135,8 @@ def test_the_command_takes_a_function_and_replays(tmp_path):
         report_of("replay", tmp_path / "found" / "culprit-1", "--target", "eager")["verdict"]
         == "pass"
     )
+    # A compiler that works from examples must get them in a replay too.
+    assert (
+        report_of("replay", tmp_path / "found" / "culprit-1", "--target", "onnx")["verdict"]
+        == "pass"
+    )

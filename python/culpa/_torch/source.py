@@ -18,6 +18,22 @@ DECODE = """def decode(text, dtype, shape, strides):
     data = bytearray(base64.b64decode(text))
     return torch.frombuffer(data, dtype=dtype).as_strided(shape, strides)
 """
+PROGRAM = """import operator
+
+import torch
+
+aten = torch.ops.aten
+DEVICE = {device!r}
+DYNAMIC = []
+
+
+{definitions}
+
+
+class Model(torch.nn.Module):
+    def forward(self, *inputs):
+        return {function}(*inputs)
+"""
 
 
 def literal(value: Any, spell_other: Spell) -> str:
@@ -99,6 +115,12 @@ def function(module: fx.GraphModule, name: str) -> list[str]:
             lines.append(f"return {literal(node.args[0], spell)}")
     parameters = ", ".join(node.name for node in module.graph.find_nodes(op="placeholder"))
     return [*definitions, "\n    ".join([f"def {name}({parameters}):", *lines])]
+
+
+def program(definitions: list[str], function_name: str, device: str) -> str:
+    """A whole program for a back end, whose `Model` calls the function that is defined last."""
+    body = "\n\n\n".join(dict.fromkeys(definitions))
+    return PROGRAM.format(device=device, definitions=body, function=function_name)
 
 
 def tensor(value: Any) -> str:

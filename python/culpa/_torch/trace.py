@@ -85,9 +85,13 @@ def user_line(stack_trace: str) -> str:
     return "{}:{}: {}".format(*frames[-1]).strip(": ") if frames else ""
 
 
+def is_allocation(op: Any) -> bool:
+    return bool(re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname))
+
+
 def is_random(op: Any, arguments: dict[str, Any]) -> bool:
     """Uninitialised memory counts: its values too must come from the reference."""
-    if re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname):
+    if is_allocation(op):
         return True
     is_idle = any(arguments.get(key) in (0, False) for key in ("dropout_p", "train", "training"))
     is_idle |= "dropout" in op._opname and arguments.get("p") == 0

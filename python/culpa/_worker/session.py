@@ -16,6 +16,7 @@ from typing import Any
 import numpy
 
 from . import wire
+from .library import Library
 
 Message = dict[str, Any]
 
@@ -59,15 +60,28 @@ def arguments_for(
     return path, dict(itertools.zip_longest(inputs, wire.read(examples))), outputs
 
 
+def deliver(results: list[Any], into: str) -> Message:
+    try:
+        return {"outputs": wire.write(results, Path(into))}
+    except OSError as error:  # A full disk is not the back end's fault.
+        return {"error": f"cannot write {into}: {error.strerror}", "cause": "setup"}
+
+
 class Session:
     def __init__(self, module: ModuleType) -> None:
         self.module = module
         self.compiled: Callable[[list[Any]], list[Any]] | None = None
+        self.library: Library | None = None
 
     def describe(self, options: dict[str, str]) -> Message:
         environment = f"Python {platform.python_version()}, NumPy {numpy.__version__}"
-        common = {"environment": environment, "build": installed_at(self.module)}
-        return {**common, **make_backend(self.module, options).describe()}
+        backend = make_backend(self.module, options)
+        return {
+            "environment": environment,
+            "build": installed_at(self.module),
+            "keeps_builds": hasattr(backend, "translate"),
+            **backend.describe(),
+        }
 
     def passes(self, options: dict[str, str], **program: Any) -> Message:
         backend = make_backend(self.module, options)
@@ -81,11 +95,20 @@ class Session:
 
     def run(self, inputs: list[Message], into: str) -> Message:
         assert self.compiled is not None
-        results = self.compiled(wire.read(inputs))
-        try:
-            return {"outputs": wire.write(results, Path(into))}
-        except OSError as error:  # A full disk is not the back end's fault.
-            return {"error": f"cannot write {into}: {error.strerror}", "cause": "setup"}
+        return deliver(self.compiled(wire.read(inputs)), into)
+
+    def build(self, options: dict[str, str], members: list[Message]) -> Message:
+        self._library(options).build(members)
+        return {}
+
+    def call(
+        self, options: dict[str, str], path: str, build: str, inputs: list[Message], into: str
+    ) -> Message:
+        return deliver(self._library(options).call(path, build, wire.read(inputs)), into)
+
+    def _library(self, options: dict[str, str]) -> Library:
+        self.library = self.library or Library(make_backend(self.module, options))
+        return self.library
 
 
 def answer(session: Session, request: Message) -> Message:

@@ -56,6 +56,11 @@ struct BackendInfo {
   bool judges = false;
   /// It is a user's own tool: it needs files that stand alone, and can change unseen.
   bool is_external = false;
+  /// It starts a program of the user's for every run.
+  bool is_command = false;
+  /// What it compiles in a `Library` is kept on disk; and several members take one compile.
+  bool keeps_builds = false;
+  bool batches = false;
   /// If it takes a model only through an exporter: the exporter, and the format that it writes.
   std::string exporter;
   std::string exports_to;
@@ -77,6 +82,22 @@ public:
   virtual Results run(std::span<const Tensor> inputs) = 0;
 };
 
+/// Many small programs in one process. Its methods throw `Fault`, after which it is spent unless
+/// the cause is an exception.
+class Library {
+public:
+  struct Member {
+    Program program;
+    /// Where its build is kept.
+    std::filesystem::path build;
+  };
+
+  virtual ~Library() = default;
+  virtual void build(std::span<const Member> members) = 0;
+  /// Requires that the member has been built, here or in another process.
+  virtual Results run(const Member& member, std::span<const Tensor> inputs) = 0;
+};
+
 /// Every method may be called from several threads at once.
 class Backend {
 public:
@@ -86,6 +107,8 @@ public:
   virtual const BackendInfo& info() = 0;
   /// Each executable lives in a fresh process. Throws `Fault`.
   virtual std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) = 0;
+  /// Null unless it takes PyTorch programs.
+  virtual std::unique_ptr<Library> open_library(const Budget& /*budget*/) { return nullptr; }
   /// The optimisations that the option `disable` can switch off.
   virtual Strings passes(const Program& /*program*/, const Budget& /*budget*/) { return {}; }
   /// What it has had to do to programs so far, which the user should know.

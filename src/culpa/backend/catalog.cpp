@@ -24,6 +24,9 @@ std::span<const CatalogEntry> catalog() {
       {"onnx", "torch", "torch_onnx", "onnx torch onnxscript"},
       {"tvm", "torch", "torch_tvm", "apache-tvm torch"},
       {"iree", "torch", "torch_iree", "iree-base-compiler iree-base-runtime torch"},
+      {"tvm", "tvm-kernel", "tvm_kernel", "apache-tvm"},
+      {"launcher", "launcher", "launcher"},
+      {"launcher", "torch-launcher", "torch_launcher"},
       {"packages", "", "packages"},
       {"function", "torch", "function"},
   });
@@ -39,8 +42,11 @@ const CatalogEntry& find_in_catalog(std::string_view name, std::string_view form
       return entry;
     known.emplace_back(entry.name);
   }
-  throw Error("unknown back end '{}' for {} models; expected one of {}", name,
-              format == "onnx" ? "ONNX" : "PyTorch", join(known));
+  throw Error("unknown back end '{}' for {}; expected one of {}", name,
+              format == "onnx"    ? "ONNX models"
+              : format == "torch" ? "PyTorch models"
+                                  : "this kernel",
+              join(known));
 }
 
 } // namespace culpa

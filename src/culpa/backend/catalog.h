@@ -10,8 +10,8 @@ namespace culpa {
 /// What is known of a back end without starting it.
 struct CatalogEntry {
   std::string_view name;
-  /// The kind of model that it takes: "onnx" or "torch". Empty for the one that only
-  /// looks up the versions of packages.
+  /// What it takes: a model, "onnx" or "torch", or some kind of dumped kernel. Empty for the one
+  /// that only looks up the versions of packages.
   std::string_view format;
   /// Its file among the worker's back ends, without ".py".
   std::string_view module;

@@ -1,10 +1,9 @@
 #include "culpa/backend/transfer.h"
 
-#include <algorithm>
-
 #include <nlohmann/json.hpp>
 
 #include "culpa/graph/tensor_file.h"
+#include "culpa/tensor/gather.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
@@ -15,8 +14,7 @@ json place_tensors(std::span<const Tensor> tensors, const fs::path& spill) {
   TensorFile spilled(spill);
   json places = json::array();
   for (Tensor tensor : tensors) {
-    if (bit_width(tensor.dtype()) < 8 ||
-        std::ranges::any_of(tensor.strides(), [](int64_t stride) { return stride < 0; }))
+    if (bit_width(tensor.dtype()) < 8 || has_negative_stride(tensor))
       tensor = tensor.contiguous();
     fs::path file;
     size_t offset = 0;

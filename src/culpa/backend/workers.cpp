@@ -33,33 +33,63 @@ private:
   const Cancellation& cancellation_;
 };
 
+/// Sends a request with inputs, and maps the results.
+Results run_on(Channel& channel, json request, std::span<const Tensor> inputs, Scratch& scratch) {
+  const Program spill = temporary({scratch.new_path(".inputs")});
+  const fs::path outputs = scratch.new_path(".outputs");
+  request["inputs"] = place_tensors(inputs, spill.file);
+  request["into"] = outputs.string();
+  return map_results(channel.ask(request, Fault::Phase::Run).at("outputs"), outputs);
+}
+
 class WorkerExecutable final : public Executable {
 public:
   WorkerExecutable(std::unique_ptr<Channel> channel, Program program, Scratch& scratch)
       : channel_(std::move(channel)), program_(std::move(program)), scratch_(scratch) {}
-  ~WorkerExecutable() override { remove_spill(); }
 
   Results run(std::span<const Tensor> inputs) override {
-    // A new name each time: the child may still have the last one mapped.
-    remove_spill();
-    spill_ = scratch_.new_path(".inputs");
-    const fs::path outputs = scratch_.new_path(".outputs");
-    const json request = {
-        {"do", "run"}, {"inputs", place_tensors(inputs, spill_)}, {"into", outputs.string()}};
-    return map_results(channel_->ask(request, Fault::Phase::Run).at("outputs"), outputs);
+    return run_on(*channel_, {{"do", "run"}}, inputs, scratch_);
   }
 
 private:
-  void remove_spill() {
-    std::error_code ignored;
-    fs::remove(spill_, ignored);
-  }
-
   std::unique_ptr<Channel> channel_;
   /// Some back ends read the file anew on every run.
   Program program_;
   Scratch& scratch_;
-  fs::path spill_;
+};
+
+class WorkerLibrary final : public Library {
+public:
+  WorkerLibrary(std::unique_ptr<Channel> channel, json options, Scratch& scratch)
+      : channel_(std::move(channel)), options_(std::move(options)), scratch_(scratch) {}
+
+  void build(std::span<const Member> members) override {
+    std::vector<Program> spills;
+    json entries = json::array();
+    for (const auto& [program, build] : members)
+      entries.push_back(
+          {{"path", program.file.string()},
+           {"build", build.string()},
+           {"examples",
+            place_tensors(program.examples,
+                          spills.emplace_back(temporary({scratch_.new_path(".inputs")})).file)}});
+    channel_->ask({{"do", "build"}, {"options", options_}, {"members", entries}},
+                  Fault::Phase::Compile);
+  }
+
+  Results run(const Member& member, std::span<const Tensor> inputs) override {
+    return run_on(*channel_,
+                  {{"do", "call"},
+                   {"options", options_},
+                   {"path", member.program.file.string()},
+                   {"build", member.build.string()}},
+                  inputs, scratch_);
+  }
+
+private:
+  std::unique_ptr<Channel> channel_;
+  json options_;
+  Scratch& scratch_;
 };
 
 class WorkerBackend final : public Backend {
@@ -84,6 +114,12 @@ public:
     const std::scoped_lock lock(mutex_);
     notes_.merge(reply.at("notes").get<std::set<std::string>>());
     return std::make_unique<WorkerExecutable>(std::move(channel), program, scratch_);
+  }
+
+  std::unique_ptr<Library> open_library(const Budget& budget) override {
+    if (entry_.format != "torch")
+      return nullptr;
+    return std::make_unique<WorkerLibrary>(connect_(budget), options_, scratch_);
   }
 
   Strings passes(const Program& program, const Budget& budget) override {
@@ -139,6 +175,9 @@ private:
                      .environment = reply.at("environment"),
                      .judges = reply.value("judges", false),
                      .is_external = entry_.packages.empty(),
+                     .is_command = entry_.module == "command",
+                     .keeps_builds = reply.value("keeps_builds", false),
+                     .batches = reply.value("batches", false),
                      .exporter = reply.value("exporter", ""),
                      .exports_to = reply.value("exports_to", ""),
                      .recipe = reply.value("recipe", ""),

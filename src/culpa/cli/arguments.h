@@ -14,7 +14,7 @@ struct Help {
 };
 
 struct Invocation {
-  std::variant<Help, HuntJob, ReplayJob, ListBackends> job;
+  std::variant<Help, HuntJob, ReplayJob, WatchJob, ListBackends> job;
   bool json = false;
   double max_seconds = 0;
 };

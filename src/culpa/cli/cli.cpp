@@ -55,6 +55,9 @@ class Command {
 public:
   Command(const Invocation& invocation, const Host& host) : json_(invocation.json), host_(host) {
     cancellation_.expire_after(invocation.max_seconds);
+    // A script that is watched hears of signals itself.
+    if (!std::holds_alternative<WatchJob>(invocation.job))
+      on_signal_.emplace(cancellation_);
   }
 
   ExitCode operator()(const Help& help) const {
@@ -72,6 +75,8 @@ public:
   ExitCode operator()(const ReplayJob& job) const {
     return show(run_replay(job, host_, cancellation_));
   }
+
+  ExitCode operator()(const WatchJob& job) const { return show(run_watch(job, host_)); }
 
   ExitCode operator()(ListBackends) const {
     Json list = Json::array();
@@ -102,7 +107,7 @@ private:
   bool json_;
   const Host& host_;
   Cancellation cancellation_;
-  CancelOnSignal on_signal_{cancellation_};
+  std::optional<CancelOnSignal> on_signal_;
 };
 
 void complain(std::string_view message) {

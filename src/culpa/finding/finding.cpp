@@ -22,6 +22,13 @@ std::string_view name_of(Blame blame) {
   return std::array{"target", "reference", "exporter", "unclear"}.at(static_cast<size_t>(blame));
 }
 
+double seconds_in_calls(const Report& report) {
+  double seconds = 0;
+  for (const Row& row : report.rows)
+    seconds += row.tally ? row.tally->seconds : 0;
+  return seconds;
+}
+
 void merge(Report& all, Report part) {
   const size_t groups =
       all.culprits.empty() ? 0 : std::ranges::max(all.culprits, {}, &Finding::group).group;

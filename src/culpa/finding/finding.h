@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -91,6 +92,8 @@ struct Finding {
   Kind kind = Kind::WrongValue;
   Blame blame = Blame::Unclear;
   std::vector<NodeRecord> nodes;
+  /// What the nodes are: for a tap, "op" or "kernel".
+  std::string unit = "node";
   /// The nodes in whose bodies they lie, outermost first.
   Strings within;
   /// Repeats of one bug share a number.
@@ -117,16 +120,29 @@ struct Unchecked {
   /// A node or an output, or empty for the run as a whole.
   std::string name;
   std::string reason;
+
+  bool operator==(const Unchecked&) const = default;
 };
 
-/// How one node fared.
+/// How one node fared, or all calls of one op or kernel.
 struct Row {
   struct Measure {
-    /// "pass", "suspect", "fail" or "unchecked".
+    /// "pass", "suspect", "fail" or "unchecked"; or "measured", where there is no limit.
     std::string verdict;
     double rms_score = 0;
     double worst_score = 0;
     double relative_rms_error = 0;
+  };
+
+  struct Tally {
+    size_t calls = 0;
+    size_t checked = 0;
+    size_t failed = 0;
+    /// How many calls went unchecked, for each reason.
+    std::map<std::string, size_t, std::less<>> reasons;
+    double max_absolute_error = 0;
+    /// What the checked calls took on the target.
+    double seconds = 0;
   };
 
   std::string name;
@@ -135,6 +151,36 @@ struct Row {
   Measure local;
   /// In its place, with the error of all before it.
   Measure accumulated;
+  /// Set by a tap.
+  std::optional<Tally> tally;
+};
+
+/// One call of a running program.
+struct CallRecord {
+  size_t number = 0;
+  std::string name;
+  std::string source;
+  /// "target", or "reference" if the trusted side did the same.
+  std::string side;
+};
+
+/// What only a tap reports.
+struct WatchRecord {
+  struct Step {
+    CallRecord call;
+    double relative_rms_error = 0;
+  };
+
+  std::string unit = "kernel";
+  size_t calls = 0;
+  size_t checked = 0;
+  size_t failed = 0;
+  /// The first calls to make one from inputs that had none.
+  std::optional<CallRecord> first_nan;
+  std::optional<CallRecord> first_infinity;
+  /// The calls after which the accumulated error had at least doubled.
+  std::vector<Step> growth;
+  bool shows_times = false;
 };
 
 /// A change under which the whole model was run, and passed.
@@ -165,6 +211,7 @@ struct Report {
   std::vector<Unchecked> unchecked;
   std::vector<Row> rows;
   std::optional<Workaround> workaround;
+  std::optional<WatchRecord> watch;
   Strings notes;
 
   bool healed = false;
@@ -179,6 +226,9 @@ struct Report {
   size_t cached_compiles = 0;
   double seconds = 0;
 };
+
+/// What all of a tap's checked calls took on the target.
+double seconds_in_calls(const Report& report);
 
 /// Adds the report on one more graph of the same model.
 void merge(Report& all, Report part);

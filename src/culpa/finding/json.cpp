@@ -34,12 +34,32 @@ Json encode(const Row::Measure& measure) {
           {"relative_rms_error", encode_number(measure.relative_rms_error)}};
 }
 
-Json encode(const Row& row) {
-  return {{"name", row.name},
-          {"op", row.op},
-          {"verdict", row.local.verdict},
-          {"local", encode(row.local)},
-          {"accumulated", encode(row.accumulated)}};
+Json encode(const Row& row, double all_seconds) {
+  Json fields = {{"name", row.name},
+                 {"op", row.op},
+                 {"verdict", row.local.verdict},
+                 {"local", encode(row.local)},
+                 {"accumulated", encode(row.accumulated)}};
+  if (const std::optional<Row::Tally>& tally = row.tally)
+    fields.update({{"calls", tally->calls},
+                   {"checked", tally->checked},
+                   {"failed", tally->failed},
+                   {"unchecked", tally->calls - tally->checked},
+                   {"reasons", tally->reasons},
+                   {"max_absolute_error", encode_number(tally->max_absolute_error)},
+                   {"seconds", tally->seconds},
+                   {"share", all_seconds > 0 ? tally->seconds / all_seconds : 0}});
+  return fields;
+}
+
+Json encode(const CallRecord& call) {
+  return {{"call", call.number}, {"name", call.name}, {"source", call.source}, {"side", call.side}};
+}
+
+Json encode(const WatchRecord::Step& step) {
+  Json fields = encode(step.call);
+  fields["relative_rms_error"] = encode_number(step.relative_rms_error);
+  return fields;
 }
 
 Json encode(const Workaround& workaround) {
@@ -78,6 +98,18 @@ Json encode(const Mismatch& mismatch) {
           {"rms_limit", encode_number(mismatch.rms_limit)},
           {"worst_limit", encode_number(mismatch.worst_limit)},
           {"worst", encode(mismatch.worst)}};
+}
+
+Json encode(const WatchRecord& watch) {
+  return {{"coverage",
+           {{"unit", watch.unit},
+            {"calls", watch.calls},
+            {"checked", watch.checked},
+            {"failed", watch.failed},
+            {"unchecked", watch.calls - watch.checked}}},
+          {"first_nan", encode(watch.first_nan)},
+          {"first_infinity", encode(watch.first_infinity)},
+          {"growth", encode(watch.growth)}};
 }
 
 } // namespace
@@ -123,7 +155,9 @@ Json encode(const Finding& finding) {
   Strings names, ops;
   for (const NodeRecord& node : finding.nodes) {
     names.push_back(node.name);
-    ops.push_back(node.op);
+    // A kernel computes several.
+    for (const std::string& op : finding.unit == "node" ? Strings{node.op} : split(node.op, ','))
+      ops.emplace_back(trim(op));
   }
   return {{"kind", name_of(finding.kind)},
           {"blame", name_of(finding.blame)},
@@ -132,6 +166,7 @@ Json encode(const Finding& finding) {
           {"passes", finding.passes},
           {"reproducer", text_or_null(finding.reproducer)},
           {"command", text_or_null(finding.command)},
+          {"unit", finding.unit},
           {"within", finding.within},
           {"group", finding.group},
           {"message", text_or_null(finding.message)},
@@ -145,30 +180,35 @@ Json encode(const Finding& finding) {
 }
 
 std::string to_json(const Report& report) {
-  return dump({{"format", Report::kFormat},
-               {"verdict", name_of(report.verdict)},
-               {"summary", headline(report)},
-               {"compiles", report.compiles},
-               {"total_compiles", report.total_compiles},
-               {"cached_compiles", report.cached_compiles},
-               {"seconds", report.seconds},
-               {"model", report.model},
-               {"node_count", report.node_count},
-               {"target", encode(report.target)},
-               {"reference", encode(report.reference)},
-               {"failure", text_or_null(report.failure)},
-               {"mismatch", encode(report.mismatch)},
-               {"culprits", encode(report.culprits)},
-               {"healed", report.healed},
-               {"workaround", encode(report.workaround)},
-               {"suspects", encode(report.suspects)},
-               {"unchecked", encode(report.unchecked)},
-               {"notes", report.notes},
-               {"isolated", report.isolated},
-               {"stopped", text_or_null(report.stopped)},
-               {"rows", encode(report.rows)}},
-              2) +
-         '\n';
+  Json rows = Json::array();
+  const double all_seconds = seconds_in_calls(report);
+  for (const Row& row : report.rows)
+    rows.push_back(encode(row, all_seconds));
+  Json fields = {{"format", Report::kFormat},
+                 {"verdict", name_of(report.verdict)},
+                 {"summary", headline(report)}};
+  if (report.watch)
+    fields.update(encode(*report.watch));
+  fields.update({{"compiles", report.compiles},
+                 {"total_compiles", report.total_compiles},
+                 {"cached_compiles", report.cached_compiles},
+                 {"seconds", report.seconds},
+                 {"model", report.model},
+                 {"node_count", report.node_count},
+                 {"target", encode(report.target)},
+                 {"reference", encode(report.reference)},
+                 {"failure", text_or_null(report.failure)},
+                 {"mismatch", encode(report.mismatch)},
+                 {"culprits", encode(report.culprits)},
+                 {"healed", report.healed},
+                 {"workaround", encode(report.workaround)},
+                 {"suspects", encode(report.suspects)},
+                 {"unchecked", encode(report.unchecked)},
+                 {"notes", report.notes},
+                 {"isolated", report.isolated},
+                 {"stopped", text_or_null(report.stopped)},
+                 {"rows", std::move(rows)}});
+  return dump(fields, 2) + '\n';
 }
 
 } // namespace culpa

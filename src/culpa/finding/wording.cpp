@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "culpa/support/append.h"
+
 namespace culpa {
 namespace {
 
@@ -58,6 +60,32 @@ std::string without_culprits(const Report& report) {
                      list_in_words(caveats));
 }
 
+std::string about_calls(const Report& report, const WatchRecord& watch) {
+  const std::string target = label(report.target);
+  if (watch.calls == 0 && report.verdict != Verdict::Fail)
+    return fmt::format("Checked nothing, since no {} was called", watch.unit);
+  const std::string coverage = fmt::format("Checked {} of {} ({}%)", watch.checked,
+                                           counted(watch.calls, watch.unit + " call"),
+                                           100 * watch.checked / std::max<size_t>(watch.calls, 1));
+  if (!report.culprits.empty()) {
+    std::set<std::string> names;
+    for (const Finding& culprit : report.culprits)
+      names.insert(culprit.nodes.front().name);
+    const Finding& first = report.culprits.front();
+    return fmt::format("{}: {} {} {}{}", coverage, target, predicate(first.kind), subject(first),
+                       names.size() == 1
+                           ? ""
+                           : ", and fails on " + counted(names.size() - 1, "more " + watch.unit));
+  }
+  if (report.verdict == Verdict::Fail)
+    return fmt::format("{}: none is wrong by itself, but the result of {} is", coverage, target);
+  if (report.verdict == Verdict::Inconclusive)
+    return fmt::format("{}: it is not settled whether {} is right", coverage, target);
+  return fmt::format(
+      "{}: {} is right on those{}", coverage, target,
+      report.suspects.empty() ? "" : ", with " + counted(report.suspects.size(), "suspect"));
+}
+
 } // namespace
 
 std::string label(const BackendRecord& backend) {
@@ -65,6 +93,8 @@ std::string label(const BackendRecord& backend) {
     return "the command";
   if (backend.name == "function")
     return "the function";
+  if (backend.version.empty())
+    return backend.name;
   const size_t colon = backend.spec.find(':');
   return fmt::format("{} {}{}", backend.name, backend.version,
                      colon == std::string::npos
@@ -73,6 +103,8 @@ std::string label(const BackendRecord& backend) {
 }
 
 std::string subject(const Finding& finding) {
+  if (finding.unit != "node")
+    return fmt::format("{} '{}'", finding.unit, finding.nodes.front().name);
   if (finding.nodes.size() == 1)
     return fmt::format("{} node '{}'", finding.nodes.front().op, finding.nodes.front().name);
   Strings ops;
@@ -102,20 +134,24 @@ std::string switched_off(const std::string& pass) {
 }
 
 std::string headline(const Report& report) {
-  std::string sentence =
-      report.culprits.empty() ? without_culprits(report) : about_culprits(report);
+  std::string sentence = report.watch              ? about_calls(report, *report.watch)
+                         : report.culprits.empty() ? without_culprits(report)
+                                                   : about_culprits(report);
   if (sentence.starts_with("the "))
     sentence[0] = 'T';
   if (!report.stopped.empty())
-    sentence += fmt::format("; the hunt is unfinished, since {}", report.stopped);
+    sentence += fmt::format("; the {} is unfinished, since {}", report.watch ? "run" : "hunt",
+                            report.stopped);
   return sentence + '.';
 }
 
 std::string summary(const Mismatch& mismatch) {
   if (mismatch.actual_type != mismatch.expected_type)
     return fmt::format("expected {}, got {}", mismatch.expected_type, mismatch.actual_type);
-  std::string text = fmt::format("{}, {} of {} elements differ", mismatch.expected_type,
-                                 mismatch.mismatches, mismatch.elements);
+  std::string text = fmt::format("{}, {} of {} elements differ ({:.3g}%)", mismatch.expected_type,
+                                 mismatch.mismatches, mismatch.elements,
+                                 100 * static_cast<double>(mismatch.mismatches) /
+                                     static_cast<double>(std::max<int64_t>(mismatch.elements, 1)));
   if (mismatch.max_absolute_error > 0)
     text += fmt::format(", by up to {:.3g}", mismatch.max_absolute_error);
   if (mismatch.non_finite_disagreements > 0)
@@ -140,6 +176,30 @@ std::string summary(const NodeRecord& node) {
   return fmt::format("{}{}({}) -> {}", node.op,
                      node.attributes.empty() ? "" : fmt::format("<{}>", node.attributes),
                      join(node.inputs), join(node.outputs));
+}
+
+std::string summary(const CallRecord& call) {
+  return fmt::format("'{}', call {}{}{}", call.name, call.number,
+                     call.source.empty() ? "" : ", at ", call.source);
+}
+
+std::string complaint(const Finding& finding, const BackendRecord& target) {
+  const NodeRecord& node = finding.nodes.front();
+  Strings lines = {fmt::format("{} {} {}{}{}", label(target), predicate(finding.kind),
+                               subject(finding), node.source.empty() ? "" : ", at ", node.source),
+                   summary(node)};
+  if (!finding.message.empty())
+    append(lines, split(finding.message, '\n'));
+  if (finding.mismatch) {
+    lines.push_back(fmt::format("{}: {}", finding.mismatch->value, summary(*finding.mismatch)));
+    for (const ElementRecord& element : finding.mismatch->worst)
+      lines.push_back("  " + summary(element));
+  }
+  append(lines, remarks(finding));
+  if (!finding.command.empty())
+    lines.push_back("Reproduce: " + finding.command);
+  std::ranges::transform(lines, lines.begin(), printable);
+  return join(lines, "\n  ");
 }
 
 Strings remarks(const Finding& finding) {

@@ -25,6 +25,10 @@ std::string summary(const Mismatch& mismatch);
 std::string summary(const ElementRecord& element);
 /// As in "ReduceMean<axes=[-1]>(float32[4, 4]) -> float32[4]".
 std::string summary(const NodeRecord& node);
+/// As in "'aten.log.default', call 7, at model.py:12".
+std::string summary(const CallRecord& call);
+/// All about one failing call of a tap, for a warning or an exception.
+std::string complaint(const Finding& finding, const BackendRecord& target);
 /// Its own notes, after those on its passes, its flakiness and the call that fails.
 Strings remarks(const Finding& finding);
 

@@ -1,15 +1,11 @@
 #include "culpa/graph/tensor_file.h"
 
+#include "culpa/tensor/gather.h"
+
 namespace culpa {
 
 std::string_view span_of(const Tensor& tensor) {
-  if (tensor.is_contiguous())
-    return tensor.bytes();
-  int64_t last = 0;
-  for (size_t axis = 0; axis < tensor.rank(); ++axis)
-    last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-  return {reinterpret_cast<const char*>(tensor.data()),
-          static_cast<size_t>(last + 1) * (bit_width(tensor.dtype()) / 8)};
+  return tensor.is_contiguous() ? tensor.bytes() : span_view(tensor).bytes();
 }
 
 size_t TensorFile::add(const Tensor& tensor) {

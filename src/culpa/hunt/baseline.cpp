@@ -13,7 +13,7 @@ namespace {
 
 bool has_finite_outputs(const Graph& graph, const Values& values) {
   return std::ranges::none_of(graph.outputs(), [&](ValueId id) {
-    return values.find(id) && has_non_finite(values.at(id));
+    return values.find(id) && has(values.at(id), NonFinite::Either);
   });
 }
 

@@ -8,7 +8,7 @@ namespace culpa {
 
 std::optional<std::string> trace_non_finite(const Graph& graph, const Values& values) {
   const auto is_tainted = [&](ValueId id) {
-    return values.find(id) && has_non_finite(values.at(id));
+    return values.find(id) && has(values.at(id), NonFinite::Either);
   };
   const auto output = std::ranges::find_if(graph.outputs(), is_tainted);
   if (output == graph.outputs().end())
@@ -32,7 +32,7 @@ std::optional<std::string> trace_non_finite(const Graph& graph, const Values& va
 
 std::optional<std::string> first_new_non_finite(const Graph& graph, const Outcome& exposed) {
   for (const Evidence& evidence : exposed.evidence)
-    if (evidence.judgement.flaw == Flaw::NonFinite && has_non_finite(*evidence.actual)) {
+    if (evidence.judgement.flaw == Flaw::NonFinite && has(*evidence.actual, NonFinite::Either)) {
       const Node& node = graph.node(graph.value(evidence.value).producer);
       return fmt::format("On the target, {} node '{}' is the first to make a NaN or infinity that "
                          "the reference does not.",

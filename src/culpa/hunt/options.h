@@ -5,35 +5,9 @@
 #include <optional>
 
 #include "culpa/backend/spec.h"
-#include "culpa/compare/compare.h"
+#include "culpa/verdict/tolerances.h"
 
 namespace culpa {
-
-/// The user's own limits, which replace the measured noise.
-struct Tolerances {
-  struct Setting {
-    /// For floats. Integers stay exact unless their dtype is named.
-    std::optional<double> overall;
-    std::map<DType, double> by_dtype;
-
-    std::optional<double> of(DType dtype) const {
-      if (const auto found = by_dtype.find(dtype); found != by_dtype.end())
-        return found->second;
-      return is_integral(dtype) ? std::nullopt : overall;
-    }
-  };
-
-  /// Unset if the user gave neither. If only one was given, the other is torch.testing's.
-  std::optional<Tolerance> of(DType dtype) const {
-    if (!rtol.of(dtype) && !atol.of(dtype))
-      return std::nullopt;
-    const Tolerance usual = default_tolerance(dtype);
-    return Tolerance{rtol.of(dtype).value_or(usual.rtol), atol.of(dtype).value_or(usual.atol)};
-  }
-
-  Setting rtol;
-  Setting atol;
-};
 
 /// How to make inputs when none are given. An empty name stands for every input.
 struct InputRecipe {

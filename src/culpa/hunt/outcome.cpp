@@ -1,7 +1,6 @@
 #include "culpa/hunt/outcome.h"
 
 #include <algorithm>
-#include <array>
 
 namespace culpa {
 
@@ -22,38 +21,8 @@ const Evidence* Outcome::worst() const {
   return evidence.empty() ? nullptr : &*std::ranges::max_element(evidence, {}, rank);
 }
 
-bool means_unsupported(const Fault& fault) {
-  static constexpr std::array kPhrases = {
-      "not_implemented",   "notimplemented",     "not implemented",   "not supported",
-      "unsupported",       "no conversion rule", "not a registered",  "no op registered",
-      "no implementation", "'torch.operator'",   "lowering not found"};
-  const std::string message = lower_case(fault.message);
-  return fault.cause == Fault::Cause::Exception &&
-         std::ranges::any_of(kPhrases,
-                             [&](const char* phrase) { return contains(message, phrase); });
-}
-
 Kind kind_of(const Outcome& outcome, size_t node_count) {
-  if (!outcome.fault)
-    return std::array{Kind::WrongValue, Kind::Nan, Kind::WrongShape}.at(
-        static_cast<size_t>(outcome.flaw));
-  switch (outcome.fault->cause) {
-  case Fault::Cause::Exception:
-    // Ops that are supported one by one, and not together, were turned into another by a bug.
-    if (node_count == 1 && means_unsupported(*outcome.fault))
-      return Kind::Unsupported;
-    return outcome.fault->phase == Fault::Phase::Compile ? Kind::CompileError : Kind::Crash;
-  case Fault::Cause::Crash:
-    return Kind::Crash;
-  case Fault::Cause::Timeout:
-    return Kind::Timeout;
-  case Fault::Cause::Memory:
-    return Kind::Memory;
-  case Fault::Cause::Rejected:
-  case Fault::Cause::Skipped:
-    break;
-  }
-  return Kind::WrongValue;
+  return outcome.fault ? kind_of(*outcome.fault, node_count) : kind_of(outcome.flaw);
 }
 
 } // namespace culpa

@@ -4,9 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "culpa/backend/backend.h"
-#include "culpa/finding/finding.h"
-#include "culpa/verdict/judge.h"
+#include "culpa/reproducer/records.h"
 
 namespace culpa {
 
@@ -58,8 +56,5 @@ struct Outcome {
 
 /// The kind of a failure of `node_count` nodes.
 Kind kind_of(const Outcome& outcome, size_t node_count);
-
-/// Whether a back end's message says that it lacks an op, rather than that it broke.
-bool means_unsupported(const Fault& fault);
 
 } // namespace culpa

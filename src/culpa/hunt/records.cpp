@@ -1,17 +1,6 @@
 #include "culpa/hunt/records.h"
 
-#include <array>
-
-#include "culpa/tensor/elements.h"
-
 namespace culpa {
-
-BackendRecord record(const BackendInfo& info) {
-  Spec shown = info.spec;
-  shown.options.erase("payload"); // A pickled function.
-  return {shown.name, info.version, shown.text(),
-          std::string(info.precision ? name_of(*info.precision) : "")};
-}
 
 NodeRecord record(const Graph& graph, const Values& values, NodeId id) {
   const Node& node = graph.node(id);
@@ -24,28 +13,6 @@ NodeRecord record(const Graph& graph, const Values& values, NodeId id) {
     if (const Tensor* tensor = values.find(output))
       made.outputs.push_back(describe(*tensor));
   return made;
-}
-
-Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
-                const Judgement& judgement) {
-  Mismatch mismatch{std::move(name), describe(expected), describe(actual)};
-  if (!same_type(actual, expected))
-    return mismatch;
-  const Comparison comparison = compare(actual, expected, {});
-  mismatch.elements = expected.size();
-  mismatch.mismatches = judgement.mismatches;
-  mismatch.non_finite_disagreements =
-      comparison.nan_disagreements + comparison.infinity_disagreements;
-  mismatch.max_absolute_error = comparison.absolute.error;
-  mismatch.relative_rms_error = judgement.relative_error;
-  mismatch.rms_score = judgement.score.rms;
-  mismatch.worst_score = judgement.score.worst;
-  mismatch.rms_limit = judgement.limits.failing.rms;
-  mismatch.worst_limit = judgement.limits.failing.worst;
-  for (const int64_t index : judgement.worst)
-    mismatch.worst.push_back({unravel(index, expected.shape()), format_element(expected, index),
-                              format_element(actual, index)});
-  return mismatch;
 }
 
 std::optional<Mismatch> mismatch_of(const Graph& graph, const Cut& cut, const Outcome& outcome) {
@@ -67,8 +34,7 @@ Finding finding_of(const Graph& graph, const Cut& cut, const Outcome& outcome) {
 }
 
 Row::Measure measure(Grade grade, Score score, double relative_error) {
-  constexpr std::array kNames = {"pass", "unchecked", "suspect", "fail"};
-  return {kNames.at(static_cast<size_t>(grade)), score.rms, score.worst, relative_error};
+  return {std::string(name_of(grade)), score.rms, score.worst, relative_error};
 }
 
 } // namespace culpa

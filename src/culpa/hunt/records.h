@@ -5,10 +5,7 @@
 
 namespace culpa {
 
-BackendRecord record(const BackendInfo& info);
 NodeRecord record(const Graph& graph, const Values& values, NodeId node);
-Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
-                const Judgement& judgement);
 
 /// That of the outcome's worst output, if that was compared and does not pass.
 std::optional<Mismatch> mismatch_of(const Graph& graph, const Cut& cut, const Outcome& outcome);

@@ -11,8 +11,6 @@
 namespace culpa {
 namespace {
 
-constexpr std::string_view kTooNoisy = "rounding moves it so far that all zeros would pass";
-
 /// What a value inherits from the nodes that compute it within a cut.
 struct Lineage {
   /// The coarsest format on the way.
@@ -78,8 +76,10 @@ Hearing hear(ValueId value, const Cut& cut, const std::optional<Tensor>& actual,
     const Grade grade = hearing.evidence.judgement.grade;
     hearing.is_open =
         grade != Grade::Pass && lineage && !tolerance && actual->dtype() == expected.dtype();
+    if (grade == Grade::Unchecked && tolerance)
+      hearing.evidence.reason = kTooTolerant;
     if (grade == Grade::Pass && is_all_nan(expected))
-      hearing.leave_unchecked("it is all NaN on the reference as well");
+      hearing.leave_unchecked(kAllNan);
   }
   return hearing;
 }

@@ -92,12 +92,15 @@ void Search::examine_scope() {
   }
   follow_other_faults();
 
+  const auto list_once = [&](const Unchecked& output) {
+    if (std::ranges::count(state_.unchecked_outputs, output) == 0)
+      state_.unchecked_outputs.push_back(output);
+  };
   for (const Evidence& evidence : whole.evidence)
-    if (evidence.judgement.grade == Grade::Unchecked && samples_ == 1)
-      state_.unchecked_outputs.push_back(
-          {prober_.graph().value(evidence.value).name, evidence.reason});
+    if (evidence.judgement.grade == Grade::Unchecked)
+      list_once({prober_.graph().value(evidence.value).name, evidence.reason});
   if (whole.grade == Grade::Unchecked && whole.evidence.empty())
-    state_.unchecked_outputs.push_back({"", whole.reason});
+    list_once({"", whole.reason});
   // A user's own tool can change unseen, so its probes serve only to resume.
   if (prober_.cache && prober_.backend->info().is_external)
     prober_.cache->clear();
@@ -132,7 +135,7 @@ Outcome Search::run_thoroughly(const Cut& cut) {
 
   // A vendor's tool is the likeliest to be flaky and the slowest to start, and a hunt that has
   // found nothing is the worst to be wrong about.
-  const bool is_crucial = twice.backend->info().spec.name == "exec" && state_.convicted.empty();
+  const bool is_crucial = twice.backend->info().is_command && state_.convicted.empty();
   const double patience = is_crucial ? 8 : 0.25;
   bool is_unsteady = outcome.fails() && outcome.call > prober_.calls;
   if (!outcome.fails() && twice.attempts == 1 && samples_ == 1)

@@ -195,7 +195,7 @@ bool Shrinker::is_same_bug(const Cut& cut, const Outcome& outcome) const {
   return std::ranges::none_of(live_results(best_.prober.graph(), cut.nodes), [&](ValueId id) {
     const Tensor *now = cut.values->find(id), *before = best_.cut.values->find(id);
     return now && before &&
-           ((has_non_finite(*now) && !has_non_finite(*before)) ||
+           ((has(*now, NonFinite::Either) && !has(*before, NonFinite::Either)) ||
             (now->size() == 0 && before->size() > 0));
   });
 }

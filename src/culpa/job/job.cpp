@@ -1,11 +1,11 @@
 #include "culpa/job/job.h"
 
 #include "culpa/backend/catalog.h"
-#include "culpa/finding/json.h"
 #include "culpa/hunt/hunt.h"
-#include "culpa/hunt/reproducer.h"
+#include "culpa/hunt/reference.h"
 #include "culpa/job/output_folder.h"
 #include "culpa/job/subject.h"
+#include "culpa/reproducer/experiment.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
 
@@ -72,7 +72,7 @@ Report with_output(const fs::path& out, const std::vector<fs::path>& in_use,
     Report report = job(folder ? folder->staging() : fs::path());
     report.seconds = seconds_since(start);
     if (folder) {
-      write_file(folder->staging() / "report.json", to_json(report));
+      folder->write(report);
       folder->commit();
     }
     return report;
@@ -121,11 +121,21 @@ Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& ca
   });
 }
 
+Report run_watch(const WatchJob& job, const Host& host) {
+  if (!host.run_script)
+    throw Error("this build cannot run a script; expected the culpa command of the Python package");
+  open_for_reading(job.command.front());
+  const auto watch =
+      std::make_shared<Watch>(job.options, std::vector<fs::path>{job.command.front()});
+  host.run_script(job, watch);
+  return watch->publish();
+}
+
 std::vector<BackendStatus> list_backends(const Host& host, const Cancellation& cancellation) {
   Workers workers(cancellation, host.python);
   std::vector<BackendStatus> statuses;
   for (const CatalogEntry& entry : catalog()) {
-    if (entry.format.empty() || entry.name == "function")
+    if ((entry.format != "onnx" && entry.format != "torch") || entry.name == "function")
       continue;
     BackendStatus& status =
         statuses.emplace_back(BackendStatus{std::string(entry.name), std::string(entry.format)});

@@ -7,6 +7,7 @@
 #include "culpa/backend/workers.h"
 #include "culpa/finding/finding.h"
 #include "culpa/hunt/lab.h"
+#include "culpa/job/watch.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
@@ -26,6 +27,7 @@ struct Subject {
 };
 
 struct HuntJob;
+struct WatchJob;
 
 /// What the program that culpa runs in provides. Only Python provides more than an interpreter.
 struct Host {
@@ -33,6 +35,8 @@ struct Host {
   std::string python = "python3";
   std::function<Subject(const HuntJob&)> load_torch;
   LocalSessions local_sessions;
+  /// Runs the job's script under its tap.
+  std::function<void(const WatchJob&, std::shared_ptr<Watch>)> run_script;
 };
 
 struct HuntJob {
@@ -54,6 +58,18 @@ struct ReplayJob {
   std::filesystem::path out;
 };
 
+struct WatchJob {
+  /// The script, then its arguments.
+  Strings command;
+  /// The target to run in lockstep. If empty, Inductor's kernels are checked.
+  std::string lockstep;
+  /// Whether the lockstep target's results flow on.
+  bool target_flows = false;
+  /// Whether the script's output goes to standard error, since standard output is taken.
+  bool diverts_output = false;
+  WatchOptions options;
+};
+
 struct BackendStatus {
   std::string name;
   std::string format;
@@ -67,6 +83,7 @@ struct BackendStatus {
 Report run_hunt(HuntJob job, const Host& host, Progress& progress,
                 const Cancellation& cancellation);
 Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& cancellation);
+Report run_watch(const WatchJob& job, const Host& host);
 std::vector<BackendStatus> list_backends(const Host& host, const Cancellation& cancellation);
 
 } // namespace culpa

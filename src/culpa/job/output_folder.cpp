@@ -1,11 +1,11 @@
 #include "culpa/job/output_folder.h"
 
 #include <algorithm>
-#include <set>
 
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "culpa/finding/json.h"
 #include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/text.h"
@@ -68,9 +68,8 @@ void OutputFolder::claim(const std::vector<fs::path>& in_use) {
     throw Error("another culpa is writing to {}; expected a folder of this one's own",
                 folder_.string());
   refuse_foreign_files();
-  const fs::path root = fs::canonical(folder_);
   for (const fs::path& path : in_use)
-    if (std::ranges::mismatch(root, fs::weakly_canonical(path)).in1 == root.end())
+    if (is_within(fs::weakly_canonical(path), fs::canonical(folder_)))
       throw Error("--out {} holds {}, which would be lost; expected a new or empty folder",
                   folder_.string(), path.string());
   fs::remove_all(staging_);
@@ -95,7 +94,11 @@ void OutputFolder::refuse_foreign_files() const {
           folder_.string(), file.string());
 }
 
-void OutputFolder::commit() {
+void OutputFolder::write(const Report& report) const {
+  write_file(staging_ / "report.json", to_json(report));
+}
+
+void OutputFolder::commit(const std::set<fs::path>& keep) {
   refuse_foreign_files();
   Strings digests = {std::string(kManifestHeader)};
   for (const fs::path& file : files_under(staging_))
@@ -105,7 +108,10 @@ void OutputFolder::commit() {
   FileWriter(folder_ / kManifest, FileWriter::Mode::Append).write('\n' + join(digests, "\n"));
   std::set<fs::path> old_entries;
   for (const fs::path& file : files_under(folder_))
-    old_entries.insert(*file.begin());
+    if (keep.contains(*file.begin()))
+      digests.push_back(digest(folder_, file));
+    else
+      old_entries.insert(*file.begin());
   std::vector<fs::path> new_entries;
   for (const fs::directory_entry& entry : fs::directory_iterator(staging_))
     new_entries.push_back(entry.path().filename());

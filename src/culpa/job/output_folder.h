@@ -1,7 +1,9 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
+#include "culpa/finding/finding.h"
 #include "culpa/support/file.h"
 
 namespace culpa {
@@ -19,7 +21,10 @@ public:
 
   /// Where to write the results.
   const fs::path& staging() const { return staging_; }
-  void commit();
+  /// Writes the report's own files.
+  void write(const Report& report) const;
+  /// Replaces what is there, except for the entries named in `keep`.
+  void commit(const std::set<fs::path>& keep = {});
 
 private:
   void claim(const std::vector<fs::path>& in_use);

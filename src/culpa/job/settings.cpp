@@ -35,6 +35,13 @@ std::optional<std::vector<double>> parse_list(std::string_view text) {
   return numbers;
 }
 
+size_t parse_choice(std::string_view text, const Strings& choices, std::string_view flag) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end())
+    throw Error("{} is '{}'; expected one of {}", flag, text, join(choices));
+  return found - choices.begin();
+}
+
 } // namespace
 
 Tolerances::Setting parse_tolerance(const Strings& texts, std::string_view flag) {
@@ -85,7 +92,7 @@ std::map<std::string, InputRecipe::Range> parse_ranges(const Strings& texts) {
   return ranges;
 }
 
-size_t parse_bytes(std::string_view text, std::string_view flag) {
+size_t parse_bytes(std::string_view text, std::string_view flag, size_t least) {
   std::string digits = lower_case(trim(text));
   for (const char letter : {'b', 'i'})
     if (digits.ends_with(letter))
@@ -95,10 +102,21 @@ size_t parse_bytes(std::string_view text, std::string_view flag) {
   if (unit != std::string::npos)
     digits.pop_back();
   const double bytes =
-      std::ldexp(parse_number(digits).value_or(0), 10 * static_cast<int>(unit + 1));
-  if (std::isnan(bytes) || bytes < 0x1p20 || bytes > 0x1p60)
-    throw Error("{} is '{}'; expected a size of at least 1M, as in 512M or 4G", flag, text);
+      std::ldexp(parse_number(digits).value_or(-1), 10 * static_cast<int>(unit + 1));
+  if (std::isnan(bytes) || bytes < static_cast<double>(least) || bytes > 0x1p60)
+    throw Error("{} is '{}'; expected a size{}, as in 512M or 4G", flag, text,
+                least > 0 ? fmt::format(" of at least {}M", least >> 20) : "");
   return static_cast<size_t>(bytes);
+}
+
+OnMismatch parse_on_mismatch(std::string_view text, std::string_view flag) {
+  return static_cast<OnMismatch>(parse_choice(text, {"warn", "raise", "fallback"}, flag));
+}
+
+Filter::Once parse_once(std::string_view text, std::string_view flag) {
+  return text.empty()
+             ? Filter::Once::No
+             : static_cast<Filter::Once>(1 + parse_choice(text, {"name", "signature"}, flag));
 }
 
 Spec check_spec(const Strings& command, const std::string& fail_regex) {

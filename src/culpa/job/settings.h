@@ -2,6 +2,7 @@
 #pragma once
 
 #include "culpa/hunt/options.h"
+#include "culpa/job/watch.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
@@ -13,7 +14,11 @@ std::map<std::string, Shape> parse_shapes(const Strings& texts);
 /// Each is [LOW,HIGH] or NAME:[LOW,HIGH], as in Polygraphy.
 std::map<std::string, InputRecipe::Range> parse_ranges(const Strings& texts);
 /// Bytes, or with a suffix as in 512M, 1.5G and 2GiB.
-size_t parse_bytes(std::string_view text, std::string_view flag);
+size_t parse_bytes(std::string_view text, std::string_view flag, size_t least = 1 << 20);
+
+OnMismatch parse_on_mismatch(std::string_view text, std::string_view flag);
+/// Empty, "name" or "signature".
+Filter::Once parse_once(std::string_view text, std::string_view flag);
 
 /// The back end that runs a command which says only good or bad.
 Spec check_spec(const Strings& command, const std::string& fail_regex);

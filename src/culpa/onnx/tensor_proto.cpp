@@ -68,10 +68,6 @@ size_t parse_size(std::string_view text, std::string_view user) {
   return size;
 }
 
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
-
 Message tensor_header(std::string_view name, const Tensor& tensor) {
   Message message;
   for (const int64_t size : tensor.shape())
@@ -157,8 +153,8 @@ std::shared_ptr<Storage> TensorReader::map_beside(std::string_view location,
   std::error_code ignored;
   const fs::path path = folder_ / location;
   const fs::path real = fs::weakly_canonical(path, ignored);
-  if (!is_inside(real, fs::weakly_canonical(folder_, ignored)) &&
-      !(is_inside(path.lexically_normal(), folder_) &&
+  if (!is_within(real, fs::weakly_canonical(folder_, ignored)) &&
+      !(is_within(path.lexically_normal(), folder_) &&
         real.parent_path() == fs::weakly_canonical(file_->file(), ignored).parent_path()))
     throw Error("tensor '{}' keeps its external data in {}, outside the model's folder; expected "
                 "a file within {}",

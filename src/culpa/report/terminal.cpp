@@ -14,6 +14,7 @@ namespace {
 /// Past these, a list is cut short. The JSON report has all of it.
 constexpr size_t kMostNodes = 12;
 constexpr size_t kMostEntries = 8;
+constexpr size_t kMostSteps = 24;
 constexpr size_t kMostMessageLines = 6;
 constexpr size_t kWidestName = 48;
 
@@ -67,7 +68,10 @@ public:
     line(headline(report_), style_of(report_.verdict));
     whole_model();
     culprits();
-    table();
+    if (report_.watch)
+      calls(*report_.watch);
+    else
+      table();
     workaround();
     suspects();
     unchecked();
@@ -175,6 +179,49 @@ private:
            1, row.local.verdict == "fail" ? Style::Red : Style::Plain);
   }
 
+  void calls(const WatchRecord& watch) {
+    if (!report_.rows.empty()) {
+      heading("Each " + watch.unit);
+      tallies(watch);
+    }
+    Strings firsts, steps;
+    for (const auto& [what, call] :
+         {std::pair("NaN", &watch.first_nan), {"infinity", &watch.first_infinity}})
+      if (*call)
+        firsts.push_back(fmt::format("The first {} is made by {}{}.", what, summary(**call),
+                                     (*call)->side == "target" ? ", on the target alone" : ""));
+    section("NaN and infinity", firsts);
+    for (const auto& [call, error] : watch.growth)
+      steps.push_back(fmt::format("{:.1e} after {}", error, summary(call)));
+    if (!steps.empty())
+      heading("How the relative error builds up");
+    items(steps, kMostSteps);
+  }
+
+  void tallies(const WatchRecord& watch) {
+    size_t names = watch.unit.size();
+    for (const Row& row : report_.rows)
+      names = std::clamp(row.name.size(), names, kWidestName);
+    const double all_seconds = seconds_in_calls(report_);
+    item(fmt::format("{:<{}}  {:>7} {:>6} {:>9} {:>9} {:>9} {:>9}{}", watch.unit, names, "checked",
+                     "failed", "unchecked", "max error", "relative", "total ms",
+                     watch.shows_times ? "   each ms  share" : ""),
+         1, Style::Faint);
+    for (const Row& row : report_.rows) {
+      const Row::Tally& tally = *row.tally;
+      std::string text = fmt::format("{:<{}}  {:>7} {:>6} {:>9}", row.name, names, tally.checked,
+                                     tally.failed, tally.calls - tally.checked);
+      if (tally.checked > 0)
+        text += fmt::format(" {:>9.1e} {:>9.1e} {:>9.3f}", tally.max_absolute_error,
+                            row.local.relative_rms_error, 1e3 * tally.seconds);
+      if (tally.checked > 0 && watch.shows_times && all_seconds > 0)
+        text += fmt::format(" {:>9.3f} {:>5.1f}%",
+                            1e3 * tally.seconds / static_cast<double>(tally.checked),
+                            100 * tally.seconds / all_seconds);
+      item(text, 1, tally.failed > 0 ? Style::Red : Style::Plain);
+    }
+  }
+
   void workaround() {
     if (!report_.workaround)
       return;
@@ -220,7 +267,8 @@ private:
     if (report_.searched && !report_.culprits.empty())
       effort = fmt::format("{} to locate, {} in all", counted(report_.compiles, "compile"),
                            report_.total_compiles);
-    line(fmt::format("{}, {}, {:.1f} s.{}", counted(report_.node_count, "node"), effort,
+    const std::string unit = report_.watch ? report_.watch->unit : "node";
+    line(fmt::format("{}, {}, {:.1f} s.{}", counted(report_.node_count, unit), effort,
                      report_.seconds,
                      report_.reference.name.empty()
                          ? ""

@@ -1,5 +1,6 @@
 #include "culpa/support/file.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -60,6 +61,10 @@ Descriptor open_for_reading(const fs::path& path) {
     throw Error("cannot read {}: expected a file, found {}", path.string(),
                 S_ISDIR(status.st_mode) ? "a folder" : "a device or pipe");
   return file;
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 std::string read_file(const fs::path& path) {

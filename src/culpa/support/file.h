@@ -50,6 +50,9 @@ private:
 /// Opens a regular file, or throws an `Error` that says why it cannot be read.
 Descriptor open_for_reading(const fs::path& path);
 
+/// Whether `path` is `folder` or lies within it, by their spelling alone.
+bool is_within(const fs::path& path, const fs::path& folder);
+
 std::string read_file(const fs::path& path);
 void write_file(const fs::path& path, std::string_view bytes);
 

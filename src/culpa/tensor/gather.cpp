@@ -105,6 +105,12 @@ void gather_matrix(const Tensor& tensor, Matrix matrix, std::byte* items) {
   }
 }
 
+void put_nibble(std::byte* bytes, int64_t position, std::byte item) {
+  const int64_t shift = position % 2 * 4;
+  const std::byte mask = std::byte{0x0f} << shift;
+  bytes[position / 2] = (bytes[position / 2] & ~mask) | (item << shift & mask);
+}
+
 } // namespace
 
 void gather(const Tensor& tensor, int64_t first, int64_t count, std::byte* items) {
@@ -120,11 +126,8 @@ void gather(const Tensor& tensor, int64_t first, int64_t count, std::byte* items
 void pack(const std::byte* items, int64_t first, int64_t count, Tensor& tensor) {
   assert(bit_width(tensor.dtype()) == 4 && tensor.is_contiguous());
   std::byte* bytes = tensor.mutable_data();
-  for (int64_t nibble = first; nibble < first + count; ++nibble) {
-    const int64_t shift = nibble % 2 * 4;
-    const std::byte mask = std::byte{0x0f} << shift;
-    bytes[nibble / 2] = (bytes[nibble / 2] & ~mask) | (*items++ << shift & mask);
-  }
+  for (int64_t nibble = first; nibble < first + count; ++nibble)
+    put_nibble(bytes, nibble, *items++);
 }
 
 Tensor view_items(std::shared_ptr<Storage> storage, size_t byte_offset, DType dtype, Shape shape,
@@ -144,6 +147,38 @@ std::shared_ptr<Storage> items_of(const Tensor& tensor) {
   auto items = Storage::allocate(size);
   gather(tensor, 0, tensor.size(), items->mutable_data());
   return items;
+}
+
+void assign(Tensor& to, const Tensor& from) {
+  assert(to.dtype() == from.dtype() && to.shape() == from.shape());
+  const bool is_packed = bit_width(to.dtype()) == 4;
+  if (to.is_contiguous() && !is_packed)
+    return gather(from, 0, from.size(), to.mutable_data());
+  const std::shared_ptr<Storage> items = items_of(from);
+  const std::vector<Axis> axes = merge_axes(to);
+  const auto width = static_cast<int64_t>(item_size(to.dtype()));
+  std::byte* bytes = to.storage()->mutable_data();
+  for (int64_t index = 0; index < to.size(); ++index) {
+    const int64_t bit =
+        static_cast<int64_t>(to.bit_offset()) + offset_of(axes, index) * bit_width(to.dtype());
+    const std::byte* item = items->data() + index * width;
+    if (is_packed)
+      put_nibble(bytes, bit / 4, *item);
+    else
+      std::memcpy(bytes + bit / 8, item, width);
+  }
+}
+
+bool has_negative_stride(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.strides(), [](int64_t stride) { return stride < 0; });
+}
+
+Tensor span_view(const Tensor& tensor) {
+  int64_t last = 0;
+  for (size_t axis = 0; axis < tensor.rank(); ++axis)
+    last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+  return {
+      tensor.storage(), tensor.bit_offset() / 8, tensor.dtype(), {tensor.size() ? last + 1 : 0}};
 }
 
 } // namespace culpa

@@ -22,4 +22,12 @@ Tensor view_items(std::shared_ptr<Storage> storage, size_t byte_offset, DType dt
 /// The tensor's elements as a row-major array of items, copied only if they are not one already.
 std::shared_ptr<Storage> items_of(const Tensor& tensor);
 
+/// Copies the elements of `from` into a writable tensor of the same type, whatever its strides.
+void assign(Tensor& to, const Tensor& from);
+
+bool has_negative_stride(const Tensor& tensor);
+/// A vector of all that lies from a tensor's first element to its last, gaps included. Requires
+/// whole bytes, and that no stride is negative.
+Tensor span_view(const Tensor& tensor);
+
 } // namespace culpa

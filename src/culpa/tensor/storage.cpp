@@ -21,7 +21,11 @@ std::shared_ptr<Storage> Storage::allocate(size_t size) {
   if (!data)
     throw Error("cannot allocate {} bytes: out of memory", size);
   std::shared_ptr<void> owner(data, [](void* block) { std::free(block); });
-  auto storage = borrow(std::align(alignment, size, data, capacity), size, std::move(owner));
+  return lend(std::align(alignment, size, data, capacity), size, std::move(owner));
+}
+
+std::shared_ptr<Storage> Storage::lend(void* data, size_t size, std::shared_ptr<const void> owner) {
+  auto storage = borrow(data, size, std::move(owner));
   storage->is_writable_ = true;
   return storage;
 }

@@ -15,6 +15,9 @@ public:
   /// Memory that belongs to `owner`, or, with no owner, that outlives every view of it.
   static std::shared_ptr<Storage> borrow(const void* data, size_t size,
                                          std::shared_ptr<const void> owner = {});
+  /// As `borrow`, for memory that may be written.
+  static std::shared_ptr<Storage> lend(void* data, size_t size,
+                                       std::shared_ptr<const void> owner = {});
   /// A whole file, read-only, which may be empty. Throws `Error`.
   static std::shared_ptr<Storage> map(const std::filesystem::path& path);
   /// As `map`, and removes the file once its last view is gone.

@@ -12,8 +12,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Any error beyond the noise fails, and no error within it is suspect.
 constexpr Limits kHardLimits = {.healthy = {kInfinity, 1}, .failing = {kInfinity, 1}};
 
-bool agree(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
-
 /// Infinite where one is finite and the other is not, or where they are different non-numbers.
 double distance(double a, double b) {
   if (std::isfinite(a) && std::isfinite(b))

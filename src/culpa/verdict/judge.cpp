@@ -101,12 +101,16 @@ Block::Buffer float_errors(Block block, const Tensor& actual, const Block::Buffe
     if (std::isfinite(got) && std::isfinite(want))
       errors[i] = std::min(std::abs(got - want), std::numeric_limits<double>::max());
     else
-      errors[i] = got == want || (std::isnan(got) && std::isnan(want)) ? 0 : kInfinity;
+      errors[i] = agree(got, want) ? 0 : kInfinity;
   }
   return errors;
 }
 
 } // namespace
+
+std::string_view name_of(Grade grade) {
+  return std::array{"pass", "unchecked", "suspect", "fail"}.at(static_cast<size_t>(grade));
+}
 
 double Judgement::severity() const {
   if (flaw != Flaw::Value || score.worst == kInfinity)
@@ -167,14 +171,15 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const Allowance& a
   return judgement;
 }
 
-bool has_non_finite(const Tensor& tensor) {
+bool has(const Tensor& tensor, NonFinite sought) {
   if (is_integral(tensor.dtype()))
     return false;
   bool found = false;
   for_each_block(tensor, [&](Block block) {
     const Block::Buffer values = block.read(tensor);
     for (size_t i = 0; i < block.size; ++i)
-      found |= !std::isfinite(values[i]);
+      found |= std::isnan(values[i]) ? sought != NonFinite::Infinity
+                                     : std::isinf(values[i]) && sought != NonFinite::Nan;
   });
   return found;
 }

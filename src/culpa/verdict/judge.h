@@ -9,6 +9,15 @@ namespace culpa {
 /// In rising order of concern.
 enum class Grade : uint8_t { Pass, Unchecked, Suspect, Fail };
 
+/// The spelling of the report format.
+std::string_view name_of(Grade grade);
+
+// Why a result that was compared is unchecked.
+inline constexpr std::string_view kTooNoisy = "rounding moves it so far that all zeros would pass";
+inline constexpr std::string_view kTooTolerant =
+    "the tolerance is so wide that all zeros would pass";
+inline constexpr std::string_view kAllNan = "it is all NaN on the reference as well";
+
 /// What is wrong with a result that does not pass. Its type is its dtype and its shape.
 enum class Flaw : uint8_t { Value, NonFinite, Type };
 
@@ -37,8 +46,8 @@ bool identical(const Tensor& a, const Tensor& b);
 /// the noise is so large that all zeros would pass.
 Judgement judge(const Tensor& actual, const Tensor& expected, const Allowance& allowance);
 
-/// Whether a tensor holds a NaN or an infinity.
-bool has_non_finite(const Tensor& tensor);
+enum class NonFinite : uint8_t { Nan, Infinity, Either };
+bool has(const Tensor& tensor, NonFinite sought);
 /// Whether a tensor has elements, and every one is NaN.
 bool is_all_nan(const Tensor& tensor);
 

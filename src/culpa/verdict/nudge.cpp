@@ -53,7 +53,7 @@ Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected)
       const double movement = after[i] - before[i];
       if (is_continuous(expected.dtype()) && std::isfinite(movement))
         numbers[i] += movement;
-      else if (after[i] != before[i] && (!std::isnan(after[i]) || !std::isnan(before[i])))
+      else if (!agree(after[i], before[i]))
         numbers[i] = after[i];
     }
     block.write(moved, numbers);

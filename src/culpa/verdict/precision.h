@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "culpa/tensor/dtype.h"
 
 namespace culpa {
@@ -12,6 +14,9 @@ inline bool is_continuous(DType dtype) { return !is_integral(dtype) && bit_width
 inline DType coarser(DType a, DType b) {
   return component_of(mantissa_bits(b) < mantissa_bits(a) ? b : a);
 }
+
+/// Equality under which NaN is NaN.
+inline bool agree(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 /// Values this large stand in for infinity, as in an attention mask. They are not data.
 inline constexpr double kSentinelMagnitude = 0x1p100;

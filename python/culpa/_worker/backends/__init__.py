@@ -10,6 +10,12 @@ whose fields are its options, all strings, with these methods:
   example if `describe()` says `wants_examples`.
 - `passes(path, inputs)`, if it has the option `disable`, gives the names which that option takes.
 
+For lockstep to keep its builds on disk, a PyTorch back end also has these:
+
+- `translate(jobs)` gives one binary for a list of modules with their examples, and for each a JSON
+  value. It is given one job at a time, unless `describe()` says `batches`.
+- `open_binary(path)` loads it, and `restore(opened, entry)` gives a job's callable from that.
+
 A list in an attribute `notes` is passed on to the user. A tool's death by a signal is raised as
 `ChildProcessError`. A static method `warm_up()` is called once, before any fork.
 """

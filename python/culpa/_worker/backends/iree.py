@@ -38,7 +38,7 @@ class OnnxIree(Iree):
         info = onnx_importer.ModelInfo(model)
         module = info.create_module(context=ir.Context()).operation
         onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
-        main = self.load_binary(module.get_asm(binary=True), "onnx")
+        main = self.load_binary(self.compile_binary(module.get_asm(binary=True), "onnx"))["main"]
         codes = [output.type.tensor_type.elem_type or 1 for output in model.graph.output]
         dtypes = [onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes]
 

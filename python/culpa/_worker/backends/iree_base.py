@@ -57,9 +57,9 @@ class Iree:
         version = importlib.metadata.version("iree-base-compiler")
         return {"version": version, "recipe": f"{shlex.join(words)} model.mlir -o model.vmfb"}
 
-    def load_binary(self, source: str, input_type: str) -> Any:
+    def compile_binary(self, source: str, input_type: str) -> Any:
         try:
-            binary = compiler.compile_str(
+            return compiler.compile_str(
                 source,
                 input_type=input_type,
                 target_backends=[self.target],
@@ -67,9 +67,11 @@ class Iree:
             )
         except compiler.CompilerToolError as error:
             raise condensed(error) from None
+
+    def load_binary(self, binary: bytes) -> Any:
         context = runtime.SystemContext(config=runtime.Config(self.driver))
         context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
-        return context.modules.module["main"]
+        return context.modules.module
 
     def passes(self, path: str, inputs: Any) -> list[str]:
         return SWITCHES.split()

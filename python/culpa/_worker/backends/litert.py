@@ -1,7 +1,9 @@
 """LiteRT, through litert-torch."""
 
 import importlib.metadata
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import litert_torch
@@ -16,6 +18,19 @@ class LiteRt(TorchBackend):
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         converted = litert_torch.convert(module, tuple(examples), dynamic_shapes=shapes_of(dynamic))
+        return self.restore(converted, None)
+
+    def translate(self, jobs: list[tuple[Any, list[Any]]]) -> tuple[bytes, list[None]]:
+        module, examples = jobs[0]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.tflite")
+            litert_torch.convert(module, tuple(examples)).export(str(path))
+            return path.read_bytes(), [None]
+
+    def open_binary(self, path: Path) -> Any:
+        return litert_torch.load(str(path))
+
+    def restore(self, converted: Any, entry: None) -> Any:
         return lambda *tensors: converted(*map(dense_array, tensors))
 
 

@@ -96,6 +96,9 @@ class TorchBackend:
     def device_for(self, program: Any) -> str:
         return "cpu"
 
+    def prepare(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
+        return self.build(module, examples, dynamic)
+
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         program = load_program(path)
         device = program.DEVICE = self.device_for(program)
@@ -104,12 +107,25 @@ class TorchBackend:
         self.call = getattr(program, "call", self.call)  # type: ignore[method-assign]
         examples = [to_tensor(array, device) for array in inputs.values() if array is not None]
         with torch.no_grad(), own_random_state():
-            compiled = self.build(module, examples, program.DYNAMIC)
+            compiled = self.prepare(module, examples, program.DYNAMIC)
+        return self.on_arrays(compiled, device, len(outputs))
 
+    def on_arrays(
+        self, compiled: Any, device: str = "cpu", count: int = 0
+    ) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:
             with torch.no_grad(), own_random_state():
                 results = self.call(compiled, *(to_tensor(array, device) for array in arrays))
-            is_flat = isinstance(results, tuple | list) and len(results) == len(outputs)
+            is_flat = isinstance(results, tuple | list) and len(results) == count
             return [to_array(each) for each in (results if is_flat else tree_leaves(results))]
 
         return run
+
+    def translate_programs(self, programs: list[tuple[str, list[Any]]]) -> Any:
+        jobs = []
+        for path, arrays in programs:
+            program = load_program(path)
+            program.DEVICE = "cpu"
+            jobs.append((program.Model().eval(), [to_tensor(array) for array in arrays]))
+        with torch.no_grad():
+            return self.translate(jobs)  # type: ignore[attr-defined]

@@ -26,6 +26,7 @@ class ThroughOnnx(TorchBackend):
         }
 
     def export_to(self, path: Path, module: Any, examples: list[Any], dynamic: Any) -> Any:
+        """Gives the names of the inputs, and those of the outputs."""
         try:
             options = {"dynamic_shapes": shapes_of(dynamic), "dynamo": True, "verbose": False}
             program = torch.onnx.export(module, tuple(examples), **options)
@@ -35,13 +36,28 @@ class ThroughOnnx(TorchBackend):
             while cause.__cause__:
                 cause = cause.__cause__
             raise ExportError(f"torch.onnx.export failed: {cause}") from error
-        return program.model.graph
+        graph = program.model.graph
+        return [[value.name for value in values] for values in (graph.inputs, graph.outputs)]
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.onnx")
-            graph = self.export_to(path, module, examples, dynamic)
-            names = [[value.name for value in values] for values in (graph.inputs, graph.outputs)]
+            return self.restore(path, self.export_to(path, module, examples, dynamic))
+
+    def translate(self, jobs: list[tuple[Any, list[Any]]]) -> tuple[bytes, list[Any]]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.onnx")
+            names = self.export_to(path, *jobs[0], [])
+            return path.read_bytes(), [names]
+
+    def open_binary(self, path: Path) -> Path:
+        return path
+
+    def restore(self, path: Path, names: list[list[str]]) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            if path.suffix != ".onnx":  # Some runtimes go by the suffix.
+                (link := Path(folder, "model.onnx")).symlink_to(path)
+                path = link
             run = self.compile_onnx(str(path), *names)
         return lambda *tensors: run([dense_array(tensor) for tensor in tensors])
 

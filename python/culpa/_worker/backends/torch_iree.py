@@ -14,26 +14,48 @@ from .torch_base import TorchBackend, dense_array, export, to_array
 DECOMPOSED = [f"_native_batch_norm_legit{form}" for form in ("", "_functional", "_no_training")]
 
 
+def import_into(importer: Any, name: str, exported: Any) -> dict[str, Any]:
+    """Adds a function to the importer's module, and gives what it takes to call it."""
+    table = torch._decomp.get_decompositions([getattr(torch.ops.aten, op) for op in DECOMPOSED])
+    program = exported.run_decompositions(table)
+    importer.import_frozen_program(program, func_name=name)
+    results = [node.meta["val"] for node in program.graph.output_node().args[0]]
+    return {
+        "name": name,
+        "dtypes": [str(result.dtype).removeprefix("torch.") for result in results],
+        # Inputs that the program writes to come back as further results, before its own.
+        "skipped": len(program.graph_signature.user_inputs_to_mutate),
+    }
+
+
 @dataclass
 class TorchIree(TorchBackend, Iree):
     def describe(self) -> dict[str, Any]:
-        return Iree.describe(self) | {"wants_examples": True}
+        return Iree.describe(self) | {"wants_examples": True, "batches": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
-        table = torch._decomp.get_decompositions([getattr(torch.ops.aten, op) for op in DECOMPOSED])
-        program = export(module, examples, dynamic).run_decompositions(table)
-        # Inputs that the program writes to come back as further results, before its own.
-        skipped = len(program.graph_signature.user_inputs_to_mutate)
-        results = [node.meta["val"] for node in program.graph.output_node().args[0]]
-        dtypes = [to_array(torch.empty(0, dtype=result.dtype)).dtype for result in results]
+        binary, (entry,) = self.compile_exported([export(module, examples, dynamic)])
+        return self.restore(self.load_binary(binary), entry)
+
+    def compile_exported(self, programs: list[Any]) -> tuple[bytes, list[dict[str, Any]]]:
         importer = FxImporter()
-        importer.import_frozen_program(program)
-        main = self.load_binary(importer.module.operation.get_asm(binary=True), "torch")
+        entries = [import_into(importer, f"main{k or ''}", each) for k, each in enumerate(programs)]
+        return self.compile_binary(importer.module.operation.get_asm(binary=True), "torch"), entries
+
+    def translate(self, jobs: list[tuple[Any, list[Any]]]) -> tuple[bytes, list[dict[str, Any]]]:
+        return self.compile_exported([export(module, examples, []) for module, examples in jobs])
+
+    def open_binary(self, path: Any) -> Any:
+        return self.load_binary(path.read_bytes())
+
+    def restore(self, module: Any, entry: dict[str, Any]) -> Any:
+        function = module[entry["name"]]
+        dtypes = [to_array(torch.empty(0, dtype=getattr(torch, n))).dtype for n in entry["dtypes"]]
 
         def run(*tensors: Any) -> list[Any]:
-            values = main(*map(dense_array, tensors))
-            values = values if len(dtypes) > 1 else [values]
-            return [from_device(*pair) for pair in zip(values, dtypes, strict=True)][skipped:]
+            values = function(*map(dense_array, tensors))
+            pairs = zip(values if len(dtypes) > 1 else [values], dtypes, strict=True)
+            return [from_device(*pair) for pair in pairs][entry["skipped"] :]
 
         return run
 

@@ -1,10 +1,13 @@
 """Apache TVM, through its importer of exported programs."""
 
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch  # noqa: F401 - before TVM, which is otherwise kept from importing it
 from tvm.relax.frontend.torch import from_exported_program
+from tvm.runtime import load_module
 
 from .torch_base import TorchBackend, dense_array, export
 from .tvm_base import Tvm
@@ -16,7 +19,26 @@ class TorchTvm(TorchBackend, Tvm):
         return Tvm.describe(self) | {"wants_examples": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
-        main = self.load_module(from_exported_program(export(module, examples, dynamic)), True)
+        return self.restore(self.compile_torch(module, examples, dynamic), None)
+
+    def compile_torch(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
+        return self.compile_module(from_exported_program(export(module, examples, dynamic)))
+
+    def translate(self, jobs: list[tuple[Any, list[Any]]]) -> tuple[bytes, list[None]]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.so")
+            self.compile_torch(*jobs[0], []).export_library(str(path))
+            return path.read_bytes(), [None]
+
+    def open_binary(self, path: Path) -> Any:
+        # TVM goes by the suffix.
+        with tempfile.TemporaryDirectory() as folder:
+            link = Path(folder, path.name + ".so")
+            link.symlink_to(path)
+            return load_module(str(link))
+
+    def restore(self, executable: Any, entry: None) -> Any:
+        main = self.load_executable(executable, True)
         return lambda *tensors: main([dense_array(tensor) for tensor in tensors])
 
 

@@ -21,7 +21,8 @@ class OnnxTvm(Tvm):
         return from_onnx(model, keep_params_in_input=False)
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
-        return self.load_module(self.load(path, inputs), returns_tuple=len(outputs) > 1)
+        executable = self.compile_module(self.load(path, inputs))
+        return self.load_executable(executable, returns_tuple=len(outputs) > 1)
 
 
 Backend = OnnxTvm

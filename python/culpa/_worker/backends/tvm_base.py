@@ -64,13 +64,16 @@ class Tvm:
         )
         return {"version": tvm.__version__, "recipe": recipe}
 
-    def load_module(self, module: Any, returns_tuple: bool) -> Callable[..., list[Any]]:
+    def compile_module(self, module: Any) -> Any:
         module = relax.transform.DecomposeOpsForInference()(module)
         target = self.make_target()
         with tvm.transform.PassContext(instruments=[Skip(self.disable.split(","))]):
             # The target's own pipeline fuses ops; the one called "default" does not.
             pipeline = relax.get_default_pipeline(target)
-            executable = tvm.compile(module, target, relax_pipeline=pipeline)
+            return tvm.compile(module, target, relax_pipeline=pipeline)
+
+    def load_executable(self, executable: Any, returns_tuple: bool) -> Callable[..., list[Any]]:
+        target = self.make_target()
         is_host = re.fullmatch("llvm|c", target.kind.name)
         device = tvm.cpu() if is_host else tvm.device(target.kind.name)
         machine = relax.VirtualMachine(executable, device)

@@ -1,16 +1,15 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <numeric>
 
 #include <nlohmann/json.hpp>
 
 #include "culpa/finding/json.h"
-#include "culpa/hunt/records.h"
-#include "culpa/hunt/reproducer.h"
+#include "culpa/reproducer/experiment.h"
+#include "culpa/reproducer/records.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
+#include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
 #include "culpa/tensor/storage.h"
 #include "culpa/verdict/precision.h"
@@ -30,22 +29,19 @@ Tensor restride(const Tensor& tensor, const Strides& strides) {
   if (strides.size() != tensor.rank() ||
       std::ranges::any_of(strides, [](int64_t s) { return s < 0; }))
     return tensor;
-  const size_t width = bit_width(tensor.dtype()) / 8;
-  const auto place = [&](int64_t index) {
-    const std::vector<int64_t> at = unravel(index, tensor.shape());
-    return std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0}) * width;
-  };
-  const std::shared_ptr<Storage> storage = Storage::allocate(place(tensor.size() - 1) + width);
-  const Tensor dense = tensor.contiguous();
-  for (int64_t index = 0; index < tensor.size(); ++index)
-    std::memcpy(storage->mutable_data() + place(index), dense.data() + index * width, width);
-  return {storage, 0, tensor.dtype(), tensor.shape(), strides};
+  int64_t length = 1;
+  for (size_t axis = 0; axis < tensor.rank(); ++axis)
+    length += (tensor.shape()[axis] - 1) * strides[axis];
+  Tensor laid_out(Tensor(tensor.dtype(), {length}).storage(), 0, tensor.dtype(), tensor.shape(),
+                  strides);
+  assign(laid_out, tensor);
+  return laid_out;
 }
 
 /// What culprit.json and the files beside it hold.
-class Experiment {
+class SavedExperiment {
 public:
-  Experiment(const fs::path& folder, const Json& saved)
+  SavedExperiment(const fs::path& folder, const Json& saved)
       : settings_(saved.at("experiment")),
         precision_(dtype_named(saved.at("precision").get<std::string>()).value_or(DType::Float64)),
         program_{
@@ -57,7 +53,8 @@ public:
     for (const Json& entry : settings_.at("inputs")) {
       const Tensor& tensor =
           member(inputs, program_.inputs.emplace_back(entry.at("name")), "inputs.npz");
-      inputs_.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides")) : tensor);
+      program_.examples.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides"))
+                                                            : tensor);
     }
     for (const Json& entry : settings_.at("outputs"))
       expected_.push_back(
@@ -70,7 +67,7 @@ public:
   void run(Backend& backend, Report& report) const {
     const Budget budget{settings_.at("compile_seconds"), settings_.at("run_seconds"),
                         settings_.at("memory_bytes")};
-    std::vector<Tensor> feeds = inputs_;
+    std::vector<Tensor> feeds = program_.examples;
     if (backend.info().judges)
       feeds.insert(feeds.end(), expected_.begin(), expected_.end());
     ++report.compiles;
@@ -85,10 +82,9 @@ public:
                        report);
       }
     } catch (const Fault& fault) {
-      const Outcome outcome = Outcome::of(fault);
-      if (outcome.fails())
+      if (fault.cause != Fault::Cause::Skipped)
         report.culprits = {
-            {.kind = kind_of(outcome, report.node_count), .message = fault.message, .call = call}};
+            {.kind = kind_of(fault, report.node_count), .message = fault.message, .call = call}};
       else
         report.unchecked.assign(expected_.size(), {"", fault.message});
     }
@@ -106,9 +102,9 @@ private:
       return report.unchecked.push_back({name, "it cannot be compared"});
     const Judgement judgement = judge(*actual, expected_[k], allowance(k, info));
     if (judgement.grade == Grade::Unchecked)
-      report.unchecked.push_back({name, "rounding moves it so far that all zeros would pass"});
+      report.unchecked.push_back({name, std::string(kTooNoisy)});
     if (judgement.grade == Grade::Fail && report.culprits.empty())
-      report.culprits = {{.kind = kind_of({.flaw = judgement.flaw}, report.node_count),
+      report.culprits = {{.kind = kind_of(judgement.flaw),
                           .mismatch = record(name, *actual, expected_[k], judgement),
                           .call = call}};
   }
@@ -139,7 +135,7 @@ private:
   DType precision_;
   Program program_;
   NamedTensors noise_;
-  std::vector<Tensor> inputs_, expected_;
+  std::vector<Tensor> expected_;
 };
 
 Report replay_saved(const fs::path& folder, const Json& saved, const std::optional<Spec>& target,
@@ -148,7 +144,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
     throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
                 dump(saved.at("format")), kCulpritFormat);
   const Clock::time_point start = Clock::now();
-  const Experiment experiment(folder, saved);
+  const SavedExperiment experiment(folder, saved);
   const std::shared_ptr<Backend> backend =
       backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())
                                         .with(saved.at("experiment").at("options"))),
@@ -164,6 +160,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
   for (Finding& finding : report.culprits) {
     finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
     finding.within = culprit.at("within");
+    finding.unit = culprit.value("unit", finding.unit);
     for (const Json& node : culprit.at("details"))
       finding.nodes.push_back(decode_node(node));
   }

@@ -1,13 +1,12 @@
-#include "culpa/hunt/issue.h"
+#include "culpa/reproducer/issue.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include <fmt/core.h>
-#include <sys/utsname.h>
 
 #include "culpa/finding/wording.h"
-#include "culpa/hunt/records.h"
+#include "culpa/reproducer/records.h"
+#include "culpa/support/machine.h"
 
 namespace culpa {
 namespace {
@@ -37,31 +36,9 @@ std::string printable_lines(std::string_view text) {
   return join(lines, "\n");
 }
 
-/// Its name, and the extensions that decide which kernels run.
-std::string describe_cpu() {
-  std::ifstream file("/proc/cpuinfo");
-  std::string name = "unknown";
-  Strings features;
-  for (std::string line; std::getline(file, line) && !line.empty();) {
-    const std::string_view value = trim(std::string_view(line).substr(line.find(':') + 1));
-    if (line.starts_with("model name"))
-      name = value;
-    if (line.starts_with("flags") || line.starts_with("Features"))
-      for (const char* feature : {"avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16",
-                                  "amx_tile", "asimd", "bf16", "sve"})
-        if (contains_word(value, feature))
-          features.emplace_back(feature);
-  }
-  return features.empty() ? name : fmt::format("{} ({})", name, join(features));
-}
-
-std::string describe_system() {
-  utsname system{};
-  ::uname(&system);
-  return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
-}
-
 std::string actual_result(const Finding& finding) {
+  if (!finding.mismatch && finding.message.empty())
+    return "It passed when it was saved.\n";
   if (!finding.mismatch)
     return fenced(printable_lines(finding.message));
   Strings lines = {
@@ -74,7 +51,7 @@ std::string actual_result(const Finding& finding) {
 } // namespace
 
 std::string issue_text(const Finding& finding, const BackendInfo& target,
-                       const BackendInfo& reference, std::string_view model_file,
+                       const BackendRecord& reference, std::string_view model_file,
                        std::string_view script) {
   Strings nodes;
   for (const NodeRecord& node : finding.nodes)
@@ -89,17 +66,19 @@ std::string issue_text(const Finding& finding, const BackendInfo& target,
       "## Model\n\n{nodes}\n"
       "## Expected\n\nThe values in `expected.npz`, which come from {reference}.{witness}\n\n"
       "## Actual\n\n{actual}\n"
-      "## Environment\n\n- {culprit}\n- {environment}\n- System: {system}\n- CPU: {cpu}\n\n"
+      "## Environment\n\n- {culprit}\n{environment}- System: {system}\n- CPU: {cpu}\n\n"
       "## To reproduce\n\nPut the attached `{model}` and the files that came with it "
       "beside this script, and run it. It exits with 1 while the bug is there.\n\n"
       "<details><summary>repro.py</summary>\n\n{script}\n</details>\n",
       fmt::arg("culprit", culprit), fmt::arg("predicate", predicate(finding.kind)),
       fmt::arg("subject", plain(subject(finding))), fmt::arg("nodes", fenced(join(nodes, "\n"))),
-      fmt::arg("reference", plain(label(record(reference)))),
+      fmt::arg("reference", plain(label(reference))),
       fmt::arg("witness", finding.witness.empty() || finding.blame != Blame::Target
                               ? ""
                               : fmt::format(" {} agrees.", plain(finding.witness))),
-      fmt::arg("actual", actual), fmt::arg("environment", plain(target.environment)),
+      fmt::arg("actual", actual),
+      fmt::arg("environment",
+               target.environment.empty() ? "" : fmt::format("- {}\n", plain(target.environment))),
       fmt::arg("system", plain(describe_system())), fmt::arg("cpu", plain(describe_cpu())),
       fmt::arg("model", model_file), fmt::arg("script", fenced(script, "python")));
 }

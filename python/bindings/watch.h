@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "culpa/job/job.h"
+
+namespace culpa {
+
+namespace nb = nanobind;
+
+/// `settings` is made by `culpa._watch.tap`.
+WatchOptions watch_options_from(const nb::dict& settings);
+/// The JSON and the text, from which `culpa._report` makes a report.
+std::pair<std::string, std::string> renderings(const Report& report);
+
+/// A `Host`'s way to run a script.
+void run_script(const WatchJob& job, std::shared_ptr<Watch> watch);
+
+void bind_watch(nb::module_& module);
+void bind_shadow(nb::module_& module);
+
+} // namespace culpa

@@ -1,0 +1,134 @@
+"""What all taps share: their options, their ledger, and what follows a mismatch."""
+
+import sys
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from types import TracebackType
+from typing import Any, Literal, TypedDict, TypeVar
+
+from culpa import _core
+from culpa._hunt import AnyPath, spelt
+from culpa._report import Report
+from culpa._watch.call import Call
+
+Self = TypeVar("Self", bound="Run")
+
+
+class Options(TypedDict, total=False):
+    on_mismatch: Literal["warn", "raise", "fallback"]
+    rtol: float | Mapping[str, float] | None
+    atol: float | Mapping[str, float] | None
+    only: str | Sequence[str]
+    skip: str | Sequence[str]
+    skip_first: int
+    once: Literal["name", "signature"] | None
+    every: int
+    out: AnyPath | None
+    max_dump_bytes: int | str
+
+
+DEFAULTS: Options = {
+    "on_mismatch": "warn",
+    "rtol": None,
+    "atol": None,
+    "only": (),
+    "skip": (),
+    "skip_first": 0,
+    "once": None,
+    "every": 1,
+    "out": None,
+    "max_dump_bytes": "256M",
+}
+
+
+class MismatchWarning(RuntimeWarning):
+    pass
+
+
+def program_name() -> str:
+    return sys.argv[0] if sys.argv and sys.argv[0] else "the program"
+
+
+def open_ledger(options: Options) -> _core.Ledger:
+    if unknown := options.keys() - DEFAULTS.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}; expected one of {[*DEFAULTS]}")
+    settings: dict[str, Any] = {**DEFAULTS, **options}
+    for key in ("rtol", "atol"):
+        settings[key] = spelt(settings[key])
+    for key in ("only", "skip"):
+        settings[key] = [settings[key]] if isinstance(settings[key], str) else list(settings[key])
+    for key, least in (("skip_first", 0), ("every", 1)):
+        if not isinstance(settings[key], int) or settings[key] < least:
+            raise ValueError(f"{key} is {settings[key]!r}; expected a whole number from {least} on")
+    settings["once"] = settings["once"] or ""
+    settings["max_dump_bytes"] = str(settings["max_dump_bytes"])
+    return _core.Ledger(settings)
+
+
+class Tap:
+    """A subclass asks `_ledger.admit` whether a call is to be checked, and then gives it to
+    `_judge`, or to `_ledger.excuse` if it cannot be."""
+
+    def __init__(self, ledger: _core.Ledger) -> None:
+        self._ledger = ledger
+        weakref.finalize(self, ledger.publish)
+
+    @property
+    def report(self) -> Report:
+        """The report on the calls so far. With `out`, it is written there too."""
+        return Report(*self._ledger.report())
+
+    def reset(self) -> None:
+        """Forgets every call so far, so that filters and warnings start again."""
+        self._ledger.reset()
+
+    def _judge(self, call: Call) -> bool:
+        """Whether the program is to go on with `call.expected`. It may warn, or raise."""
+        complaint, is_new = self._ledger.judge(call)
+        if not complaint:
+            return False
+        if self._ledger.on_mismatch == "raise":
+            raise AssertionError(complaint)
+        if is_new:
+            # The ledger has passed over repeats, and Python must not hide one after a reset.
+            file, _, line = call.source.partition(": ")[0].rpartition(":")
+            place = (file, int(line)) if line.isdigit() else ("culpa", 0)
+            warnings.warn_explicit(complaint, MismatchWarning, *place)
+        return self._ledger.on_mismatch == "fallback"
+
+
+class Run(Tap):
+    """A tap that is in place within a `with` block, at whose end it prints the report."""
+
+    # Those in whose blocks the program is, outermost first.
+    active: "list[Run]" = []  # noqa: RUF012
+
+    def __init__(self, ledger: _core.Ledger, quiet: bool) -> None:
+        super().__init__(ledger)
+        self._quiet = quiet
+
+    def _install(self) -> None:
+        raise NotImplementedError
+
+    def _remove(self) -> None:
+        raise NotImplementedError
+
+    def __enter__(self: Self) -> Self:
+        if self in Run.active:
+            raise ValueError("this run is in progress; expected a new one for a nested block")
+        self._install()
+        Run.active.append(self)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        Run.active.remove(self)
+        self._remove()
+        report = self.report
+        if not self._quiet:
+            print(report, file=sys.stderr)

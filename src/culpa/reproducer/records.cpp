@@ -1,0 +1,74 @@
+#include "culpa/reproducer/records.h"
+
+#include <algorithm>
+#include <array>
+
+#include "culpa/tensor/elements.h"
+
+namespace culpa {
+
+BackendRecord record(const BackendInfo& info) {
+  Spec shown = info.spec;
+  shown.options.erase("payload"); // A pickled function.
+  return {shown.name, info.version, shown.text(),
+          std::string(info.precision ? name_of(*info.precision) : "")};
+}
+
+Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
+                const Judgement& judgement) {
+  Mismatch mismatch{std::move(name), describe(expected), describe(actual)};
+  if (!same_type(actual, expected))
+    return mismatch;
+  const Comparison comparison = compare(actual, expected, {});
+  mismatch.elements = expected.size();
+  mismatch.mismatches = judgement.mismatches;
+  mismatch.non_finite_disagreements =
+      comparison.nan_disagreements + comparison.infinity_disagreements;
+  mismatch.max_absolute_error = comparison.absolute.error;
+  mismatch.relative_rms_error = judgement.relative_error;
+  mismatch.rms_score = judgement.score.rms;
+  mismatch.worst_score = judgement.score.worst;
+  mismatch.rms_limit = judgement.limits.failing.rms;
+  mismatch.worst_limit = judgement.limits.failing.worst;
+  for (const int64_t index : judgement.worst)
+    mismatch.worst.push_back({unravel(index, expected.shape()), format_element(expected, index),
+                              format_element(actual, index)});
+  return mismatch;
+}
+
+Kind kind_of(Flaw flaw) {
+  return std::array{Kind::WrongValue, Kind::Nan, Kind::WrongShape}.at(static_cast<size_t>(flaw));
+}
+
+Kind kind_of(const Fault& fault, size_t node_count) {
+  switch (fault.cause) {
+  case Fault::Cause::Exception:
+    // Ops that are supported one by one, and not together, were turned into another by a bug.
+    if (node_count == 1 && means_unsupported(fault))
+      return Kind::Unsupported;
+    return fault.phase == Fault::Phase::Compile ? Kind::CompileError : Kind::Crash;
+  case Fault::Cause::Crash:
+    return Kind::Crash;
+  case Fault::Cause::Timeout:
+    return Kind::Timeout;
+  case Fault::Cause::Memory:
+    return Kind::Memory;
+  case Fault::Cause::Rejected:
+  case Fault::Cause::Skipped:
+    break;
+  }
+  return Kind::WrongValue;
+}
+
+bool means_unsupported(const Fault& fault) {
+  static constexpr std::array kPhrases = {
+      "not_implemented",   "notimplemented",     "not implemented",   "not supported",
+      "unsupported",       "no conversion rule", "not a registered",  "no op registered",
+      "no implementation", "'torch.operator'",   "lowering not found"};
+  const std::string message = lower_case(fault.message);
+  return fault.cause == Fault::Cause::Exception &&
+         std::ranges::any_of(kPhrases,
+                             [&](const char* phrase) { return contains(message, phrase); });
+}
+
+} // namespace culpa

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "culpa/backend/spec.h"
+#include "culpa/finding/finding.h"
+#include "culpa/tensor/tensor.h"
+
+namespace culpa {
+
+/// How a back end runs a dumped call again.
+struct Recipe {
+  /// The kind of program, as the catalog has it.
+  std::string format;
+  Spec target;
+  /// The program's file, within the dump.
+  std::string program;
+};
+
+/// Runs the trusted side on other inputs. Unset if it cannot take them.
+using Rerun = std::function<std::optional<std::vector<Tensor>>(std::span<const Tensor>)>;
+
+/// One call of an op or a kernel, with the results of both sides.
+struct Call {
+  /// What is known to be wrong without comparing, such as a crash.
+  struct Offence {
+    Kind kind = Kind::Crash;
+    std::string message;
+  };
+
+  /// Its place in the run, counted from 1.
+  size_t number = 0;
+  std::string name;
+  /// What it computes, if the name does not say.
+  std::string op;
+  /// The values of the arguments that are not tensors.
+  std::string arguments;
+  /// The user's line.
+  std::string source;
+
+  /// As they were before the call.
+  std::vector<Tensor> inputs;
+  /// Every output and every mutated argument.
+  std::vector<Tensor> actual;
+  std::vector<Tensor> expected;
+  std::optional<Offence> offence;
+
+  // Each of these is empty, or has an entry for each result.
+  Strings labels;
+  std::vector<bool> poisoned;
+  /// The results had the trusted side run the whole program.
+  std::vector<Tensor> undisturbed;
+
+  /// The narrowest float format on the way.
+  DType precision = DType::Float64;
+  double seconds = 0;
+  Rerun rerun;
+  /// Writes the call's program into a dump's folder. Throws `Error`.
+  std::function<Recipe(const std::filesystem::path&)> save;
+
+  std::string label(size_t result) const {
+    return result < labels.size() ? labels[result] : "output " + std::to_string(result);
+  }
+};
+
+} // namespace culpa

@@ -1,0 +1,20 @@
+// Poison fills a buffer before a kernel writes it, so that what the kernel leaves can be seen.
+#pragma once
+
+#include <vector>
+
+#include "culpa/tensor/tensor.h"
+
+namespace culpa {
+
+/// One element of poison. For floats it is a signalling NaN, which arithmetic changes: so an
+/// element that still holds it was left alone, not added to.
+std::vector<std::byte> poison_of(DType dtype);
+
+/// Requires writable storage.
+void poison(Tensor& tensor);
+
+/// A boolean tensor that is true where `actual` holds poison and `expected` does not.
+Tensor unwritten_elements(const Tensor& actual, const Tensor& expected);
+
+} // namespace culpa

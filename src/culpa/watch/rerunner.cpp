@@ -1,0 +1,97 @@
+#include "culpa/watch/rerunner.h"
+
+#include <algorithm>
+
+#include "culpa/tensor/gather.h"
+#include "culpa/verdict/blocks.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+constexpr uint64_t kGentleReruns = 4;
+constexpr uint64_t kHarshPairs = 2;
+
+/// A copy in `dtype`, nudged if there is a plan. It keeps gaps and overlaps, which a view may read.
+Tensor moved(const Tensor& input, DType dtype, DType precision, std::optional<NudgePlan> plan) {
+  const Tensor original = has_negative_stride(input) ? input.contiguous() : input;
+  const Tensor memory = span_view(original);
+  Tensor copy = cast(memory, dtype);
+  if (plan) {
+    const Tensor nudge = make_nudge(memory, precision, *plan);
+    for_each_block(memory, [&](Block block) {
+      Block::Buffer numbers = block.read(memory);
+      const Block::Buffer steps = block.read(nudge);
+      for (size_t i = 0; i < block.size; ++i)
+        numbers[i] += steps[i];
+      block.write(copy, numbers);
+    });
+  }
+  return {copy.storage(), 0, dtype, original.shape(), original.strides()};
+}
+
+bool fits(const Tensor& result, const Tensor& expected) {
+  return result.shape() == expected.shape() &&
+         is_complex(result.dtype()) == is_complex(expected.dtype());
+}
+
+} // namespace
+
+Rerunner::Rerunner(const Call& call) : call_(call), reruns_(call.expected.size()) {
+  std::optional<std::vector<Tensor>> still = run(std::nullopt);
+  if (!still) {
+    is_wide_ = false;
+    still = run(std::nullopt);
+  }
+  if (!still)
+    return;
+  still_ = std::move(*still);
+  for (uint64_t seed = 1; seed <= kGentleReruns; ++seed)
+    record({seed}, &Reruns::gentle);
+  // The trusted side's own rounding shows cancellation within the call, which no nudge reaches.
+  for (size_t k = 0; k < reruns_.size(); ++k)
+    if (const std::optional<Tensor> wide = precise(k); wide && !reruns_[k].gentle.empty())
+      reruns_[k].gentle.push_back(*wide);
+}
+
+void Rerunner::rerun_harshly() {
+  DType precision = call_.precision;
+  for (const Tensor& input : call_.inputs)
+    if (can_nudge(input.dtype()))
+      precision = coarser(precision, input.dtype());
+  for (uint64_t pair = 1; pair <= kHarshPairs && is_measurable(); ++pair)
+    for (const double direction : {1, -1})
+      record({kGentleReruns + pair, direction * harsh_amplitude(precision)}, &Reruns::harsh);
+}
+
+std::optional<Tensor> Rerunner::precise(size_t result) const {
+  if (!is_wide_ || !is_measurable())
+    return std::nullopt;
+  return cast(still_[result], call_.expected[result].dtype());
+}
+
+std::optional<std::vector<Tensor>> Rerunner::run(std::optional<NudgePlan> plan) const {
+  std::vector<Tensor> inputs = call_.inputs;
+  for (Tensor& input : inputs) {
+    if (plan)
+      plan->seed = plan->seed * 31 + 1;
+    if (can_nudge(input.dtype()) && input.size() > 0)
+      input = moved(input, is_wide_ ? DType::Float64 : input.dtype(), call_.precision, plan);
+  }
+  std::optional<std::vector<Tensor>> results = call_.rerun(inputs);
+  return results && std::ranges::equal(*results, call_.expected, fits) ? results : std::nullopt;
+}
+
+void Rerunner::record(NudgePlan plan, std::vector<Tensor> Reruns::* group) {
+  const std::optional<std::vector<Tensor>> results = run(plan);
+  for (size_t k = 0; results && k < results->size(); ++k) {
+    const Tensor& expected = call_.expected[k];
+    // A step is taken by the rounded number, while a continuous result keeps its finer movement.
+    const auto rounded = [&](const Tensor& result) {
+      return is_continuous(expected.dtype()) ? result : cast(result, expected.dtype());
+    };
+    (reruns_[k].*group).push_back(rebased(rounded((*results)[k]), rounded(still_[k]), expected));
+  }
+}
+
+} // namespace culpa
