@@ -37,12 +37,22 @@ def has_setting(switch: str) -> bool:
     return switch.partition("=")[0] in config.get_config_copy()
 
 
+def parse_settings(text: str) -> dict[str, Any]:
+    try:
+        lines: list[Any] = ast.parse(text).body
+        return {ast.unparse(each.targets[0]): ast.literal_eval(each.value) for each in lines}
+    except (AttributeError, SyntaxError, ValueError):
+        raise ValueError(f"config is {text!r}; expected NAME=VALUE; NAME=VALUE...") from None
+
+
 @dataclass
 class Inductor(Eager):
     mode: Literal[
         "", "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"
     ] = ""
     disable: str = ""
+    # Assignments to torch._inductor.config, as in "cpp.simdlen=256; max_fusion_size=8".
+    config: str = ""
 
     def switches(self, prefix: str) -> list[str]:
         names = self.disable.split(",")
@@ -50,7 +60,8 @@ class Inductor(Eager):
 
     def settings(self) -> dict[str, Any]:
         pairs = [switch.partition("=") for switch in self.switches("") if "=" in switch]
-        settings = {key: ast.literal_eval(value) for key, _, value in pairs}
+        settings = parse_settings(self.config)
+        settings |= {key: ast.literal_eval(value) for key, _, value in pairs}
         if passes := self.switches("pass:"):
             settings["disabled_passes"] = ",".join(passes)
         return settings
