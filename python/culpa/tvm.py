@@ -1,0 +1,280 @@
+"""Checks each kernel that a Relax VM calls against a second build of it."""
+
+import re
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import tvm
+
+from culpa._watch import tvm_arguments, tvm_timing
+from culpa._watch.call import Call, user_line
+from culpa._watch.tap import Options, Tap, open_ledger
+from culpa._watch.tvm_build import build_pair, origins_of
+from culpa._watch.tvm_case import Case, Launch, label
+from culpa._watch.tvm_check import Check
+from culpa._worker.backends.tvm_kernel import RETURNED, Kernel, Values, read_call, write_tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["Instrument", "build_pair"]
+
+# A shape function fills the VM's own table of sizes, whose slots differ from build to build.
+_BOOKKEEPING = re.compile(r"vm\.builtin\.(?!call_tir_dyn$).*|shape_func\d*")
+_TVM_TOLERANCE = 1e-5
+
+
+class _Progress(threading.local):
+    def __init__(self) -> None:
+        self.allocations = tvm_arguments.Allocations()
+        self.has_begun = False
+        self.launch: Launch | None = None
+        self.case: Case | None = None
+
+
+class Instrument(Tap):
+    """For `vm.set_instrument`: runs each kernel again from `mod` on `device`, and compares.
+
+    The VM is the reference and `mod` is on trial, unless `trust` is "module". A mismatch raises
+    `AssertionError` unless `on_mismatch` says otherwise. With no `rtol` or `atol`, the limit
+    follows from the rounding noise that is measured for each call.
+    """
+
+    def __init__(  # type: ignore[misc]  # Unlike other taps, this takes tolerances by position.
+        self,
+        mod: Any,
+        device: Any,
+        verbose: bool = True,
+        rtol: Any = None,
+        atol: Any = None,
+        *,
+        trust: Literal["vm", "module"] = "vm",
+        time_eval: bool = False,
+        **options: "Unpack[Options]",
+    ) -> None:
+        if trust not in ("vm", "module"):
+            raise ValueError(f"trust is {trust!r}; expected 'vm' or 'module'")
+        if not isinstance(mod, tvm.runtime.Module | tvm.runtime.Executable):
+            raise TypeError(f"mod is of type {type(mod).__name__}; expected a compiled TVM module")
+        if not isinstance(device, tvm.runtime.Device):
+            raise TypeError(f"device is {device!r}; expected a TVM device, such as tvm.cpu()")
+        self.mod = mod.jit() if isinstance(mod, tvm.runtime.Executable) else mod
+        self.device = device
+        if (self.mod.kind == "rpc") != tvm_arguments.is_remote(device):
+            raise ValueError("only one of mod and device is remote; expected both or neither")
+        settings: Any = {"on_mismatch": "raise", "rtol": rtol, "atol": atol, **options}
+        super().__init__(open_ledger(settings))
+        self.verbose = verbose
+        self.counter = 0
+        self._tolerances = [_TVM_TOLERANCE if each is None else each for each in (rtol, atol)]
+        self._trusts_vm = trust == "vm"
+        self._evaluates_time = time_eval
+        self._origin = origins_of(mod)[0 if self._trusts_vm else 1]
+        self._progress = _Progress()
+
+        sides = [("tvm module", tvm.__version__), ("tvm VM", tvm.__version__)]
+        self._ledger.introduce("Relax VM", "kernel", *(sides if self._trusts_vm else sides[::-1]))
+        if time_eval:
+            self._ledger.show_times()
+
+    @property
+    def rtol(self) -> Any:
+        """As given, or else TVM's default, for a subclass that compares by itself."""
+        return self._tolerances[0]
+
+    @property
+    def atol(self) -> Any:
+        """As given, or else TVM's default, for a subclass that compares by itself."""
+        return self._tolerances[1]
+
+    def skip_instrument(
+        self, func: Any, name: str, before_run: bool, ret_val: Any, *args: Any
+    ) -> bool:
+        """Whether to leave a call unchecked. It is asked once, after the VM has run the call."""
+        return False
+
+    def compare(
+        self,
+        name: str,
+        ref_args: Sequence[Any],
+        new_args: Sequence[Any],
+        ret_indices: Iterable[int],
+    ) -> None:
+        """Runs the kernel of `mod` on `new_args`, and judges the outcome against `ref_args`.
+
+        `ref_args` are the VM's arguments after its call, and `new_args` are copies on `device`
+        from before it. `ret_indices` are the places of those that the VM's kernel writes.
+        """
+        places = [place % len(ref_args) for place in ret_indices]
+        case = self._progress.case
+        if case and case.is_of(name, ref_args):
+            self._progress.case = None
+            outcome = self._try(case, new_args, places)
+        else:
+            outcome = self._try_alone(name, ref_args, new_args, places)
+        self._say(f"[{self.counter}] {name}: {outcome}")
+        self.counter += 1
+
+    def __call__(self, func: Any, name: str, before_run: bool, ret_val: Any, *args: Any) -> None:
+        # What is not callable is a Relax function, whose kernels come here in their turn.
+        if _BOOKKEEPING.fullmatch(name) or not callable(func):
+            if not before_run:
+                self._progress.allocations.follow(name, args, ret_val)
+        elif before_run:
+            self._progress.has_begun = True
+            self._progress.launch = self._begin(name, args)
+        elif launch := self._progress.launch:
+            self._progress.launch = None
+            self._finish(launch, func, ret_val, args)
+        elif not self._progress.has_begun:
+            raise RuntimeError(
+                "Instrument.__call__ must be called before each call, not only after"
+            )
+
+    def _begin(self, name: str, arguments: Sequence[Any]) -> Launch | None:
+        new = self._progress.allocations.take(arguments)
+        signature = tvm_arguments.signature_of(arguments) if self._ledger.needs_signatures else ""
+        if not (number := self._ledger.admit(name, signature)):
+            return None
+        function = self._find(name)
+        if reason := _obstacle(name, function, arguments, self.device):
+            self._pass_over(name, reason)
+            return None
+        before = {place: array.copy() for place, array in read_call(arguments).items()}
+        return Launch(number, name, function, before, new, time.perf_counter())
+
+    def _find(self, name: str) -> Any:
+        try:
+            return self.mod.get_function(name, query_imports=True)
+        except AttributeError:
+            return None
+
+    def _finish(self, launch: Launch, func: Any, returned: Any, arguments: Sequence[Any]) -> None:
+        vm_device = tvm_arguments.device_of(arguments)
+        vm_device.sync()
+        seconds = time.perf_counter() - launch.start
+        if self.skip_instrument(func, launch.name, False, returned, *arguments):
+            return self._pass_over(launch.name, "skip_instrument leaves it out")
+        if not isinstance(returned, int | float | None):
+            return self._pass_over(launch.name, "it returns an object, which cannot be compared")
+
+        layout = tvm_arguments.layout_of(arguments)
+        check = Check(
+            vm=Kernel(func, vm_device, layout),
+            module=Kernel(launch.function, self.device, layout),
+            trusts_vm=self._trusts_vm,
+            before=launch.before,
+            after=read_call(arguments, returned),
+            new=tvm_arguments.unshared(launch.new, layout),
+        )
+        start, offered = check.module_start, check.vm_writes
+        if self._is_overridden():
+            start, offered = check.vet_early()
+        self._offer(
+            Case(launch.number, launch.name, arguments, check, tuple(offered), seconds), start
+        )
+
+    def _is_overridden(self) -> bool:
+        return getattr(self.compare, "__func__", None) is not Instrument.compare
+
+    def _offer(self, case: Case, start: Values) -> None:
+        self._progress.case = case
+        try:
+            copies = case.check.module.arguments_from(start)
+            self.compare(case.name, case.arguments, copies, case.offered)
+        finally:
+            if self._progress.case:
+                self._progress.case = None
+                self._ledger.excuse(case.name, "the subclass's compare did not hand it on")
+
+    def _try(self, case: Case, copies: Sequence[Any], asked: Sequence[int]) -> str:
+        name, check = case.name, case.check
+        if self._is_overridden():
+            # The subclass may have run the kernel already, as to time it.
+            for place in check.vm_writes:
+                write_tensor(copies[place], check.module_start[place])
+        try:
+            returned, seconds = tvm_timing.launch(check.module, copies)
+        except Exception as error:
+            return self._report_error(case, error)
+
+        places = case.choose(check.settle(read_call(copies, returned)), asked)
+        for place in check.scratch:
+            reason = (
+                f"each side writes another part of argument {place}, so it is taken for scratch"
+            )
+            self._ledger.leave_unchecked(name, reason)
+        if reason := case.unreadable(places):
+            return self._excuse(name, reason)
+
+        call = case.describe(places, self._origin)
+        call.seconds = self._time(case, seconds if self._trusts_vm else case.vm_seconds)
+        if self._judge(call) and not self._trusts_vm:
+            self._heal(case, places)
+        return "compared"
+
+    def _report_error(self, case: Case, error: Exception) -> str:
+        message = str(error).strip() or type(error).__name__
+        # Overlapping copies may have offsets that the originals lacked, and be refused for that.
+        if not self._trusts_vm or tvm_arguments.has_offsets(case.check.module.layout):
+            return self._excuse(case.name, f"the module's kernel raised: {message.splitlines()[0]}")
+        call = case.describe(case.check.settle_without_module(), self._origin)
+        call.crash = message
+        self._judge(call)
+        return "the module's kernel raised"
+
+    def _time(self, case: Case, clocked: float) -> float:
+        if not self._evaluates_time:
+            return clocked
+        seconds = tvm_timing.evaluate(case.name, self.mod, case.check)
+        if seconds is None:
+            self._ledger.note(tvm_timing.CLOCKED)
+        return clocked if seconds is None else seconds
+
+    def _heal(self, case: Case, places: Sequence[int]) -> None:
+        for place in places:
+            if place == RETURNED:
+                self._ledger.note(f"What '{case.name}' returns cannot be replaced in a VM.")
+            else:
+                write_tensor(case.arguments[place], case.check.expected[place])
+
+    def _try_alone(
+        self, name: str, ref_args: Sequence[Any], new_args: Sequence[Any], places: Sequence[int]
+    ) -> str:
+        """For arguments that came from the user, and not from a call of the VM's."""
+        if not (number := self._ledger.admit(name)):
+            return "left out by a filter"
+        self.mod.get_function(name, query_imports=True)(*new_args)
+        sides = [read_call(new_args), read_call(ref_args)]
+        actual, expected = sides if self._trusts_vm else sides[::-1]
+        call = Call(
+            number,
+            name,
+            actual=[actual[place] for place in places],
+            expected=[expected[place] for place in places],
+            labels=[label(place) for place in places],
+            source=user_line(),
+        )
+        self._judge(call)
+        return "compared"
+
+    def _excuse(self, name: str, reason: str) -> str:
+        self._ledger.excuse(name, reason)
+        return f"unchecked, since {reason}"
+
+    def _pass_over(self, name: str, reason: str) -> None:
+        self._say(f"{name}: {self._excuse(name, reason)}")
+
+    def _say(self, line: str) -> None:
+        if self.verbose:
+            print(line)
+
+
+def _obstacle(name: str, function: Any, arguments: Sequence[Any], device: Any) -> str:
+    if name == "vm.builtin.call_tir_dyn":
+        return "the VM does not name the kernel that this runs"
+    if function is None:
+        return "the module has no kernel of this name"
+    return tvm_arguments.obstacle_in(arguments, device)
