@@ -18,7 +18,7 @@ def rows_of(run):
 
 def small_model():
     torch.manual_seed(0)
-    layers = nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.Flatten()
+    layers = nn.Conv2d(2, 3, 3, bias=False), nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.Flatten()
     return nn.Sequential(*layers, nn.Linear(48, 4))
 
 

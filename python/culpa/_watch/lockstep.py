@@ -151,11 +151,8 @@ class Lockstep(Run):
         except ValueError as error:
             return self._excuse(call, str(error))
 
-        def rerun(nudged: list[Any]) -> list[Any]:
-            pairs = zip(call.inputs, nudged, strict=True)
-            return op.run_on_inputs([arrays.like(*pair) for pair in pairs], device)
-
-        call.precision, call.rerun = self._precision, rerun
+        # A cycle through `call` would keep results alive, which makes autograd copy gradients.
+        call.precision, call.rerun = self._precision, functools.partial(op.rerun, device)
         call.save = functools.partial(self._save, pending.program)
         op.tensors = []  # A call that waits must not keep the program's memory alive.
         return self._postpone(pending) if must_wait else self._settle(pending)

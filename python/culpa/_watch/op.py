@@ -8,6 +8,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from culpa._torch import source, trace
+from culpa._worker.backends.torch_base import to_tensor
 
 # In training, a batch norm updates these, though its schema does not say so.
 SECRETLY_WRITTEN = ("running_mean", "running_var")
@@ -66,6 +67,7 @@ class Op:
         # What an `out` tensor holds before the call is no input.
         outs = {each.name for each in formals if each.is_out}
         self.read = [k for k, owner in enumerate(owners) if owner not in outs]
+        self._devices = [self.tensors[k].device for k in self.read]
         self._fresh: list[int] = []
 
     def select(self, returned: Any) -> list[Any]:
@@ -96,8 +98,9 @@ class Op:
         args, kwargs = self._with(tensors)
         return self._results(self.func(*args, **kwargs), tensors)
 
-    def run_on_inputs(self, inputs: Sequence[Any], device: Any) -> list[Any]:
-        """As `run`, given only those that it reads."""
+    def rerun(self, device: Any, arrays: Sequence[Any]) -> list[Any]:
+        """As `run`, given NumPy arrays for only those that it reads."""
+        inputs = [to_tensor(*pair) for pair in zip(arrays, self._devices, strict=True)]
         is_wide = any(each.dtype is torch.float64 for each in inputs)
         tensors = dict(zip(self.read, inputs, strict=True))
         for k, (shape, dtype) in self._outs.items():

@@ -56,7 +56,7 @@ class Library:
 
     def _keep(self, programs: list[tuple[str, list[Any]]], builds: list[Path]) -> None:
         binary, entries = self.backend.translate_programs(programs)
-        name = digest(binary)
+        name = digest(binary) + self.backend.suffix
         write_whole(builds[0].with_name(name), binary)
         for build, entry in zip(builds, entries, strict=True):
             write_whole(build, json.dumps({"binary": name, "entry": entry}).encode())
@@ -77,7 +77,7 @@ class Library:
         return self.backend.on_arrays(self.backend.restore(opened, kept["entry"]))  # type: ignore[no-any-return]
 
     def _open_binary(self, path: Path) -> Any:
-        if digest(path.read_bytes()) != path.name:
+        if digest(path.read_bytes()) != path.stem:
             raise ValueError(f"{path} is damaged")
         return self.backend.open_binary(path)
 

@@ -14,7 +14,8 @@ For lockstep to keep its builds on disk, a PyTorch back end also has these:
 
 - `translate(jobs)` gives one binary for a list of modules with their examples, and for each a JSON
   value. It is given one job at a time, unless `describe()` says `batches`.
-- `open_binary(path)` loads it, and `restore(opened, entry)` gives a job's callable from that.
+- `open_binary(path)` loads it from a file that ends in `suffix`,
+  and `restore(opened, entry)` gives a job's callable from that.
 
 A list in an attribute `notes` is passed on to the user. A tool's death by a signal is raised as
 `ChildProcessError`. A static method `warm_up()` is called once, before any fork.

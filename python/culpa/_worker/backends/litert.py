@@ -13,6 +13,8 @@ from .torch_base import TorchBackend, dense_array, shapes_of
 
 @dataclass
 class LiteRt(TorchBackend):
+    suffix = ".tflite"
+
     def describe(self) -> dict[str, Any]:
         return {"version": importlib.metadata.version("litert-torch"), "wants_examples": True}
 

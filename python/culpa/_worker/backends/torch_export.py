@@ -17,6 +17,8 @@ class ExportError(Exception):
 class ThroughOnnx(TorchBackend):
     """Goes before an ONNX back end among a class's bases."""
 
+    suffix = ".onnx"
+
     def describe(self) -> dict[str, Any]:
         described: dict[str, Any] = super().describe()  # type: ignore[misc]
         return described | {
@@ -54,11 +56,7 @@ class ThroughOnnx(TorchBackend):
         return path
 
     def restore(self, path: Path, names: list[list[str]]) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
-            if path.suffix != ".onnx":  # Some runtimes go by the suffix.
-                (link := Path(folder, "model.onnx")).symlink_to(path)
-                path = link
-            run = self.compile_onnx(str(path), *names)
+        run = self.compile_onnx(str(path), *names)
         return lambda *tensors: run([dense_array(tensor) for tensor in tensors])
 
     def compile_onnx(self, path: str, inputs: list[str], outputs: list[str]) -> Any:

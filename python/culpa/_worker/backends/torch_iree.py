@@ -9,9 +9,11 @@ from iree.compiler.extras.fx_importer import FxImporter
 from .iree_base import Iree, from_device
 from .torch_base import TorchBackend, dense_array, export, to_array
 
-# IREE lacks the forms that export gives a batch norm, but also ops that PyTorch's default
-# decompositions would make.
-DECOMPOSED = [f"_native_batch_norm_legit{form}" for form in ("", "_functional", "_no_training")]
+# IREE lacks these, but also ops that PyTorch's default decompositions would make.
+DECOMPOSED = [
+    *(f"_native_batch_norm_legit{form}" for form in ("", "_functional", "_no_training")),
+    *("native_batch_norm_backward", "nll_loss_forward", "squeeze"),
+]
 
 
 def import_into(importer: Any, name: str, exported: Any) -> dict[str, Any]:
@@ -30,6 +32,8 @@ def import_into(importer: Any, name: str, exported: Any) -> dict[str, Any]:
 
 @dataclass
 class TorchIree(TorchBackend, Iree):
+    suffix = ".vmfb"
+
     def describe(self) -> dict[str, Any]:
         return Iree.describe(self) | {"wants_examples": True, "batches": True}
 

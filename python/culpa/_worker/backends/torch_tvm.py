@@ -15,6 +15,8 @@ from .tvm_base import Tvm
 
 @dataclass
 class TorchTvm(TorchBackend, Tvm):
+    suffix = ".so"
+
     def describe(self) -> dict[str, Any]:
         return Tvm.describe(self) | {"wants_examples": True}
 
@@ -31,11 +33,7 @@ class TorchTvm(TorchBackend, Tvm):
             return path.read_bytes(), [None]
 
     def open_binary(self, path: Path) -> Any:
-        # TVM goes by the suffix.
-        with tempfile.TemporaryDirectory() as folder:
-            link = Path(folder, path.name + ".so")
-            link.symlink_to(path)
-            return load_module(str(link))
+        return load_module(str(path))
 
     def restore(self, executable: Any, entry: None) -> Any:
         main = self.load_executable(executable, True)
