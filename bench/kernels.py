@@ -1,11 +1,11 @@
 """Times a compiled ResNet-18 with and without `culpa.check_kernels`."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 import timm
 import torch
+from _timing import best_times
 
 import culpa
 
@@ -19,12 +19,7 @@ CHECKS: dict[str, dict[str, Any]] = {
 def best_time(action: Callable[[], object]) -> float:
     """The first call compiles, and is compared end to end. It is not timed."""
     action()
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return best_times([action], ROUNDS)[0]
 
 
 @torch.no_grad()

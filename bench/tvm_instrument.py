@@ -1,12 +1,12 @@
 """Times `culpa.tvm.Instrument` beside TVM's own `LibCompareVMInstrument`, on the same models."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import tvm
+from _timing import best_times
 from culpa.tvm import Instrument, build_pair
 from tvm import relax
 from tvm.relax import op
@@ -44,17 +44,6 @@ def program(layers: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
     return builder.get()
 
 
-def best_times(actions: list[Callable[[], object]]) -> list[float]:
-    """The actions take turns, so that a busy spell of the machine slows them alike."""
-    best = [float("inf")] * len(actions)
-    for _ in range(ROUNDS):
-        for i, action in enumerate(actions):
-            start = time.perf_counter()
-            action()
-            best[i] = min(best[i], time.perf_counter() - start)
-    return best
-
-
 def time_model(case: str, layers: Callable[[Any], Any], shape: tuple[int, ...]) -> None:
     # With fast math the two sides round differently, as two devices would.
     fast = {"kind": "llvm", "fast-math": True}
@@ -67,7 +56,9 @@ def time_model(case: str, layers: Callable[[Any], Any], shape: tuple[int, ...]) 
         machine.set_instrument(instrument)
 
     x = tvm.runtime.tensor(normal(*shape))
-    plain, theirs, *times = best_times([partial(machine["main"], x) for machine in machines])
+    plain, theirs, *times = best_times(
+        [partial(machine["main"], x) for machine in machines], ROUNDS
+    )
     assert all(each.report.verdict == "pass" and not each.report.unchecked for each in ours)
     cells = [case, f"{plain * 1e3:.2f} ms", f"{theirs * 1e3:.2f} ms"]
     cells += [f"{each * 1e3:.2f} ms, {each / theirs:.2f}x" for each in times]

@@ -14,7 +14,7 @@ from culpa._watch.tap import Options, Tap, open_ledger
 from culpa._watch.tvm_build import build_pair, origins_of
 from culpa._watch.tvm_case import Case, Launch, label
 from culpa._watch.tvm_check import Check
-from culpa._worker.backends.tvm_kernel import RETURNED, Kernel, Values, read_call, write_tensor
+from culpa._worker.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -72,6 +72,7 @@ class Instrument(Tap):
         self._trusts_vm = trust == "vm"
         self._evaluates_time = time_eval
         self._origin = origins_of(mod)[0 if self._trusts_vm else 1]
+        self._functions: dict[tuple[Any, str], Any] = {}
         self._progress = _Progress()
 
         sides = [("tvm module", tvm.__version__), ("tvm VM", tvm.__version__)]
@@ -142,14 +143,18 @@ class Instrument(Tap):
         if reason := _obstacle(name, function, arguments, self.device):
             self._pass_over(name, reason)
             return None
-        before = {place: array.copy() for place, array in read_call(arguments).items()}
-        return Launch(number, name, function, before, new, time.perf_counter())
+        module = Kernel(function, self.device, tvm_arguments.layout_of(arguments))
+        return Launch(number, name, module, arguments, new)
 
     def _find(self, name: str) -> Any:
-        try:
-            return self.mod.get_function(name, query_imports=True)
-        except AttributeError:
-            return None
+        """Each look-up costs as much as a small kernel, or a round trip."""
+        key = self.mod, name
+        if key not in self._functions:
+            try:
+                self._functions[key] = self.mod.get_function(name, query_imports=True)
+            except AttributeError:
+                self._functions[key] = None
+        return self._functions[key]
 
     def _finish(self, launch: Launch, func: Any, returned: Any, arguments: Sequence[Any]) -> None:
         vm_device = tvm_arguments.device_of(arguments)
@@ -160,29 +165,26 @@ class Instrument(Tap):
         if not isinstance(returned, int | float | None):
             return self._pass_over(launch.name, "it returns an object, which cannot be compared")
 
-        layout = tvm_arguments.layout_of(arguments)
         check = Check(
-            vm=Kernel(func, vm_device, layout),
-            module=Kernel(launch.function, self.device, layout),
+            vm=Kernel(func, vm_device, launch.module.layout),
+            module=launch.module,
             trusts_vm=self._trusts_vm,
             before=launch.before,
             after=read_call(arguments, returned),
-            new=tvm_arguments.unshared(launch.new, layout),
+            new=launch.new,
         )
         start, offered = check.module_start, check.vm_writes
         if self._is_overridden():
             start, offered = check.vet_early()
-        self._offer(
-            Case(launch.number, launch.name, arguments, check, tuple(offered), seconds), start
-        )
+        case = Case(launch.number, launch.name, arguments, check, tuple(offered), seconds)
+        self._offer(case, launch.module_arguments(start, launch.new))
 
     def _is_overridden(self) -> bool:
         return getattr(self.compare, "__func__", None) is not Instrument.compare
 
-    def _offer(self, case: Case, start: Values) -> None:
+    def _offer(self, case: Case, copies: Sequence[Any]) -> None:
         self._progress.case = case
         try:
-            copies = case.check.module.arguments_from(start)
             self.compare(case.name, case.arguments, copies, case.offered)
         finally:
             if self._progress.case:

@@ -67,7 +67,7 @@ def in_own_process(program, python=sys.executable, **variables):
         [python, script, program], capture_output=True, text=True, env=os.environ | variables
     )
     assert run.returncode == 0, run.stderr
-    return json.loads(run.stdout.splitlines()[-1])
+    return json.loads(run.stdout)
 
 
 def test_each_launch_has_a_row():
@@ -402,6 +402,6 @@ def test_exactly_the_relu_kernels_of_resnet18_are_blamed():
     model, args, _ = resnet18(torch.float32)
     report, result = watch(model, *args, on_mismatch="fallback")
 
-    assert blamed(report) == sorted(row.name for row in report.rows if "aten.relu" in row.op)
-    assert len(report.culprits) == 17
+    assert set(blamed(report)) == {row.name for row in report.rows if "aten.relu" in row.op}
+    assert sum(row.failed for row in report.rows) == 17
     torch.testing.assert_close(result, model(*args), rtol=1e-4, atol=1e-4)

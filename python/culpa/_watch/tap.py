@@ -85,7 +85,10 @@ class Tap:
 
     def _judge(self, call: Call) -> bool:
         """Whether the program is to go on with `call.expected`. It may warn, or raise."""
-        complaint, is_new = self._ledger.judge(call)
+        return self._respond(call, self._ledger.judge(call))
+
+    def _respond(self, call: Call, ruling: tuple[str, bool]) -> bool:
+        complaint, is_new = ruling
         if not complaint:
             return False
         if self._ledger.on_mismatch == "raise":

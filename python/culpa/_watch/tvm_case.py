@@ -1,5 +1,6 @@
 """A VM's call on its way to the ledger."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,25 +10,46 @@ from culpa._watch import tvm_arguments, tvm_dump
 from culpa._watch.call import Call, user_line
 from culpa._watch.tvm_build import Origin
 from culpa._watch.tvm_check import Check, identical
-from culpa._worker.backends.tvm_kernel import RETURNED, Values, element_type
+from culpa._worker.backends.tvm_kernel import (
+    RETURNED,
+    Kernel,
+    Values,
+    element_type,
+    is_host,
+    read_call,
+    write_tensor,
+)
 
 
 def label(place: int) -> str:
     return "the returned value" if place == RETURNED else f"argument {place}"
 
 
-@dataclass
 class Launch:
-    """A call that the ledger has admitted and the VM is running."""
+    """A call that the ledger has admitted, and that the VM is about to run."""
 
-    number: int
-    name: str
-    # The module's kernel of that name.
-    function: Any
-    before: Values
-    # The places of the tensors that the VM has just allocated.
-    new: Sequence[int]
-    start: float
+    def __init__(
+        self, number: int, name: str, module: Kernel, arguments: Sequence[Any], new: Sequence[int]
+    ) -> None:
+        self.number, self.name, self.module = number, name, module
+        # The places of the tensors that the VM has just allocated.
+        self.new = tvm_arguments.unshared(new, module.layout)
+        values = read_call(arguments)
+        # On the host, one copy serves as the record and as the module's arguments.
+        self._copies = module.arguments_from(values) if is_host(module.device) else None
+        if self._copies is None:
+            self.before = {place: array.copy() for place, array in values.items()}
+        else:
+            self.before = read_call(self._copies)
+        self.start = time.perf_counter()
+
+    def module_arguments(self, start: Values, changed: Sequence[int]) -> list[Any]:
+        """Tensors that hold `start`, which is `before` except at the places `changed`."""
+        if self._copies is None:
+            return self.module.arguments_from(start)
+        for place in changed:
+            write_tensor(self._copies[place], start[place])
+        return self._copies
 
 
 @dataclass

@@ -49,7 +49,7 @@ class Check:
     ) -> None:
         self.vm, self.module = vm, module
         self.trusted, self.on_trial = (vm, module) if trusts_vm else (module, vm)
-        self.before, self._vm_values = before, after
+        self._vm_values = after
         self.poison = {place: poison_like(before[place]) for place in new}
         # The elements of new tensors that the trusted side does not write.
         self.undefined: Values = {}
@@ -59,6 +59,11 @@ class Check:
         self.vm_writes = [
             place for place in before if place in new or not identical(before[place], after[place])
         ]
+        # The module's kernel may be about to run in the memory that `before` is in.
+        self.before = {
+            place: array.copy() if place in self.vm_writes else after[place]
+            for place, array in before.items()
+        }
         self.actual: Values = {}
         self.expected: Values = {}
 

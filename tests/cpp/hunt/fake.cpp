@@ -121,7 +121,7 @@ bool lies_in(const Bug& bug, const Graph& graph, const Cut& cut) {
 
 class FakeExecutable : public Executable {
 public:
-  FakeExecutable(const Program& program, Library library, uint64_t seed)
+  FakeExecutable(const Program& program, FakeLibrary library, uint64_t seed)
       : code_(std::static_pointer_cast<const Code>(program.owner)), library_(std::move(library)),
         random_(seed) {
     std::erase_if(library_.bugs, [&](const Bug& bug) {
@@ -199,14 +199,14 @@ private:
   }
 
   std::shared_ptr<const Code> code_;
-  Library library_;
+  FakeLibrary library_;
   Random random_;
   size_t calls_ = 0;
 };
 
 class FakeBackend : public Backend {
 public:
-  FakeBackend(const Spec& spec, Library library, uint64_t seed)
+  FakeBackend(const Spec& spec, FakeLibrary library, uint64_t seed)
       : info_{.spec = spec,
               .version = "1.0",
               .recipe = fmt::format("open('{}')", spec.text()),
@@ -236,7 +236,7 @@ public:
 
 private:
   BackendInfo info_;
-  Library library_;
+  FakeLibrary library_;
   uint64_t seed_;
   std::atomic<size_t> compiles_ = 0;
 };

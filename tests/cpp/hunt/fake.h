@@ -41,7 +41,7 @@ Bug fault(NodeSet nodes, Fault::Phase phase, Fault::Cause cause, std::string mes
 Bug crash(NodeSet nodes, std::string message = "killed by SIGSEGV");
 
 /// How one library behaves, under any options.
-struct Library {
+struct FakeLibrary {
   std::vector<Bug> bugs;
   /// It rounds every result to this format.
   DType precision = DType::Float32;
@@ -59,7 +59,8 @@ public:
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
   std::vector<Authority> authorities(const std::string& format) const override;
 
-  std::map<std::string, Library> libraries = {{"reference", {}}, {"target", {}}, {"witness", {}}};
+  std::map<std::string, FakeLibrary> libraries = {
+      {"reference", {}}, {"target", {}}, {"witness", {}}};
   /// Decides when flaky bugs show.
   uint64_t seed = 0;
 };

@@ -54,7 +54,7 @@ const Finding& culprit_at(const Report& report, NodeId node) {
 
 class Hunting : public testing::Test {
 protected:
-  Library& library(const std::string& name) { return backends.libraries.at(name); }
+  FakeLibrary& library(const std::string& name) { return backends.libraries.at(name); }
 
   Report run(const std::vector<Step>& steps) {
     Progress progress;

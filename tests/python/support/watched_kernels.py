@@ -1,6 +1,5 @@
-"""Programs for `check_kernels` that need a process of their own. Each prints a line of JSON."""
+"""Programs for `check_kernels` that need a process of their own. Each prints its report."""
 
-import json
 import runpy
 import sys
 
@@ -33,7 +32,7 @@ def main(program):
     with culpa.check_kernels(on_mismatch="fallback", quiet=True) as run, torch.no_grad():
         actual = torch.compile(model)(*args)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
-    print(json.dumps(json.loads(run.report.to_json())))
+    print(run.report.to_json())
 
 
 if __name__ == "__main__":

@@ -6,6 +6,6 @@ inputs and its outputs, and adds a line after the launch in the generated wrappe
 line calls `execution`, which has `reference` run the slice. `whole` compares entire graphs.
 """
 
-from culpa._watch.inductor.run import KernelRun, check_kernels
+from culpa._watch.inductor.run import KernelRun
 
-__all__ = ["KernelRun", "check_kernels"]
+__all__ = ["KernelRun"]

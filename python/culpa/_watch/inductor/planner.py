@@ -16,6 +16,8 @@ from culpa._watch.inductor.plan import Launch, Plan, UncheckableError
 from culpa._watch.inductor.slicing import Slicer
 
 NO_NODE = "what it writes is the value of no FX node"
+# What a kernel does whose results are its inputs with other strides.
+LAYOUT_COPY = "aten.clone.default"
 
 
 def describe(nodes: Iterable[fx.Node]) -> tuple[str, str]:
@@ -129,7 +131,7 @@ class Checks:
             kernels = [self._launches[each].kernel for each in sorted(suspects)]
             launch.name = " + ".join(filter(None, kernels))
             op, source = describe(launch.slice.graph.nodes)
-            launch.op, launch.source = op or launch.op, source or launch.source
+            launch.op, launch.source = op or LAYOUT_COPY, source or launch.source
 
     def _add_result(self, launch: Launch, slicer: Slicer, name: str) -> set[int]:
         """Gives the launches that a wrong value in this buffer would implicate."""
