@@ -22,9 +22,13 @@ endfunction()
 
 find_package(Threads REQUIRED)
 
-foreach(extra HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_INSTALL HWY_ENABLE_TESTS
+foreach(extra HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_TESTS
               BUILD_DOC BUILD_EXAMPLES BUILD_REGRESS BUILD_TOOLS BENCHMARK_ENABLE_TESTING)
   set(${extra} OFF)
+endforeach()
+# The installed layers are static, so what they link is installed with them if it was fetched.
+foreach(switch FMT_INSTALL JSON_Install HWY_ENABLE_INSTALL)
+  set(${switch} ${PROJECT_IS_TOP_LEVEL})
 endforeach()
 set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
 
@@ -40,14 +44,8 @@ endif()
 culpa_find_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 culpa_find_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)
 
-# Debian's CMake package for libzip refers to programs that its -dev package does not bring.
-find_path(libzip_INCLUDE_DIR zip.h)
-find_library(libzip_LIBRARY zip)
-if(libzip_INCLUDE_DIR AND libzip_LIBRARY)
-  add_library(libzip::zip UNKNOWN IMPORTED)
-  set_target_properties(libzip::zip PROPERTIES
-    IMPORTED_LOCATION ${libzip_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${libzip_INCLUDE_DIR})
-else()
+include(${CMAKE_CURRENT_LIST_DIR}/Libzip.cmake)
+if(NOT TARGET libzip::zip)
   set(BUILD_SHARED_LIBS OFF)
   culpa_fetch(libzip nih-at/libzip v1.10.1)
   FetchContent_MakeAvailable(libzip)

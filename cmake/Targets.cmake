@@ -17,6 +17,7 @@ function(culpa_layer name)
   target_include_directories(culpa_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(culpa_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   culpa_configure(culpa_${name})
+  set_property(GLOBAL APPEND PROPERTY culpa_layers culpa_${name})
 endfunction()
 
 # The GoogleTest program of one layer.

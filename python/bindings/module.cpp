@@ -4,6 +4,7 @@
 
 #include "compare.h"
 #include "culpa/support/error.h"
+#include "golden.h"
 #include "hunt.h"
 #include "tensor.h"
 #include "watch.h"
@@ -33,4 +34,5 @@ NB_MODULE(_core, module) {
   culpa::bind_hunt(module);
   culpa::bind_watch(module);
   culpa::bind_shadow(module);
+  culpa::golden::bind(module);
 }

@@ -21,7 +21,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """These import frameworks, so they wait until they are used."""
-    if name in ("tvm",):
+    """These import NumPy or a framework, so they wait until they are used."""
+    if name in ("golden", "tvm"):
         return importlib.import_module(f"culpa.{name}")
     raise AttributeError(f"module 'culpa' has no attribute {name!r}")

@@ -12,4 +12,7 @@ add_subdirectory(hunt)
 add_subdirectory(watch)
 add_subdirectory(report)
 add_subdirectory(job)
+add_subdirectory(golden)
 add_subdirectory(cli)
+
+add_library(culpa::culpa ALIAS culpa_golden)

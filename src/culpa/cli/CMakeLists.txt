@@ -1,7 +1,7 @@
 culpa_layer(cli
   SOURCES arguments.cpp cli.cpp progress.cpp
   PUBLIC culpa_job
-  PRIVATE culpa_report CLI11::CLI11)
+  PRIVATE culpa_report $<BUILD_INTERFACE:CLI11::CLI11>)
 set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS CULPA_VERSION="${PROJECT_VERSION}")
 
 add_executable(culpa main.cpp)

@@ -87,6 +87,17 @@ struct Flakiness {
   size_t attempts = 0;
 };
 
+/// One point of a golden test's sweep.
+struct PointRecord {
+  std::string id;
+  uint64_t seed = 0;
+  std::vector<std::pair<std::string, int64_t>> sizes;
+  /// As in "float32[2, 3]".
+  Strings inputs;
+  /// What is wrong there, in a line.
+  std::string failure;
+};
+
 /// Nodes that fail together, and alone.
 struct Finding {
   Kind kind = Kind::WrongValue;
@@ -113,6 +124,9 @@ struct Finding {
   std::string command;
   /// Set if that was asked for: whether the folder holds none of the user's names and data.
   std::optional<bool> anonymous;
+  /// Where a golden test failed, and the simplest point found that fails in the same way.
+  std::optional<PointRecord> point;
+  std::optional<PointRecord> smallest;
   Strings notes;
 };
 
@@ -175,6 +189,8 @@ struct WatchRecord {
   size_t calls = 0;
   size_t checked = 0;
   size_t failed = 0;
+  /// Whether all that was asked was to compile, and that went well.
+  bool only_compiled = false;
   /// The first calls to make one from inputs that had none.
   std::optional<CallRecord> first_nan;
   std::optional<CallRecord> first_infinity;

@@ -69,6 +69,13 @@ Json encode(const Workaround& workaround) {
           {"model", text_or_null(workaround.model)}};
 }
 
+Json encode(const PointRecord& point) {
+  Json sizes = Json::object();
+  for (const auto& [name, value] : point.sizes)
+    sizes[name] = value;
+  return {{"id", point.id}, {"seed", point.seed}, {"sizes", sizes}, {"inputs", point.inputs}};
+}
+
 Json encode(const Mismatch& mismatch);
 
 template <typename T>
@@ -175,6 +182,8 @@ Json encode(const Finding& finding) {
           {"call", finding.call},
           {"witness", text_or_null(finding.witness)},
           {"anonymous", finding.anonymous ? Json(*finding.anonymous) : Json()},
+          {"point", encode(finding.point)},
+          {"smallest", encode(finding.smallest)},
           {"notes", finding.notes},
           {"details", encode(finding.nodes)}};
 }

@@ -62,6 +62,8 @@ std::string without_culprits(const Report& report) {
 
 std::string about_calls(const Report& report, const WatchRecord& watch) {
   const std::string target = label(report.target);
+  if (watch.only_compiled && report.verdict == Verdict::Pass)
+    return fmt::format("'{}' compiles for {}, and was not run", report.model, target);
   if (watch.calls == 0 && report.verdict != Verdict::Fail)
     return fmt::format("Checked nothing, since no {} was called", watch.unit);
   const std::string coverage = fmt::format("Checked {} of {} ({}%)", watch.checked,
@@ -72,6 +74,9 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
     for (const Finding& culprit : report.culprits)
       names.insert(culprit.nodes.front().name);
     const Finding& first = report.culprits.front();
+    if (first.point) // The kernel is the user's own, and only runs on the target.
+      return fmt::format("{}: {} {}{} {}", coverage, subject(first), predicate(first.kind),
+                         first.kind == Kind::CompileError ? " for" : "", target);
     return fmt::format("{}: {} {} {}{}", coverage, target, predicate(first.kind), subject(first),
                        names.size() == 1
                            ? ""
@@ -216,6 +221,12 @@ Strings remarks(const Finding& finding) {
   if (finding.call > 1)
     all.push_back(fmt::format("The first call is right; it fails on call {}.", finding.call));
   all.insert(all.end(), finding.notes.begin(), finding.notes.end());
+  if (const std::optional<PointRecord>& smallest = finding.smallest)
+    all.push_back(fmt::format("The smallest failing case is point=\"{}\", on {}: {}", smallest->id,
+                              list_in_words(smallest->inputs), smallest->failure));
+  if (finding.point)
+    all.push_back(fmt::format("To run it again, give seed={} and point=\"{}\".",
+                              finding.point->seed, finding.point->id));
   return all;
 }
 

@@ -3,4 +3,4 @@ culpa_layer(onnx
     bodies.cpp import.cpp index_bounds.cpp messages.cpp model.cpp ops.cpp rewrite.cpp scopes.cpp
     tensor_proto.cpp writer.cpp
   PUBLIC culpa_graph
-  PRIVATE culpa_verdict protozero::protozero)
+  PRIVATE culpa_verdict $<BUILD_INTERFACE:protozero::protozero>)

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostNodes = 12;
 constexpr size_t kMostEntries = 8;
 constexpr size_t kMostSteps = 24;
-constexpr size_t kMostMessageLines = 6;
+constexpr size_t kMostMessageLines = 12;
 constexpr size_t kWidestName = 48;
 
 enum class Style : uint8_t { Plain = 0, Bold = 1, Faint = 2, Red = 31, Green = 32, Yellow = 33 };
@@ -155,7 +155,7 @@ private:
     items(nodes, kMostNodes);
     line("");
     failure(finding.message, finding.mismatch);
-    items(remarks(finding), kMostEntries);
+    items(remarks(finding), kMostSteps);
     if (!finding.command.empty())
       item(fmt::format("Reproduce: {}", finding.command), 1, Style::Bold);
   }

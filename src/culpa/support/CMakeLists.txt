@@ -1,4 +1,4 @@
 culpa_layer(support
   SOURCES file.cpp hash.cpp machine.cpp parallel.cpp scratch.cpp text.cpp
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE xxhash::xxhash)
+  PRIVATE $<BUILD_INTERFACE:xxhash::xxhash>)

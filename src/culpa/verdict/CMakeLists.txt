@@ -1,3 +1,3 @@
 culpa_layer(verdict
-  SOURCES allowance.cpp judge.cpp nudge.cpp
+  SOURCES allowance.cpp judge.cpp mixup.cpp nudge.cpp pattern.cpp
   PUBLIC culpa_compare)

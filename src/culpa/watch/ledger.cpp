@@ -248,6 +248,16 @@ void Ledger::show_times() {
   sides_.watch->shows_times = true;
 }
 
+void Ledger::set_isolated(bool is_isolated) {
+  const auto lock = edit();
+  books_.entries.isolated = is_isolated;
+}
+
+void Ledger::accept_unrun() {
+  const auto lock = edit();
+  books_.entries.watch->only_compiled = true;
+}
+
 void Ledger::reset() {
   const auto lock = edit();
   books_ = {};
@@ -271,7 +281,6 @@ Report Ledger::report() const {
   report.suspects = findings_of(books_.suspects);
   report.node_count = books_.accounts.size();
   report.seconds = seconds_since(books_.start);
-  report.isolated = false;
   for (const Account& each : books_.accounts) {
     const Row& row = report.rows.emplace_back(each.row());
     watch.checked += row.tally->checked;
@@ -285,7 +294,7 @@ Report Ledger::report() const {
     report.notes.push_back(books_.whole_advice);
   if (whole_fails || !report.culprits.empty())
     report.verdict = Verdict::Fail;
-  else if (watch.checked > 0 && report.stopped.empty())
+  else if ((watch.checked > 0 || watch.only_compiled) && report.stopped.empty())
     report.verdict = Verdict::Pass;
   return report;
 }

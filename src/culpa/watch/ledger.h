@@ -65,6 +65,9 @@ public:
   void stop(std::string reason);
   void count_compiles(size_t count);
   void show_times();
+  void set_isolated(bool is_isolated);
+  /// Lets a run that only compiles pass without a checked call.
+  void accept_unrun();
 
   void reset();
   Report report() const;
@@ -84,7 +87,7 @@ private:
     std::unordered_map<std::string, size_t> positions;
     Sites culprits, suspects;
     /// Holds whatever is written straight into the report.
-    Report entries{.watch = WatchRecord()};
+    Report entries{.watch = WatchRecord(), .isolated = false};
     std::string whole_advice;
     Clock::time_point start = Clock::now();
   };

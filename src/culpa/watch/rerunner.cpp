@@ -35,11 +35,20 @@ bool fits(const Tensor& result, const Tensor& expected) {
          is_complex(result.dtype()) == is_complex(expected.dtype());
 }
 
+/// A function that misreads float64 inputs, or takes another path for them, gives no rounding.
+bool is_akin(const Tensor& wide, const Tensor& expected) {
+  constexpr double kWidestGap = 0.25;
+  if (!is_continuous(expected.dtype()))
+    return true;
+  const Comparison gap = compare(cast(wide, expected.dtype()), expected, {});
+  return gap.rms_error <= kWidestGap * gap.rms_expected;
+}
+
 } // namespace
 
 Rerunner::Rerunner(const Call& call) : call_(call), reruns_(call.expected.size()) {
   std::optional<std::vector<Tensor>> still = run(std::nullopt);
-  if (!still) {
+  if (!still || !std::ranges::equal(*still, call.expected, is_akin)) {
     is_wide_ = false;
     still = run(std::nullopt);
   }

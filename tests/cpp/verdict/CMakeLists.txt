@@ -1,3 +1,3 @@
 culpa_test(verdict
-  SOURCES verdict_test.cpp
+  SOURCES explanation_test.cpp verdict_test.cpp
   LIBRARIES culpa_verdict)

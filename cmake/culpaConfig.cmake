@@ -1,0 +1,11 @@
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt)
+find_dependency(nlohmann_json)
+find_dependency(hwy)
+include(${CMAKE_CURRENT_LIST_DIR}/Libzip.cmake)
+if(NOT TARGET libzip::zip)
+  find_dependency(libzip)
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/culpaTargets.cmake)

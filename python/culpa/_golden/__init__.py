@@ -1,0 +1,1 @@
+"""The Python side of golden tests: it turns Python's functions into those that C++ calls."""

@@ -1,0 +1,158 @@
+"""The kinds of kernel, as users make them and as C++ calls them."""
+
+import contextlib
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from culpa._golden import devices, fork, nests, signatures, triton
+from culpa._golden.records import Launch, UnavailableError
+from culpa._golden.signatures import Function
+
+if TYPE_CHECKING:
+    from culpa._golden.adapter import Adapter
+
+Extents = int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    build: Function
+
+
+@dataclass(frozen=True)
+class Source:
+    language: str
+    text: str
+    entry: str
+    items: Extents | Function | None
+    threads: Extents | Function
+    scalars: Function | None
+    options: Sequence[str]
+
+
+def name_of(kernel: Any) -> str:
+    if isinstance(kernel, Source):
+        return kernel.entry
+    if isinstance(kernel, Compiled | partial):
+        return name_of(kernel.build if isinstance(kernel, Compiled) else kernel.func)
+    name = getattr(kernel, "__name__", "")
+    return name if isinstance(name, str) and name.isidentifier() else "kernel"
+
+
+class CallableKernel:
+    def __init__(self, kernel: Function | Compiled, adapter: "Adapter", device: str) -> None:
+        self._kernel, self._adapter = kernel, adapter
+        self.is_compiled = isinstance(kernel, Compiled)
+        self.platform = devices.platform_for(device, adapter.uses_torch)
+
+    def compile(self, example: Launch) -> Callable[[Launch], Any]:
+        if not isinstance(self._kernel, Compiled):
+            return partial(self._launch, self._kernel)
+        inputs, outputs = self._arguments(example)
+        offered = self._adapter.parameters(example.point) | {"dynamic_sizes": example.dynamic_sizes}
+        build = self._kernel.build
+        if signatures.takes_outputs(build, len(inputs), offered) is False:
+            outputs = []
+        return partial(self._launch, signatures.call(build, [*inputs, *outputs], offered))
+
+    def _arguments(self, launch: Launch) -> tuple[list[Any], list[Any]]:
+        skeleton = self._adapter.skeleton(launch.point)
+        pairs = zip(launch.inputs, nests.slots_of(skeleton), strict=True)
+        inputs = [devices.view(buffer, slot.device is not None) for buffer, slot in pairs]
+        outputs = [devices.view(buffer, self._adapter.uses_torch) for buffer in launch.outputs]
+        return nests.put_together(skeleton, inputs), outputs
+
+    def _launch(self, function: Function, launch: Launch) -> list[Any] | None:
+        """Gives the results, unless the kernel has filled the outputs."""
+        inputs, outputs = self._arguments(launch)
+        is_cpu = self.platform.name in ("host", "cpu")
+        try:
+            with triton.interpreter() if is_cpu else contextlib.nullcontext():
+                fills, results = self._call(function, inputs, outputs, launch)
+        finally:
+            fork.flush()
+        return None if fills else self._adapter.returned(results, launch.outputs)
+
+    def _call(
+        self, function: Function, inputs: list[Any], outputs: list[Any], launch: Launch
+    ) -> tuple[bool, Any]:
+        offered = self._adapter.parameters(launch.point)
+        fills = self._adapter.fills_outputs
+        if fills is None:
+            fills = signatures.takes_outputs(function, len(inputs), offered)
+        if fills is not None:
+            arguments = [*inputs, *outputs] if fills else inputs
+            _require_fit(function, arguments, len(inputs), offered)
+            return fills, signatures.call(function, arguments, offered)
+        # A custom op or a compiled module shows what it takes only by refusing the rest.
+        try:
+            return True, signatures.call(function, [*inputs, *outputs], offered)
+        except Exception:
+            with contextlib.suppress(Exception):
+                return False, signatures.call(function, inputs, offered)
+            raise
+
+
+def _require_fit(
+    function: Function, arguments: list[Any], inputs: int, offered: dict[str, Any]
+) -> None:
+    try:
+        if signature := signatures.signature_of(function):
+            signature.bind(*arguments, **signatures.wanted(function, len(arguments), offered))
+    except TypeError as error:
+        raise UnavailableError(
+            f"the kernel cannot take the inputs ({inputs}) and outputs "
+            f"({len(arguments) - inputs}) of the test: {error}"
+        ) from None
+
+
+class SourceKernel:
+    def __init__(self, source: Source, adapter: "Adapter") -> None:
+        self._source, self._adapter = source, adapter
+        self.language, self.text, self.entry = source.language, source.text, source.entry
+        self.options = list(source.options)
+        if source.language == "cuda":
+            _load_packaged_nvrtc()
+
+    def grid(self, launch: Launch) -> tuple[list[int], list[int]]:
+        """The items to cover, and the threads of a group."""
+        items = self._source.items
+        if items is None:
+            items = int(np.prod(launch.outputs[0].shape))
+        return self._extents(items, launch), self._extents(self._source.threads, launch)
+
+    def scalars(self, launch: Launch) -> list[Any]:
+        if self._source.scalars:
+            values = self._ask(self._source.scalars, launch)
+        else:
+            leaves = nests.leaves_of(self._adapter.skeleton(launch.point))
+            values = [leaf for leaf in leaves if not isinstance(leaf, nests.Slot)]
+            values += [value for _, value, _ in launch.point.sizes]
+        usual = {bool: np.int32, int: np.int32, float: np.float32}
+        return [np.asarray(value, usual.get(type(value))) for value in values]
+
+    def _ask(self, function: Function, launch: Launch) -> Any:
+        offered = self._adapter.parameters(launch.point)
+        return signatures.call(
+            function, [], offered | {"inputs": launch.inputs, "outputs": launch.outputs}
+        )
+
+    def _extents(self, given: Extents | Function, launch: Launch) -> list[int]:
+        extents = self._ask(given, launch) if callable(given) else given
+        return [int(each) for each in np.atleast_1d(extents)]
+
+
+def _load_packaged_nvrtc() -> None:
+    """PyTorch brings one, in a folder that the system's loader does not search."""
+    for folder in sys.path:
+        for library in sorted(Path(folder).glob("nvidia/*/lib/libnvrtc*.so.*")):
+            if ".alt." not in library.name:
+                with contextlib.suppress(OSError):
+                    ctypes.CDLL(str(library))

@@ -1,0 +1,254 @@
+#include "culpa/golden/diagnosis.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "culpa/finding/wording.h"
+#include "culpa/golden/shrink.h"
+#include "culpa/verdict/mixup.h"
+#include "culpa/verdict/pattern.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa::golden {
+namespace {
+
+constexpr size_t kRepeats = 3;
+/// An error that rounding builds up is this small where it first shows, and needs so long an axis.
+constexpr double kSmallError = 0.1;
+constexpr int64_t kLongAxis = 16;
+
+PointRecord record_of(const Case& data) {
+  PointRecord record{data.point.id(), data.point.seed};
+  for (const Point::Extent& extent : data.point.sizes)
+    record.sizes.emplace_back(extent.name, extent.value);
+  for (const Tensor& input : data.inputs)
+    record.inputs.push_back(describe(input));
+  return record;
+}
+
+Tensor with_nibbles_swapped(const Tensor& tensor) {
+  Tensor swapped(tensor.dtype(), tensor.shape());
+  const Tensor packed = tensor.contiguous();
+  std::transform(packed.data(), packed.data() + packed.byte_size(), swapped.mutable_data(),
+                 [](std::byte both) { return both << 4 | both >> 4; });
+  return swapped;
+}
+
+class Diagnosis {
+public:
+  Diagnosis(Examiner& examiner, Hearing& failure)
+      : examiner_(examiner), plan_(examiner.plan()), failure_(failure), point_(failure.data.point),
+        finding_(failure.trial.finding()) {}
+
+  Finding run() && {
+    finding_.point = record_of(failure_.data);
+    if (finding_.kind == Kind::Timeout || finding_.kind == Kind::CompileError ||
+        !examiner_.has_launched())
+      return std::move(finding_);
+    if (finding_.mismatch)
+      locate();
+    // One launch says nothing about another if the kernel does not repeat itself.
+    if (is_erratic())
+      return std::move(finding_);
+    bool is_explained = depends_on_layout() || depends_on_values() || depends_on_sizes();
+    is_explained |= finding_.mismatch && (reads_stray_memory() || is_mixed_up());
+    const std::unique_ptr<Hearing> smallest = shrink(examiner_, failure_);
+    if (!is_explained && finding_.kind == Kind::WrongValue)
+      weigh_precision(smallest ? *smallest : failure_);
+    if (smallest)
+      tell_smallest(*smallest);
+    return std::move(finding_);
+  }
+
+private:
+  /// Always true, for returning.
+  template <typename... Args>
+  bool say(fmt::format_string<Args...> format, Args&&... args) {
+    finding_.notes.push_back(fmt::format(format, std::forward<Args>(args)...));
+    return true;
+  }
+  const Tensor& actual() const { return failure_.call.actual[failure_.trial.worst()]; }
+  const Tensor& expected() const { return failure_.call.expected[failure_.trial.worst()]; }
+
+  /// Unset if it cannot be told.
+  std::optional<bool> passes_at(const Point& point) {
+    const std::unique_ptr<Hearing> hearing = examiner_.examine(point);
+    if (!hearing || hearing->trial.grade() == Grade::Unchecked)
+      return std::nullopt;
+    return !hearing->fails();
+  }
+
+  void locate() {
+    if (!same_type(actual(), expected()))
+      return;
+    std::vector<Tiling> tilings;
+    for (const Point::Extent& extent : point_.sizes)
+      if (extent.tile > 0)
+        tilings.push_back({extent.value, extent.tile});
+    const Tensor wrong =
+        wrong_elements(actual(), expected(), failure_.trial.allowance(failure_.trial.worst()));
+    if (const std::string place = where_errors_lie(wrong, tilings); !place.empty())
+      say("The errors lie in {}.", place);
+  }
+
+  bool is_erratic() {
+    for (size_t repeat = 0; repeat < kRepeats; ++repeat) {
+      const std::unique_ptr<Hearing> again = examiner_.launch(failure_.data, failure_.fills);
+      // Sums in no fixed order differ in their last places, which is not what fails.
+      if (!again->fails() || (!again->agrees_with(failure_) && differs_much(*again)))
+        return say("On the same inputs its results differ from one launch to the next: look for a "
+                   "race, or for state that is kept or never set.");
+    }
+    return false;
+  }
+
+  bool differs_much(const Hearing& other) {
+    if (!finding_.mismatch || other.call.actual.size() != failure_.call.actual.size())
+      return false;
+    const size_t k = failure_.trial.worst();
+    return judge(other.call.actual[k], actual(), failure_.trial.allowance(k)).grade == Grade::Fail;
+  }
+
+  bool reads_stray_memory() {
+    const Fills fills = failure_.fills;
+    if (!examiner_.launch(failure_.data, {fills.guards, Fill::Zeros})->fails())
+      return say("It passes if its outputs start as zeros, as with an accumulator that is never "
+                 "zeroed, or zeros that are never stored.");
+    return differs_much(*examiner_.launch(failure_.data, {Fill::Zeros, fills.outputs})) &&
+           say("Its results change with what lies next to its inputs: it reads out of bounds.");
+  }
+
+  bool is_mixed_up() {
+    for (size_t k = 0; k < failure_.data.inputs.size(); ++k)
+      if (swaps_nibbles_of(k))
+        return say("It is the golden's result with the two nibbles of each byte of input {} "
+                   "swapped. The low one comes first.",
+                   k);
+    const std::string mixup = recognise_mixup(actual(), expected());
+    return !mixup.empty() && say("It is the expected result {}.", mixup);
+  }
+
+  bool swaps_nibbles_of(size_t input) {
+    Tensors inputs = failure_.data.inputs;
+    const DType dtype = inputs[input].dtype();
+    if (bit_width(dtype) != 4 && (!is_integral(dtype) || dtype == DType::Bool))
+      return false;
+    inputs[input] = with_nibbles_swapped(inputs[input]);
+    const std::optional<Tensors> results = failure_.call.rerun(inputs);
+    const size_t k = failure_.trial.worst();
+    return results && k < results->size() && explains((*results)[k], actual(), expected());
+  }
+
+  bool depends_on_layout() {
+    Point plain = point_;
+    plain.layout = Layout::Contiguous;
+    const bool is_plain = point_.layout == Layout::AsMade &&
+                          std::ranges::all_of(failure_.data.inputs, &Tensor::is_contiguous);
+    if (is_plain || passes_at(plain) != true)
+      return false;
+    if (point_.layout == Layout::Misaligned)
+      return say("It passes on aligned inputs: it assumes more alignment than an element's.");
+    return say("It passes on contiguous inputs: it ignores a stride.");
+  }
+
+  bool depends_on_values() {
+    Point ordinary = point_;
+    ordinary.values = Values::AsMade;
+    if (point_.values == Values::AsMade || passes_at(ordinary) != true)
+      return false;
+    if (point_.values == Values::Large && finding_.kind == Kind::Nan)
+      return say("It passes on ordinary values, and overflows on large ones where the golden does "
+                 "not, as exp does unless the maximum is subtracted first.");
+    return say("It passes on ordinary values, and fails on these: {}.", name_of(point_.values));
+  }
+
+  bool depends_on_sizes() {
+    for (size_t k = 0; k < point_.sizes.size(); ++k)
+      if (is_baked(k) || drops_tail(k))
+        return true;
+    return false;
+  }
+
+  std::optional<bool> passes_with(size_t k, int64_t value) {
+    Point other = point_;
+    other.sizes[k].value = value;
+    return passes_at(other);
+  }
+
+  bool is_baked(size_t k) {
+    const Point::Extent& built = plan_.nominal.sizes[k];
+    if (!plan_.is_dynamic(built.name) || point_.sizes[k].value == built.value)
+      return false;
+    // Twice the size is as round as the size, so no tile accounts for a failure there.
+    return passes_with(k, built.value) == true && passes_with(k, 2 * built.value) == false &&
+           say("It passes at {}={}, for which it was built, and not at twice that: the size is "
+               "baked into the dynamic axis.",
+               built.name, built.value);
+  }
+
+  bool drops_tail(size_t k) {
+    const auto& [name, value, tile] = point_.sizes[k];
+    if (tile == 0 || value % tile == 0)
+      return false;
+    const int64_t whole = (value / tile + 1) * tile;
+    return whole == round_up(plan_.test.sizes[k], whole) && passes_with(k, whole) == true &&
+           say("It passes at {}={}, a whole number of tiles of {}: the fault is in the last, "
+               "partial tile.",
+               name, whole, tile);
+  }
+
+  void weigh_precision(const Hearing& smallest) {
+    if (!finding_.mismatch || !is_continuous(expected().dtype()) || is_complex(expected().dtype()))
+      return;
+    const auto longest = [](const Tensor& input) {
+      return input.rank() ? std::ranges::max(input.shape()) : 0;
+    };
+    const int64_t length = smallest.data.inputs.empty()
+                               ? 0
+                               : longest(std::ranges::max(smallest.data.inputs, {}, longest));
+    if (std::min(finding_.mismatch->relative_rms_error,
+                 smallest.trial.finding().mismatch->relative_rms_error) > kSmallError)
+      return;
+    for (const DType narrow : {DType::BFloat16, DType::Float16, DType::Float32}) {
+      const auto fits = [=](const Tensor& tensor) {
+        return identical(cast(cast(tensor, narrow), tensor.dtype()), tensor);
+      };
+      if (fits(actual()) && !fits(expected())) {
+        finding_.kind = Kind::Precision;
+        say("Every result is a {0} number: look for a {0} accumulator or intermediate.",
+            name_of(narrow));
+        return;
+      }
+    }
+    if (length >= kLongAxis)
+      say("The errors are small, and need an axis of {} to show. They build up as rounding does: "
+          "look for an accumulator that is narrower than float32.",
+          length);
+  }
+
+  void tell_smallest(const Hearing& smallest) {
+    finding_.smallest = record_of(smallest.data);
+    const Finding own = smallest.trial.finding();
+    if (!own.mismatch)
+      finding_.smallest->failure = split(trim(own.message), '\n').back();
+    else if (own.mismatch->worst.empty())
+      finding_.smallest->failure = summary(*own.mismatch);
+    else
+      finding_.smallest->failure = own.mismatch->value + summary(own.mismatch->worst.front());
+  }
+
+  Examiner& examiner_;
+  const Plan& plan_;
+  Hearing& failure_;
+  const Point& point_;
+  Finding finding_;
+};
+
+} // namespace
+
+Finding diagnose(Examiner& examiner, Hearing& failure) {
+  return Diagnosis(examiner, failure).run();
+}
+
+} // namespace culpa::golden

@@ -1,0 +1,150 @@
+#include "culpa/golden/golden.h"
+
+#include "culpa/golden/diagnosis.h"
+#include "culpa/golden/sandbox.h"
+#include "culpa/golden/settings.h"
+#include "culpa/job/watch.h"
+#include "culpa/report/terminal.h"
+
+namespace culpa::golden {
+namespace {
+
+WatchOptions writing_to(const fs::path& out) {
+  WatchOptions options;
+  options.out = out;
+  return options;
+}
+
+/// One run of one test.
+class Session {
+public:
+  Session(const Test& test, const Options& options, const Runtime& runtime)
+      : options_(options), runtime_(runtime), settings_(options, test.kernel.platform),
+        plan_(test, settings_.seed), watch_(writing_to(options.out)),
+        examiner_(plan_, [this] { return hire(); }) {}
+
+  Report run() && {
+    const std::vector<Point> points =
+        options_.point.empty() ? plan_.sweep() : std::vector{plan_.parse(options_.point)};
+    introduce();
+    if (settings_.mode == Mode::CompileOnly)
+      compile(points);
+    else
+      examine(points);
+    ledger().count_compiles(examiner_.compiles());
+    for (const std::string& note : {settings_.note, describe_device()})
+      if (!note.empty())
+        ledger().note(note);
+    return watch_.publish();
+  }
+
+private:
+  Ledger& ledger() { return watch_.ledger(); }
+  const std::string& name() const { return plan_.test.name; }
+
+  void introduce() {
+    const std::string& platform = plan_.test.kernel.platform.name;
+    ledger().introduce(name(), "kernel",
+                       {platform, "", fmt::format("{}:{}", platform, settings_.device_index)},
+                       {"the golden"});
+  }
+
+  std::string describe_device() const {
+    return examiner_.device().empty() ? "" : fmt::format("The device is {}.", examiner_.device());
+  }
+
+  std::unique_ptr<Performer> hire() {
+    const auto stage = [this] {
+      return std::make_unique<Stage>(plan_.test.kernel, settings_.mode, settings_.device_index,
+                                     plan_.dynamic_sizes);
+    };
+    const bool can_isolate = options_.isolate && plan_.test.kernel.platform.survives_fork();
+    ledger().set_isolated(can_isolate);
+    if (can_isolate)
+      return std::make_unique<Sandbox>(stage, runtime_, options_.timeout);
+    if (options_.isolate)
+      ledger().note("The device's driver has already started, and would not survive a fork. So the "
+                    "kernel ran in the test's own process, where a crash or a hang is not caught.");
+    return stage();
+  }
+
+  void compile(const std::vector<Point>& points) {
+    if (!plan_.test.kernel.is_compiled)
+      return ledger().leave_unchecked(name(), "it has no step of compiling, and was not run");
+    std::set<std::string> builds;
+    for (const Point& point : points) {
+      const Point example = plan_.example_for(point);
+      const std::optional<Case> data =
+          builds.insert(example.id()).second ? try_case(plan_.test, example) : std::nullopt;
+      if (!data)
+        continue;
+      Call call = call_for(plan_.test, *data);
+      call.offence = examiner_.compile(*data);
+      if (call.offence) {
+        call.number = ledger().admit(name());
+        Hearing failure(*data, {}, std::move(call), plan_.tolerances);
+        ledger().enter(failure.trial, diagnose(examiner_, failure));
+        return;
+      }
+      ledger().accept_unrun();
+    }
+    ledger().leave_unchecked(name(), "it was only compiled, and not run");
+  }
+
+  void examine(const std::vector<Point>& points) {
+    bool has_failed = false;
+    for (const Point& point : points) {
+      const size_t number = ledger().admit(name());
+      if (has_failed)
+        ledger().excuse(name(), "an earlier point failed");
+      else
+        has_failed = fails(point, number);
+    }
+  }
+
+  bool fails(const Point& point, size_t number) {
+    std::string reason;
+    std::unique_ptr<Hearing> hearing;
+    try {
+      if (const std::optional<Case> data = try_case(plan_.test, point, &reason))
+        hearing = examiner_.examine(*data);
+    } catch (const Unavailable& error) {
+      if (number == 1 && point.layout == Layout::AsMade)
+        throw;
+      reason = error.what();
+    }
+    if (!hearing) {
+      ledger().excuse(name(), fmt::format("at {}, {}", point.id(), reason));
+      return false;
+    }
+    hearing->call.number = number;
+    ledger().enter(hearing->trial,
+                   hearing->fails() ? std::optional(diagnose(examiner_, *hearing)) : std::nullopt);
+    return hearing->fails();
+  }
+
+  const Options& options_;
+  const Runtime& runtime_;
+  Settings settings_;
+  Plan plan_;
+  Watch watch_;
+  Examiner examiner_;
+};
+
+} // namespace
+
+std::vector<Point> sweep(const Test& test) {
+  return Plan(test, Settings({}, test.kernel.platform).seed).sweep();
+}
+
+Report check(const Test& test, const Options& options, const Runtime& runtime) {
+  return Session(test, options, runtime).run();
+}
+
+Report check(const Test& test, const Options& options) { return check(test, options, {}); }
+
+std::string to_text(const Report& report) {
+  return render_for_terminal(report, /*use_colour=*/false);
+}
+
+} // namespace culpa::golden
