@@ -52,6 +52,10 @@ Tensor read_npy(const fs::path& path, std::optional<DType> raw_dtype) {
   }
 }
 
+std::string npy_bytes(const Tensor& tensor) {
+  return format_npy_header(tensor.dtype(), tensor.shape()).append(items_of(tensor)->bytes());
+}
+
 void write_npy(const fs::path& path, const Tensor& tensor) {
   const auto items = items_of(tensor);
   // The tensor may be a mapping of this very file, which truncating would pull from under it.

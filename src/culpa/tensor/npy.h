@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,5 +28,13 @@ void write_npz(const std::filesystem::path& path, const NamedTensors& tensors);
 /// alone.
 Tensor view_npy(const std::shared_ptr<Storage>& storage, size_t offset, size_t size,
                 std::optional<DType> raw_dtype = {});
+
+/// The format to assume for the raw bytes of the array of this name.
+using RawDTypes = std::function<std::optional<DType>(const std::string&)>;
+/// As `read_npz`. Errors give the cause alone.
+NamedTensors view_npz(std::shared_ptr<Storage> storage, const RawDTypes& raw_dtypes);
+
+/// What `write_npy` would write.
+std::string npy_bytes(const Tensor& tensor);
 
 } // namespace culpa

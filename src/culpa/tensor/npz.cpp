@@ -45,7 +45,7 @@ public:
     source_ = source.release();
   }
 
-  NamedTensors read_all(const std::map<std::string, DType>& raw_dtypes) {
+  NamedTensors read_all(const RawDTypes& raw_dtypes) {
     NamedTensors tensors;
     for (int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
       zip_stat_t entry;
@@ -58,14 +58,12 @@ public:
   }
 
 private:
-  NamedTensor read_named(const zip_stat_t& entry, const std::map<std::string, DType>& raw_dtypes) {
+  NamedTensor read_named(const zip_stat_t& entry, const RawDTypes& raw_dtypes) {
     std::string name = entry.name;
     if (name.ends_with(suffix))
       name.resize(name.size() - suffix.size());
-    const auto raw = raw_dtypes.find(name);
     try {
-      return {name,
-              read(entry, raw == raw_dtypes.end() ? std::nullopt : std::optional(raw->second))};
+      return {name, read(entry, raw_dtypes(name))};
     } catch (const Error& error) {
       throw Error("array {:?}: {}", name, error.what());
     }
@@ -183,10 +181,17 @@ private:
 
 } // namespace
 
+NamedTensors view_npz(std::shared_ptr<Storage> storage, const RawDTypes& raw_dtypes) {
+  return NpzReader(std::move(storage)).read_all(raw_dtypes);
+}
+
 NamedTensors read_npz(const fs::path& path, const std::map<std::string, DType>& raw_dtypes) {
   auto file = Storage::map(path);
   try {
-    return NpzReader(std::move(file)).read_all(raw_dtypes);
+    return view_npz(std::move(file), [&](const std::string& name) {
+      const auto found = raw_dtypes.find(name);
+      return found == raw_dtypes.end() ? std::nullopt : std::optional(found->second);
+    });
   } catch (const Error& error) {
     throw Error("cannot read {}: {}", path.string(), error.what());
   }
