@@ -55,12 +55,12 @@ StandardText standardise(std::string_view text) {
   standard.text.reserve(text.size());
   while (!text.empty()) {
     const auto word = std::ranges::find_if(kWords, [&](const auto& entry) {
-      return entry.first[0] == text[0] && text.starts_with(entry.first);
+      return entry.key[0] == text[0] && text.starts_with(entry.key);
     });
     if (word != kWords.end()) {
       standard.text += "null";
-      standard.nulls.push_back(word->second);
-      text.remove_prefix(word->first.size());
+      standard.nulls.push_back(word->value);
+      text.remove_prefix(word->key.size());
     } else {
       const size_t length =
           text[0] == '"' ? end_of_string(text, 0) : text.find_first_of("\"nNI-", 1);
@@ -94,7 +94,7 @@ public:
   bool end_array() override { return close(); }
   bool start_object(size_t) override { return open({JsonValue::Object()}); }
   bool key(std::string& key) override {
-    std::get<JsonValue::Object>(open_.back().value).emplace_back(std::move(key), JsonValue());
+    std::get<JsonValue::Object>(open_.back().value).push_back({std::move(key)});
     return true;
   }
   bool end_object() override {
@@ -131,7 +131,7 @@ private:
     else if (auto* list = std::get_if<JsonValue::List>(&open_.back().value))
       list->push_back(std::move(value));
     else
-      std::get<JsonValue::Object>(open_.back().value).back().second = std::move(value);
+      std::get<JsonValue::Object>(open_.back().value).back().value = std::move(value);
     return true;
   }
 

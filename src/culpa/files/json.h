@@ -15,7 +15,8 @@ namespace culpa {
 /// A value whose objects keep their order, and whose integers keep all 64 bits.
 struct JsonValue {
   using List = std::vector<JsonValue>;
-  using Object = std::vector<std::pair<std::string, JsonValue>>;
+  struct Member;
+  using Object = std::vector<Member>;
 
   /// A uint64_t is one that an int64_t cannot hold.
   std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, List, Object> value;
@@ -26,11 +27,7 @@ struct JsonValue {
   }
   /// Throws `Error` if it is something else.
   template <typename T>
-  const T& as() const {
-    if (!is<T>())
-      throw Error("expected {}, found {}", JsonValue{T()}.kind(), kind());
-    return std::get<T>(value);
-  }
+  const T& as() const;
   /// Null unless this is an object with that key.
   const JsonValue* find(std::string_view key) const;
   /// Throws `Error` unless this is an object with that key.
@@ -40,6 +37,18 @@ struct JsonValue {
   /// As in "a list".
   std::string_view kind() const;
 };
+
+struct JsonValue::Member {
+  std::string key;
+  JsonValue value;
+};
+
+template <typename T>
+const T& JsonValue::as() const {
+  if (!is<T>())
+    throw Error("expected {}, found {}", JsonValue{T()}.kind(), kind());
+  return std::get<T>(value);
+}
 
 /// Takes NaN and Infinity, and UTF-16 that has a byte-order mark. Throws `Error` for broken text, a
 /// key that an object has twice, and nesting beyond any tensor's.
