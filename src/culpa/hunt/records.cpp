@@ -1,5 +1,7 @@
 #include "culpa/hunt/records.h"
 
+#include "culpa/reproducer/sketch.h"
+
 namespace culpa {
 
 NodeRecord record(const Graph& graph, const Values& values, NodeId id) {
@@ -27,7 +29,8 @@ Finding finding_of(const Graph& graph, const Cut& cut, const Outcome& outcome) {
   Finding finding{.kind = kind_of(outcome, cut.nodes.size()),
                   .message = outcome.fault ? outcome.fault->message : "",
                   .mismatch = mismatch_of(graph, cut, outcome),
-                  .call = outcome.call};
+                  .call = outcome.call,
+                  .sketch = sketch_of(graph, cut.nodes)};
   for (const NodeId node : cut.nodes)
     finding.nodes.push_back(record(graph, *cut.values, node));
   return finding;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "culpa/reproducer/picture.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa {
@@ -33,6 +34,7 @@ Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
   for (const int64_t index : judgement.worst)
     mismatch.worst.push_back({unravel(index, expected.shape()), format_element(expected, index),
                               format_element(actual, index)});
+  mismatch.picture = picture_of(actual, expected, judgement.worst);
   return mismatch;
 }
 

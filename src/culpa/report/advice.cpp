@@ -1,0 +1,80 @@
+#include "culpa/report/advice.h"
+
+#include <fmt/core.h>
+
+#include "culpa/finding/wording.h"
+
+namespace culpa {
+namespace {
+
+std::string whom_to_tell(const Report& report, const Finding& culprit) {
+  const std::string issue = culprit.reproducer + "/issue.md";
+  if (culprit.blame == Blame::Unclear)
+    return fmt::format("Settle which side is right, then tell its maintainers: {} is a bug report, "
+                       "ready to paste.",
+                       issue);
+  const BackendRecord& guilty =
+      culprit.blame == Blame::Reference ? report.reference : report.target;
+  return fmt::format("Tell the maintainers of {}{}: {} is a bug report, ready to paste.",
+                     culprit.blame == Blame::Exporter ? "the exporter to " : "", label(guilty),
+                     issue);
+}
+
+void advise_on_culprit(std::vector<Advice>& steps, const Report& report, const Finding& culprit) {
+  if (culprit.command.empty()) {
+    steps.push_back({fmt::format("Start at {}, below.", subject(culprit))});
+    return;
+  }
+  steps.push_back({"See the bug by itself. This exits with 1 until it is fixed.", culprit.command});
+  if (!culprit.reproducer.empty())
+    steps.push_back({whom_to_tell(report, culprit)});
+}
+
+std::string without_culprits(const Report& report) {
+  if (report.diff)
+    return "Start at the first tensor that fails or is missing, below.";
+  if (report.conversion)
+    return "Keep the nodes that add the most error in float32. They lead the table below.";
+  if (report.searched || report.watch)
+    return "No small part fails alone, so look at where the error grows, and at the notes.";
+  return "Run culpa hunt with the same arguments, to find the guilty nodes and get a reproducer.";
+}
+
+std::string after_pass(const Report& report) {
+  Strings caveats;
+  if (!report.known.empty())
+    caveats.push_back(counted(report.known.size(), "known culprit"));
+  if (!report.suspects.empty())
+    caveats.push_back(counted(report.suspects.size(), "suspect"));
+  if (!report.unchecked.empty())
+    caveats.push_back(counted(report.unchecked.size(), "unchecked part"));
+  return caveats.empty() ? "Nothing needs fixing."
+                         : fmt::format("Look over the {}, below.", list_in_words(caveats));
+}
+
+} // namespace
+
+std::vector<Advice> next_steps(const Report& report) {
+  std::vector<Advice> steps;
+  if (const std::optional<Workaround>& workaround = report.workaround)
+    steps.push_back(
+        {fmt::format("Use this workaround, which was tried on the whole model. {}{}",
+                     workaround->summary,
+                     workaround->model.empty()
+                         ? ""
+                         : fmt::format(" It is {} in the output folder.", workaround->model)),
+         workaround->code});
+  if (!report.culprits.empty())
+    advise_on_culprit(steps, report, report.culprits.front());
+  if (!report.stopped.empty())
+    steps.push_back({fmt::format("Run it again to the end. It stopped since {}.", report.stopped)});
+  if (!steps.empty())
+    return steps;
+  if (report.verdict == Verdict::Inconclusive && report.conversion)
+    return {{"For a verdict, give the --rtol and --atol that you need at the outputs."}};
+  if (report.verdict == Verdict::Inconclusive)
+    return {{"Do not take this as a pass. Too little could be judged; the reasons are below."}};
+  return {{report.verdict == Verdict::Fail ? without_culprits(report) : after_pass(report)}};
+}
+
+} // namespace culpa

@@ -1,0 +1,136 @@
+#include "culpa/report/phrases.h"
+
+#include <fmt/core.h>
+
+#include "culpa/finding/wording.h"
+
+namespace culpa {
+namespace {
+
+std::string quoted_list(Strings names, size_t most) {
+  for (std::string& name : names)
+    name = fmt::format("'{}'", name);
+  return list_in_words(names, most);
+}
+
+std::string brief_line(const Finding& finding) {
+  Strings parts = finding.notes;
+  if (finding.mismatch)
+    parts.push_back(summary(*finding.mismatch));
+  else if (!finding.message.empty())
+    parts.push_back(shorten(split(finding.message, '\n').front(), 160));
+  return fmt::format("{}: {}", subject(finding),
+                     parts.empty() ? name_of(finding.kind) : join(parts, " "));
+}
+
+std::string work_done(const Report& report) {
+  if (report.diff)
+    return counted(report.diff->compared, "tensor");
+  const std::string size = counted(report.node_count, report.watch ? report.watch->unit : "node");
+  if (report.searched && !report.culprits.empty())
+    return fmt::format("{}, {} to locate, {} in all", size, counted(report.compiles, "compile"),
+                       report.total_compiles);
+  return fmt::format("{}, {}", size, counted(report.total_compiles, "compile"));
+}
+
+} // namespace
+
+Strings names_of(const Finding& finding) {
+  Strings names;
+  for (const NodeRecord& node : finding.nodes)
+    names.push_back(node.name);
+  return names;
+}
+
+std::map<size_t, std::vector<size_t>> groups_of(const std::vector<Finding>& findings) {
+  std::map<size_t, std::vector<size_t>> groups;
+  for (size_t index = 0; index < findings.size(); ++index)
+    groups[findings[index].group].push_back(index);
+  return groups;
+}
+
+std::string blame_of(const Finding& finding) {
+  if (finding.blame == Blame::Unclear)
+    return "it is unclear who is to blame";
+  return fmt::format("the {} is to blame{}", name_of(finding.blame),
+                     finding.witness.empty() ? ""
+                                             : fmt::format(", as {} confirms", finding.witness));
+}
+
+std::string whereabouts(const Finding& finding) {
+  return fmt::format("Inside '{}':", join(finding.within, "' > '"));
+}
+
+std::string signature_of(const Finding& finding, const NodeRecord& node) {
+  return finding.unit == "tensor" ? join(node.outputs) : summary(node);
+}
+
+Strings in_brief(const std::vector<Finding>& findings) {
+  Strings lines;
+  for (const Finding& finding : findings)
+    lines.push_back(brief_line(finding));
+  return lines;
+}
+
+std::string_view whole_title(const Report& report) {
+  return report.diff ? "The difference" : "The whole model";
+}
+
+Strings unchecked_lines(const Report& report, size_t most) {
+  std::map<std::string, Strings> by_reason;
+  for (const Unchecked& each : report.unchecked) {
+    Strings& names = by_reason[each.reason];
+    if (!each.name.empty())
+      names.push_back(each.name);
+  }
+  Strings lines;
+  for (const auto& [reason, names] : by_reason)
+    lines.push_back(names.empty() ? reason
+                                  : fmt::format("{}: {}", quoted_list(names, most), reason));
+  return lines;
+}
+
+Strings non_finite_lines(const WatchRecord& watch) {
+  Strings lines;
+  for (const auto& [what, call] :
+       {std::pair("NaN", &watch.first_nan), {"infinity", &watch.first_infinity}})
+    if (*call)
+      lines.push_back(fmt::format("The first {} is made by {}{}.", what, summary(**call),
+                                  (*call)->side == "target" ? ", on the target alone" : ""));
+  return lines;
+}
+
+Strings growth_lines(const WatchRecord& watch) {
+  Strings lines;
+  for (const auto& [call, error] : watch.growth)
+    lines.push_back(fmt::format("{:.1e} after {}", error, summary(call)));
+  return lines;
+}
+
+Strings unmatched_lines(const DiffRecord& diff, size_t most) {
+  Strings lines;
+  if (!diff.missing.empty())
+    lines.push_back("Missing from the actual side: " + quoted_list(diff.missing, most));
+  if (!diff.extra.empty())
+    lines.push_back("Extra on the actual side: " + quoted_list(diff.extra, most));
+  return lines;
+}
+
+Strings conversion_lines(const ConversionRecord& conversion, size_t most) {
+  Strings lines;
+  if (!conversion.first_overflow.empty())
+    lines.push_back(fmt::format("The first overflow is in '{}'.", conversion.first_overflow));
+  if (conversion.keep_in_float32 && !conversion.keep_in_float32->empty())
+    lines.push_back(fmt::format("With {} in float32, the whole model passes.",
+                                quoted_list(*conversion.keep_in_float32, most)));
+  return lines;
+}
+
+std::string effort(const Report& report) {
+  std::string text = fmt::format("{}, {:.1f} s.", work_done(report), report.seconds);
+  if (!report.reference.name.empty())
+    text += fmt::format(" Reference: {}.", label(report.reference));
+  return text;
+}
+
+} // namespace culpa
