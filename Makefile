@@ -26,7 +26,7 @@ export CI := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: help build demo test test-full bench lint format system-packages .venv-old .venv-litert
+.PHONY: help build demo test test-full bench wheel lint format system-packages .venv-old .venv-litert
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -51,12 +51,19 @@ test: .venv-litert .venv/test.stamp build ## Run the C++ and Python tests
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-test-full: .venv-old .venv-litert .venv/test.stamp build ## Run those, long sweeps, and old back ends
+test-full: .venv-old .venv-litert .venv/test.stamp wheel build ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 
 bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
 	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done
+
+# The wheel is built from the sdist, which shows that the sdist is whole.
+wheel: .venv/wheel.stamp ## Build an sdist and a self-contained wheel into dist/
+	rm -rf dist build/wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(UV) build --python $(PYTHON) --out-dir build/wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist/
 
 # The compile commands are GCC's, and name warnings that Clang does not have. GCC 12's own
 # stable_sort calls a function that it has deprecated.

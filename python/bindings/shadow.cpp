@@ -74,6 +74,7 @@ void bind_shadow(nb::module_& module) {
           nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("spec", [](Stage& stage) { return record(stage.shadow.info()).spec; })
       .def_prop_ro("version", [](Stage& stage) { return stage.shadow.info().version; })
+      .def_prop_ro("exporter", [](Stage& stage) { return stage.shadow.info().exporter; })
       .def_prop_ro("precision", [](Stage& stage) { return record(stage.shadow.info()).precision; })
       .def("is_better_batched",
            [](Stage& stage, nb::handle op) { return stage.shadow.is_better_batched(read_op(op)); })

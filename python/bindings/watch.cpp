@@ -196,6 +196,7 @@ void bind_watch(nb::module_& module) {
       .def("note", on_ledger(&Ledger::note))
       .def("leave_unchecked", on_ledger(&Ledger::leave_unchecked))
       .def("stop", on_ledger(&Ledger::stop))
+      .def("set_exporter", on_ledger(&Ledger::set_exporter))
       .def("count_compiles", on_ledger(&Ledger::count_compiles))
       .def("show_times", on_ledger(&Ledger::show_times))
       .def("reset", on_ledger(&Ledger::reset))

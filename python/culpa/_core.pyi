@@ -61,6 +61,8 @@ class Ledger:
         """Lists something other than a call as unchecked, once."""
     def stop(self, reason: str) -> None:
         """Says why the program did not run to its end."""
+    def set_exporter(self, name: str) -> None:
+        """Says that calls reach the target through an exporter, which may be to blame."""
     def count_compiles(self, count: int) -> None: ...
     def show_times(self) -> None:
         """Has the table give each row's time per call and its share."""
@@ -78,6 +80,7 @@ class Shadow:
     spec: str
     version: str
     precision: str
+    exporter: str
     def is_better_batched(self, op: Any) -> bool: ...
     def prepare(self, ops: list[Any]) -> None: ...
     def run(self, op: Any) -> list[Any] | str:

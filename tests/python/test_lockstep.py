@@ -43,23 +43,31 @@ def spoiling(op, spoil):
 
 
 @pytest.mark.parametrize(
-    "target",
+    ("target", "bugs"),
     [
-        "iree",
-        "eager:dtype=bfloat16",
-        *(
-            pytest.param(each, marks=pytest.mark.full)
-            for each in ("tvm", "onnxruntime", "inductor")
+        ("iree", []),
+        ("eager:dtype=bfloat16", []),
+        pytest.param("inductor", [], marks=pytest.mark.full),
+        # TVM's importer gives zeros for running statistics, and drops `alpha`.
+        pytest.param("tvm", ["native_batch_norm.default", "add_.Tensor"], marks=pytest.mark.full),
+        # The exporter drops the training mode, and gives 1 for the total weight.
+        pytest.param(
+            "onnxruntime",
+            ["native_batch_norm.default", "nll_loss_forward.default"],
+            marks=pytest.mark.full,
         ),
     ],
 )
-def test_a_training_step_is_checked_and_left_as_it_was(target):
+def test_a_training_step_is_checked_and_left_as_it_was(target, bugs):
     model = small_model()
     plain = copy.deepcopy(model)
     with culpa.lockstep(target=target) as run:
         loss = train_step(model)
 
-    assert run.report.verdict == "pass", run.report
+    assert run.report.verdict == ("fail" if bugs else "pass"), run.report
+    blame = "unclear" if target == "onnxruntime" else "target"
+    found = [(each.nodes, each.blame) for each in run.report.culprits]
+    assert found == [([f"aten.{op}"], blame) for op in bugs]
     assert torch.equal(loss, train_step(plain))
     for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
         assert torch.equal(ours, theirs) and torch.equal(ours.grad, theirs.grad)

@@ -100,6 +100,7 @@ class Lockstep(Run):
         )
         eager = ("eager", torch.__version__.partition("+")[0])
         self._ledger.introduce(program_name(), "op", (shadow.spec, shadow.version), eager)
+        self._ledger.set_exporter(shadow.exporter)
         self._shadow, self._precision = shadow, shadow.precision
         self._mode = Mode(self).__enter__()
 

@@ -1,5 +1,5 @@
 culpa_layer(cli
-  SOURCES arguments.cpp cli.cpp progress.cpp
+  SOURCES arguments.cpp cli.cpp flags.cpp progress.cpp
   PUBLIC culpa_job
   PRIVATE culpa_report $<BUILD_INTERFACE:CLI11::CLI11>)
 set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS CULPA_VERSION="${PROJECT_VERSION}")

@@ -14,7 +14,7 @@ struct Help {
 };
 
 struct Invocation {
-  std::variant<Help, HuntJob, ReplayJob, WatchJob, ListBackends> job;
+  std::variant<Help, HuntJob, DiffJob, ReplayJob, WatchJob, ListBackends> job;
   bool json = false;
   double max_seconds = 0;
 };

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include <nlohmann/json.hpp>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "culpa/cli/arguments.h"
@@ -51,12 +52,19 @@ void print(std::string_view text) {
     throw Error("cannot write to standard output");
 }
 
+/// Zero unless standard output is a terminal.
+size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
 class Command {
 public:
   Command(const Invocation& invocation, const Host& host) : json_(invocation.json), host_(host) {
     cancellation_.expire_after(invocation.max_seconds);
-    // A script that is watched hears of signals itself.
-    if (!std::holds_alternative<WatchJob>(invocation.job))
+    // A script that is watched hears of signals itself, and a diff has nothing to keep.
+    if (!std::holds_alternative<WatchJob>(invocation.job) &&
+        !std::holds_alternative<DiffJob>(invocation.job))
       on_signal_.emplace(cancellation_);
   }
 
@@ -71,6 +79,8 @@ public:
       return run_hunt(job, host_, progress, cancellation_);
     }());
   }
+
+  ExitCode operator()(const DiffJob& job) const { return show(run_diff(job, host_)); }
 
   ExitCode operator()(const ReplayJob& job) const {
     return show(run_replay(job, host_, cancellation_));
@@ -98,7 +108,7 @@ private:
   ExitCode show(const Report& report) const {
     const char* no_colour = std::getenv("NO_COLOR");
     const bool use_colour = is_smart_terminal(STDOUT_FILENO) && !(no_colour && *no_colour);
-    print(json_ ? to_json(report) : render_for_terminal(report, use_colour));
+    print(json_ ? to_json(report) : render_for_terminal(report, use_colour, terminal_width()));
     if (report.verdict == Verdict::Inconclusive)
       return Inconclusive;
     return report.verdict == Verdict::Pass ? Passed : Failed;

@@ -61,6 +61,33 @@ struct ElementRecord {
   std::string actual;
 };
 
+/// A result's errors, small enough to draw.
+struct Picture {
+  /// The tensor is seen as a matrix, whose columns are its last axis that is longer than one.
+  int64_t height = 0;
+  int64_t width = 0;
+  /// For each cell of a coarser grid, row by row, the largest absolute error in it. It is infinite
+  /// where NaN or infinity disagree.
+  size_t rows = 0;
+  size_t columns = 0;
+  std::vector<double> errors;
+  /// Expected and actual values of some elements, the worst among them.
+  std::vector<std::pair<double, double>> pairs;
+};
+
+/// Guilty nodes among their neighbours, in topological order.
+struct Sketch {
+  struct Box {
+    std::string name;
+    std::string op;
+    bool is_guilty = false;
+  };
+
+  std::vector<Box> boxes;
+  /// Positions in `boxes`: from a producer to a consumer.
+  std::vector<std::pair<size_t, size_t>> edges;
+};
+
 /// How one result differs from the expected one.
 struct Mismatch {
   std::string value;
@@ -79,6 +106,7 @@ struct Mismatch {
   double rms_limit = 0;
   double worst_limit = 0;
   std::vector<ElementRecord> worst;
+  Picture picture;
 };
 
 /// How often a failure showed, when it did not always.
@@ -128,6 +156,7 @@ struct Finding {
   std::optional<PointRecord> point;
   std::optional<PointRecord> smallest;
   Strings notes;
+  Sketch sketch;
 };
 
 struct Unchecked {
@@ -199,6 +228,25 @@ struct WatchRecord {
   bool shows_times = false;
 };
 
+/// What only a comparison of saved tensors reports.
+struct DiffRecord {
+  size_t compared = 0;
+  /// Names that only the expected side has, and that only the actual side has.
+  Strings missing;
+  Strings extra;
+};
+
+/// What only the check of a converted model reports.
+struct ConversionRecord {
+  std::string source;
+  /// Positions in the report's rows, by the error that each node adds by itself, largest first.
+  std::vector<size_t> ranking;
+  /// The node's name. Empty if nothing overflows.
+  std::string first_overflow;
+  /// With these nodes in float32, the whole model was run and passed.
+  std::optional<Strings> keep_in_float32;
+};
+
 /// A change under which the whole model was run, and passed.
 struct Workaround {
   std::string summary;
@@ -224,10 +272,14 @@ struct Report {
   std::vector<Finding> culprits;
   /// Findings that do not fail the model.
   std::vector<Finding> suspects;
+  /// Culprits that the baseline has too.
+  std::vector<Finding> known;
   std::vector<Unchecked> unchecked;
   std::vector<Row> rows;
   std::optional<Workaround> workaround;
   std::optional<WatchRecord> watch;
+  std::optional<DiffRecord> diff;
+  std::optional<ConversionRecord> conversion;
   Strings notes;
 
   bool healed = false;

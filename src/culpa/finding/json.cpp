@@ -119,6 +119,20 @@ Json encode(const WatchRecord& watch) {
           {"growth", encode(watch.growth)}};
 }
 
+Json encode(const ConversionRecord& conversion, const std::vector<Row>& rows) {
+  Json ranking = Json::array();
+  for (const size_t position : conversion.ranking)
+    ranking.push_back(
+        {{"name", rows[position].name},
+         {"op", rows[position].op},
+         {"relative_rms_error", encode_number(rows[position].local.relative_rms_error)}});
+  return {
+      {"reference_model", conversion.source},
+      {"first_overflow", text_or_null(conversion.first_overflow)},
+      {"keep_in_float32", conversion.keep_in_float32 ? Json(*conversion.keep_in_float32) : Json()},
+      {"ranking", std::move(ranking)}};
+}
+
 } // namespace
 
 Json encode_number(double number) {
@@ -212,11 +226,17 @@ std::string to_json(const Report& report) {
                  {"healed", report.healed},
                  {"workaround", encode(report.workaround)},
                  {"suspects", encode(report.suspects)},
+                 {"known", encode(report.known)},
                  {"unchecked", encode(report.unchecked)},
                  {"notes", report.notes},
                  {"isolated", report.isolated},
                  {"stopped", text_or_null(report.stopped)},
                  {"rows", std::move(rows)}});
+  if (const std::optional<DiffRecord>& diff = report.diff)
+    fields.update(
+        {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra}});
+  if (report.conversion)
+    fields.update(encode(*report.conversion, report.rows));
   return dump(fields, 2) + '\n';
 }
 

@@ -91,6 +91,62 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
       report.suspects.empty() ? "" : ", with " + counted(report.suspects.size(), "suspect"));
 }
 
+std::string about_diff(const Report& report, const DiffRecord& diff) {
+  const std::string actual = label(report.target), expected = label(report.reference);
+  if (!report.failure.empty())
+    return fmt::format("{} fails on {}", actual, report.model);
+  std::string sentence;
+  if (!report.culprits.empty()) {
+    const auto differing = std::ranges::count(
+        report.rows, "fail", [](const Row& row) -> auto& { return row.accumulated.verdict; });
+    sentence =
+        fmt::format("{} differs from {} in {} of {}, first at {}", actual, expected, differing,
+                    counted(diff.compared, "tensor"), subject(report.culprits.front()));
+  } else if (diff.compared == 0) {
+    sentence = fmt::format("{} and {} have no tensor to compare", actual, expected);
+  } else {
+    sentence =
+        fmt::format("{} agrees with {} on {}", actual, expected, counted(diff.compared, "tensor"));
+  }
+  if (!diff.missing.empty())
+    sentence += fmt::format("; it lacks {}", counted(diff.missing.size(), "tensor"));
+  return sentence;
+}
+
+std::string about_conversion(const Report& report, const ConversionRecord& conversion) {
+  std::string sentence = report.model;
+  if (!conversion.first_overflow.empty())
+    sentence += fmt::format(" overflows at node '{}'", conversion.first_overflow);
+  else if (!report.failure.empty())
+    sentence += fmt::format(" fails on {}", label(report.target));
+  else if (report.verdict != Verdict::Inconclusive)
+    sentence +=
+        fmt::format(" is {} the tolerance of {}",
+                    report.verdict == Verdict::Pass ? "within" : "beyond", conversion.source);
+  else
+    sentence += fmt::format(" was measured against {}, but not judged", conversion.source);
+  if (conversion.keep_in_float32)
+    return sentence + fmt::format("; keeping {} in float32 cures it",
+                                  counted(conversion.keep_in_float32->size(), "node"));
+  if (!conversion.ranking.empty())
+    sentence += fmt::format("; node '{}' adds the most error",
+                            report.rows[conversion.ranking.front()].name);
+  return sentence;
+}
+
+std::string main_clause(const Report& report) {
+  if (report.verdict != Verdict::Fail && !report.known.empty())
+    return fmt::format("Nothing new was found in {}, besides {}", report.model,
+                       counted(report.known.size(), "known culprit"));
+  if (report.watch)
+    return about_calls(report, *report.watch);
+  if (report.diff)
+    return about_diff(report, *report.diff);
+  if (report.conversion)
+    return about_conversion(report, *report.conversion);
+  return report.culprits.empty() ? without_culprits(report) : about_culprits(report);
+}
+
 } // namespace
 
 std::string label(const BackendRecord& backend) {
@@ -139,9 +195,7 @@ std::string switched_off(const std::string& pass) {
 }
 
 std::string headline(const Report& report) {
-  std::string sentence = report.watch              ? about_calls(report, *report.watch)
-                         : report.culprits.empty() ? without_culprits(report)
-                                                   : about_culprits(report);
+  std::string sentence = main_clause(report);
   if (sentence.starts_with("the "))
     sentence[0] = 'T';
   if (!report.stopped.empty())

@@ -7,6 +7,7 @@
 namespace culpa {
 
 std::unique_ptr<Executable> Reference::compile(const Model& model, std::span<const Cut> cuts) {
+  ++compiles_;
   // The first run sets the pace. After it, a piece with new values may loop for ever.
   const Budget budget{.run_seconds = seconds_ > 0 ? 60 + 100 * seconds_ : 0};
   return backend_->compile(model.assemble(cuts, {.stand_alone = backend_->info().is_external}),

@@ -14,6 +14,7 @@ public:
   const std::shared_ptr<Backend>& backend() const { return backend_; }
   /// The longest that a run with every value kept has taken.
   double seconds() const { return seconds_; }
+  size_t compiles() const { return compiles_; }
 
   /// Runs the model on a sample that fits it, and keeps every value. Throws `Fault`.
   SharedValues capture(const Model& model, const Sample& sample);
@@ -33,6 +34,7 @@ private:
 
   std::shared_ptr<Backend> backend_;
   std::atomic<double> seconds_ = 0;
+  std::atomic<size_t> compiles_ = 0;
 };
 
 } // namespace culpa

@@ -1,10 +1,14 @@
 #include "culpa/job/job.h"
 
+#include <algorithm>
+
 #include "culpa/backend/catalog.h"
+#include "culpa/conversion/conversion.h"
 #include "culpa/hunt/hunt.h"
 #include "culpa/hunt/reference.h"
-#include "culpa/job/output_folder.h"
+#include "culpa/job/saved.h"
 #include "culpa/job/subject.h"
+#include "culpa/onnx/onnx.h"
 #include "culpa/reproducer/experiment.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -29,16 +33,20 @@ bool can_travel(const Subject& subject, const HuntOptions& options, Workers& wor
   }
 }
 
-Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progress& progress) {
+bool takes_example(const Subject::Part& part, const HuntJob& job) {
   const InputRecipe& recipe = job.options.recipe;
   const bool wants_new_inputs =
       !recipe.shapes.empty() || !recipe.ranges.empty() || recipe.iterations > 1;
+  return job.samples.empty() && part.example && !wants_new_inputs;
+}
+
+Report hunt_parts(const Subject& subject, HuntJob& job, Workers& workers, Progress& progress) {
   std::optional<Report> all;
   for (const Subject::Part& part : subject.parts) {
-    const bool takes_example = job.samples.empty() && part.example && !wants_new_inputs;
     Lab lab{job.options, workers, progress};
     Report report =
-        hunt(part.model, takes_example ? std::vector<Sample>{*part.example} : job.samples, lab);
+        hunt(part.model,
+             takes_example(part, job) ? std::vector<Sample>{*part.example} : job.samples, lab);
     job.options.first_culprit += report.culprits.size();
     if (all)
       merge(*all, std::move(report));
@@ -61,49 +69,79 @@ std::string version_of(const CatalogEntry& entry, Workers& workers) {
   }
 }
 
-/// Runs `job` with the folder to write into, which is empty if `out` is.
-Report with_output(const fs::path& out, const std::vector<fs::path>& in_use,
-                   const std::function<Report(const fs::path&)>& job) {
-  const Clock::time_point start = Clock::now();
-  try {
-    std::optional<OutputFolder> folder;
-    if (!out.empty())
-      folder.emplace(out, in_use);
-    Report report = job(folder ? folder->staging() : fs::path());
-    report.seconds = seconds_since(start);
-    if (folder) {
-      folder->write(report);
-      folder->commit();
-    }
-    return report;
-  } catch (const fs::filesystem_error& error) {
-    throw Error("cannot use {}: {}", error.path1().string(), error.code().message());
-  }
+/// Checks one graph against something other than itself on the reference, or saves its values.
+Report use_other_files(const Subject& subject, HuntJob& job, const Host& host, Workers& workers,
+                       Progress& progress) {
+  if (subject.parts.size() > 1)
+    throw Error("the model is {} graphs, so its tensors cannot be saved or loaded by name",
+                subject.parts.size());
+  const auto& [model, example] = subject.parts.front();
+  if (takes_example(subject.parts.front(), job))
+    job.samples = {*example};
+  Lab lab{job.options, workers, progress};
+  if (!job.load_outputs.empty())
+    return check_against_saved(job, *model, host, lab);
+
+  const bool saves = !job.save_inputs.empty() || !job.save_outputs.empty();
+  const Strings notes = saves ? save_reference(job, *model, lab) : Strings();
+  Report report = job.reference_model.empty()
+                      ? hunt_parts(subject, job, workers, progress)
+                      : check_conversion(*onnx::read_model(job.model), *model,
+                                         job.reference_model.string(), job.samples, lab);
+  for (const std::string& note : notes)
+    if (std::ranges::count(report.notes, note) == 0)
+      report.notes.push_back(note);
+  return report;
+}
+
+/// For a conversion the subject is its source, which the inputs are made for.
+Subject load_subject_or_source(HuntJob& job, const Host& host) {
+  if (job.reference_model.empty())
+    return load_subject(job, host);
+  HuntJob source = job;
+  source.model = job.reference_model.string();
+  if (format_of(job) != "onnx" || format_of(source) != "onnx")
+    throw Error("--reference-model compares two ONNX models; expected no PyTorch model");
+  Subject subject = load_subject(source, host);
+  job.samples = std::move(source.samples);
+  return subject;
+}
+
+std::vector<fs::path> files_read_by(const HuntJob& job) {
+  std::vector<fs::path> files = job.input_files;
+  append(files, {job.model, job.reference_model, job.load_outputs, job.data_loader});
+  std::erase(files, fs::path());
+  return files;
 }
 
 } // namespace
 
 Report run_hunt(HuntJob job, const Host& host, Progress& progress,
                 const Cancellation& cancellation) {
-  std::vector<fs::path> in_use = job.input_files;
-  if (!job.model.empty())
-    in_use.emplace_back(job.model);
-  return with_output(job.options.out, in_use, [&](const fs::path& staging) {
+  const std::vector<fs::path> in_use = files_read_by(job);
+  return deliver(job.options.out, job.ci, in_use, [&](const fs::path& staging) {
     job.options.staging = staging;
+    check_saves(job, in_use);
     Workers workers(cancellation, host.python);
     // Started now, so that they import their frameworks while the model loads.
     const std::string format = format_of(job);
     workers.open(job.options.target, format);
-    workers.open(job.options.reference.value_or(workers.authorities(format).front().spec), format);
+    if (job.load_outputs.empty())
+      workers.open(job.options.reference.value_or(workers.authorities(format).front().spec),
+                   format);
     progress.begin("Loading the model");
-    const Subject subject = load_subject(job, host);
+    const Subject subject = load_subject_or_source(job, host);
 
     const bool is_isolated = format != "torch" || can_travel(subject, job.options, workers);
     if (!is_isolated) {
       workers.stop_isolating(host.local_sessions);
       job.options.jobs = 1;
     }
-    Report report = hunt_parts(subject, job, workers, progress);
+    const bool is_plain = job.reference_model.empty() && job.load_outputs.empty() &&
+                          job.save_inputs.empty() && job.save_outputs.empty();
+    Report report = is_plain ? hunt_parts(subject, job, workers, progress)
+                             : use_other_files(subject, job, host, workers, progress);
+    append(report.notes, subject.notes);
     report.isolated = is_isolated;
     if (!is_isolated)
       report.notes.emplace_back(
@@ -115,7 +153,7 @@ Report run_hunt(HuntJob job, const Host& host, Progress& progress,
 }
 
 Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& cancellation) {
-  return with_output(job.out, {job.folder}, [&](const fs::path&) {
+  return deliver(job.out, job.ci, {job.folder}, [&](const fs::path&) {
     Workers workers(cancellation, host.python);
     return replay(job.folder, job.target, workers);
   });
@@ -125,8 +163,10 @@ Report run_watch(const WatchJob& job, const Host& host) {
   if (!host.run_script)
     throw Error("this build cannot run a script; expected the culpa command of the Python package");
   open_for_reading(job.command.front());
-  const auto watch =
-      std::make_shared<Watch>(job.options, std::vector<fs::path>{job.command.front()});
+  std::vector<fs::path> in_use = {job.command.front(), job.options.ci.baseline};
+  std::erase(in_use, fs::path());
+  refuse_to_replace(job.options.ci.junit, "--junit", in_use);
+  const auto watch = std::make_shared<Watch>(job.options, in_use);
   host.run_script(job, watch);
   return watch->publish();
 }

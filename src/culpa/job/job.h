@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "culpa/backend/workers.h"
+#include "culpa/files/files.h"
 #include "culpa/finding/finding.h"
 #include "culpa/hunt/lab.h"
 #include "culpa/job/watch.h"
@@ -22,6 +23,7 @@ struct Subject {
 
   std::vector<Part> parts;
   std::vector<Unchecked> unchecked;
+  Strings notes;
   /// It uses code, such as a custom op, that may not reach a worker.
   bool has_custom_code = false;
 };
@@ -44,18 +46,42 @@ struct HuntJob {
   std::string model;
   /// What the report calls the model, if not by its path.
   std::string name;
-  /// Each file is one sample.
+  /// Each file is one sample or more.
   std::vector<std::filesystem::path> input_files;
   std::vector<Sample> samples;
   /// Check gradients too.
   bool backward = false;
   HuntOptions options;
+  CiOptions ci;
+
+  ReadOptions reading;
+  /// FILE or FILE:FUNCTION, which yields samples.
+  std::string data_loader;
+  /// The model that `model` was converted from. If set, the two are compared.
+  fs::path reference_model;
+  /// What stands in for the reference.
+  fs::path load_outputs;
+  fs::path save_inputs;
+  fs::path save_outputs;
+  bool saves_all_values = false;
+};
+
+struct DiffJob {
+  fs::path expected;
+  fs::path actual;
+  /// It may be empty.
+  fs::path model;
+  ReadOptions reading;
+  Tolerances tolerances;
+  fs::path out;
+  CiOptions ci;
 };
 
 struct ReplayJob {
   std::filesystem::path folder;
   std::optional<Spec> target;
   std::filesystem::path out;
+  CiOptions ci;
 };
 
 struct WatchJob {
@@ -82,6 +108,7 @@ struct BackendStatus {
 // Each throws `Error` if the job cannot be done.
 Report run_hunt(HuntJob job, const Host& host, Progress& progress,
                 const Cancellation& cancellation);
+Report run_diff(const DiffJob& job, const Host& host);
 Report run_replay(const ReplayJob& job, const Host& host, const Cancellation& cancellation);
 Report run_watch(const WatchJob& job, const Host& host);
 std::vector<BackendStatus> list_backends(const Host& host, const Cancellation& cancellation);

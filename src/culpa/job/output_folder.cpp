@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "culpa/finding/json.h"
+#include "culpa/report/html.h"
 #include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/text.h"
@@ -96,6 +97,7 @@ void OutputFolder::refuse_foreign_files() const {
 
 void OutputFolder::write(const Report& report) const {
   write_file(staging_ / "report.json", to_json(report));
+  write_file(staging_ / "report.html", render_html(report));
 }
 
 void OutputFolder::commit(const std::set<fs::path>& keep) {

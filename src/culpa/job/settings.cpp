@@ -35,6 +35,8 @@ std::optional<std::vector<double>> parse_list(std::string_view text) {
   return numbers;
 }
 
+bool is_size(double size) { return size >= 0 && size < 0x1p40 && size == std::floor(size); }
+
 size_t parse_choice(std::string_view text, const Strings& choices, std::string_view flag) {
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end())
@@ -64,9 +66,6 @@ Tolerances::Setting parse_tolerance(const Strings& texts, std::string_view flag)
 }
 
 std::map<std::string, Shape> parse_shapes(const Strings& texts) {
-  const auto is_size = [](double size) {
-    return size >= 0 && size < 0x1p40 && size == std::floor(size);
-  };
   std::map<std::string, Shape> shapes;
   for (const std::string& text : texts) {
     const auto [name, rest] = split_name(text);
@@ -77,6 +76,23 @@ std::map<std::string, Shape> parse_shapes(const Strings& texts) {
     shapes[name] = Shape(sizes->begin(), sizes->end());
   }
   return shapes;
+}
+
+std::map<std::string, TensorHint> parse_hints(const Strings& shapes, const Strings& dtypes) {
+  std::map<std::string, TensorHint> hints;
+  for (const std::string& text : shapes) {
+    const auto [name, rest] = split_name(text);
+    const std::optional<std::vector<double>> sizes = parse_list(rest);
+    if (!sizes || !std::ranges::all_of(*sizes, [](double n) { return is_size(n) || n == -1; }))
+      throw Error("--shape has '{}'; expected sizes, as in 1x3x224x224 or logits:[1,1000]", text);
+    hints[name].shape = Shape(sizes->begin(), sizes->end());
+  }
+  for (const std::string& text : dtypes) {
+    const auto [name, rest] = split_name(text);
+    if (!(hints[name].dtype = dtype_named(trim(rest))))
+      throw Error("--dtype has '{}'; expected a format, as in float32 or ids:int64", text);
+  }
+  return hints;
 }
 
 std::map<std::string, InputRecipe::Range> parse_ranges(const Strings& texts) {

@@ -37,7 +37,7 @@ fs::path new_dump_folder() {
 Watch::Watch(WatchOptions options, const std::vector<fs::path>& in_use)
     : on_mismatch_(options.on_mismatch),
       out_(options.out.empty() ? fs::path() : fs::absolute(options.out)),
-      ledger_(with_store(std::move(options.ledger))) {
+      delivery_(options.ci, out_), ledger_(with_store(std::move(options.ledger))) {
   if (!out_.empty())
     const OutputFolder usable(options.out, in_use);
 }
@@ -63,12 +63,18 @@ Report Watch::publish() {
   const std::scoped_lock lock(mutex_);
   const size_t revision = ledger_.revision();
   Report report = ledger_.report();
-  if (out_.empty() || published_ == revision)
+  delivery_.amend(report);
+  if (published_ == revision)
     return report;
   try {
-    OutputFolder folder(out_, {});
-    folder.write(report);
-    folder.commit(dumps_);
+    if (out_.empty()) {
+      delivery_.write(report, {});
+    } else {
+      OutputFolder folder(out_, {});
+      delivery_.write(report, folder.staging());
+      folder.write(report);
+      folder.commit(dumps_);
+    }
   } catch (const fs::filesystem_error& error) {
     throw Error("cannot use {}: {}", error.path1().string(), error.code().message());
   }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "culpa/job/delivery.h"
 #include "culpa/watch/ledger.h"
 
 namespace culpa {
@@ -13,6 +14,7 @@ struct WatchOptions {
   OnMismatch on_mismatch = OnMismatch::Warn;
   /// If empty, there is no report file, and dumps go into the cache.
   fs::path out;
+  CiOptions ci;
 };
 
 /// A ledger, and the folder for its dumps and its report. Each dump is in place before its warning
@@ -33,6 +35,7 @@ private:
 
   OnMismatch on_mismatch_;
   fs::path out_;
+  Delivery delivery_;
   fs::path spare_folder_;
   std::mutex mutex_;
   std::set<fs::path> dumps_;

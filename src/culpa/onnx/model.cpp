@@ -78,6 +78,11 @@ public:
     return {load(wrap_graph(model_, graph, {}).encoded()), {{{"x", zeros}}}};
   }
 
+  Program splice_with(const OnnxModel& other, const Splice& splice) const {
+    return temporary(
+        write_splice({&model_, &other.model_}, splice, scratch_->new_path(".onnx"), weights_));
+  }
+
 private:
   std::shared_ptr<const Model> load(std::string_view bytes) const {
     const fs::path path = scratch_->new_path(".onnx");
@@ -117,6 +122,11 @@ std::string_view likely_cause(std::string_view bytes) {
 }
 
 } // namespace
+
+Program assemble(const Model& first, const Model& second, const Splice& splice) {
+  return dynamic_cast<const OnnxModel&>(first).splice_with(dynamic_cast<const OnnxModel&>(second),
+                                                           splice);
+}
 
 std::shared_ptr<const Model> read_model(const fs::path& path, const Strings& fed) {
   const std::shared_ptr<Storage> file = Storage::map(path);

@@ -32,13 +32,6 @@ private:
   std::map<std::string, size_t> numbers_;
 };
 
-Message make_cast(std::string_view input, std::string_view output, DType dtype) {
-  Message to;
-  to.add(AttributeTag::Name, "to").add(AttributeTag::Int, code_of(dtype));
-  return make_node("Cast", {input}, output)
-      .add(NodeTag::Attribute, to.add(AttributeTag::Type, kIntegerAttribute));
-}
-
 bool describes(const ValueInfoProto& info, const Tensor& tensor) {
   const auto fits = [](const Dimension& dimension, int64_t size) {
     return dimension.size < 0 || dimension.size == size;
@@ -96,7 +89,7 @@ private:
   std::string spell(char role, std::string_view name) {
     if (style_.anonymous)
       return value_pseudonyms_.of(name);
-    return style_.number ? fmt::format("{}{}_{}", role, *style_.number, name) : std::string(name);
+    return style_.number ? numbered_name(*style_.number, name, role) : std::string(name);
   }
   std::string as_read(std::string_view name) {
     return spell(nudged_.contains(name) ? 'n' : 'p', name);
@@ -238,6 +231,25 @@ Program write_program(const Imported& model, std::span<const Cut> cuts, const fs
       wrapped.add(ModelTag::Metadata, entry);
   write_file(path, wrapped.encoded());
   return program;
+}
+
+void write_part(const Imported& model, size_t number, std::vector<ValueId> constants, NodeSet nodes,
+                TensorFile& weights, Message& graph) {
+  Cut cut{{std::move(nodes), SharedValues(SharedValues(), &model.constants)}};
+  cut.constants = std::move(constants);
+  Program unused;
+  CutWriter(model, cut, {.number = number, .weights = &weights}, graph, unused).write();
+}
+
+std::string numbered_name(size_t number, std::string_view name, char role) {
+  return fmt::format("{}{}_{}", role, number, name);
+}
+
+Message make_cast(std::string_view input, std::string_view output, DType dtype) {
+  Message to;
+  to.add(AttributeTag::Name, "to").add(AttributeTag::Int, code_of(dtype));
+  return make_node("Cast", {input}, output)
+      .add(NodeTag::Attribute, to.add(AttributeTag::Type, kIntegerAttribute));
 }
 
 Message wrap_graph(const Imported& model, const Message& graph,

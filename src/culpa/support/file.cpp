@@ -82,4 +82,21 @@ std::string read_file(const fs::path& path) {
 
 void write_file(const fs::path& path, std::string_view bytes) { FileWriter(path).write(bytes); }
 
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  // Moving a file onto a link or a device, such as /dev/stdout, would replace that.
+  std::error_code ignored;
+  if (const fs::file_status status = fs::symlink_status(path, ignored);
+      fs::exists(status) && !fs::is_regular_file(status))
+    return write(path);
+  const fs::path draft = path.parent_path() / fmt::format(".culpa-{}.part", ::getpid());
+  try {
+    write(draft);
+    if (::rename(draft.c_str(), path.c_str()) != 0)
+      throw_system_error("write", path);
+  } catch (...) {
+    fs::remove(draft, ignored);
+    throw;
+  }
+}
+
 } // namespace culpa

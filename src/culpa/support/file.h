@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -55,5 +56,8 @@ bool is_within(const fs::path& path, const fs::path& folder);
 
 std::string read_file(const fs::path& path);
 void write_file(const fs::path& path, std::string_view bytes);
+/// Has `write` fill a file beside `path`, and moves that into place. So `path` is never half
+/// written.
+void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& write);
 
 } // namespace culpa

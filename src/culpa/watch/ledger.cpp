@@ -51,6 +51,11 @@ void Ledger::introduce(std::string program, std::string unit, BackendRecord targ
   sides_.reference = std::move(reference);
 }
 
+void Ledger::set_exporter(std::string name) {
+  const auto lock = edit();
+  exporter_ = std::move(name);
+}
+
 Report Ledger::sides() const {
   const std::scoped_lock lock(mutex_);
   return sides_;
@@ -104,6 +109,10 @@ Ledger::Ruling Ledger::enter(Trial& trial, std::optional<Finding> given) {
   finding.unit = known.watch->unit;
   const std::pair key(call.name, call.source);
   auto lock = edit();
+  if (!exporter_.empty()) {
+    finding.blame = Blame::Unclear;
+    finding.notes.push_back(fmt::format("The fault may be in {}.", exporter_));
+  }
   account(call.name, call.op).enter(trial);
   Site& site = (grade == Grade::Fail ? books_.culprits : books_.suspects)[key];
   const bool is_new = site.failures++ == 0;

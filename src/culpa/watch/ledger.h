@@ -39,6 +39,8 @@ public:
   /// `unit` is what a call is of, such as "op" or "kernel".
   void introduce(std::string program, std::string unit, BackendRecord target,
                  BackendRecord reference);
+  /// Says that calls reach the target through an exporter, which may be to blame in its place.
+  void set_exporter(std::string name);
   const Tolerances& tolerances() const { return options_.tolerances; }
   bool needs_signatures() const { return filter_.needs_signatures(); }
 
@@ -105,6 +107,7 @@ private:
   const Filter filter_;
   mutable std::mutex mutex_;
   Report sides_{.watch = WatchRecord()};
+  std::string exporter_;
   Books books_;
   size_t revision_ = 0;
   // Dumps outlast a reset.

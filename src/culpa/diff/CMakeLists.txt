@@ -1,0 +1,3 @@
+culpa_layer(diff
+  SOURCES diff.cpp
+  PUBLIC culpa_files culpa_hunt)

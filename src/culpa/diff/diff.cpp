@@ -1,0 +1,275 @@
+#include "culpa/diff/diff.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "culpa/files/files.h"
+#include "culpa/hunt/records.h"
+#include "culpa/verdict/mixup.h"
+#include "culpa/verdict/pattern.h"
+#include "culpa/verdict/precision.h"
+
+namespace culpa {
+namespace {
+
+struct Pair {
+  std::string name;
+  Tensor actual, expected;
+  std::optional<ValueId> value;
+};
+
+Strings names_of(const Sample& sample) {
+  Strings names;
+  for (const NamedTensor& each : sample)
+    names.push_back(each.name);
+  return names;
+}
+
+/// Names tensors after the values that they stand for, and gives those.
+std::vector<std::optional<ValueId>> rename(const Graph* graph, Sample& sample) {
+  if (!graph)
+    return std::vector<std::optional<ValueId>>(sample.size());
+  const std::vector<std::optional<ValueId>> values = identify(sample, *graph);
+  for (size_t k = 0; k < sample.size(); ++k)
+    if (values[k])
+      sample[k].name = graph->value(*values[k]).name;
+  return values;
+}
+
+/// The comparison of one sample.
+class Differ {
+public:
+  Differ(const Graph* graph, const Tolerances& tolerances, std::string suffix, Report& report)
+      : graph_(graph), tolerances_(tolerances), suffix_(std::move(suffix)), report_(report) {}
+
+  void run(Sample actual, Sample expected) {
+    std::vector<Pair> pairs = pair_up(std::move(actual), std::move(expected));
+    if (graph_) {
+      std::ranges::stable_sort(pairs, {}, [&](const Pair& pair) { return place_of(pair); });
+      for (const Pair& pair : pairs)
+        if (pair.value)
+          saved_.set(*pair.value, pair.expected);
+    }
+    for (Pair& pair : pairs)
+      compare(pair);
+  }
+
+private:
+  int64_t place_of(const Pair& pair) const {
+    if (!pair.value)
+      return kNoNode;
+    const NodeId producer = graph_->value(*pair.value).producer;
+    return producer == kNoNode ? -1 : int64_t{producer};
+  }
+
+  std::vector<Pair> pair_up(Sample actual, Sample expected) {
+    const std::vector<std::optional<ValueId>> known = rename(graph_, actual),
+                                              values = rename(graph_, expected);
+    const std::vector<std::optional<size_t>> matches = match_names(actual, names_of(expected));
+    std::vector<bool> is_used(actual.size());
+    std::vector<Pair> pairs;
+    for (size_t k = 0; k < expected.size(); ++k) {
+      const std::optional<size_t> match = matches[k];
+      if (!match || (values[k] && known[*match] && values[k] != known[*match])) {
+        report_.diff->missing.push_back(expected[k].name + suffix_);
+        report_.unchecked.push_back({expected[k].name + suffix_, "the actual side lacks it"});
+        continue;
+      }
+      is_used[*match] = true;
+      pairs.push_back({expected[k].name, actual[*match].tensor, expected[k].tensor,
+                       values[k] ? values[k] : known[*match]});
+    }
+    for (size_t k = 0; k < actual.size(); ++k)
+      if (!is_used[k])
+        report_.diff->extra.push_back(actual[k].name + suffix_);
+    return pairs;
+  }
+
+  /// Casts a side that was only saved in a wider format, as JSON and NumPy's defaults do.
+  void reconcile(Pair& pair) {
+    const auto is_catch_all = [](DType dtype) {
+      return dtype == DType::Float64 || dtype == DType::Int64;
+    };
+    if (pair.actual.dtype() == pair.expected.dtype())
+      return;
+    for (const auto& [from, to] :
+         {std::pair(&pair.actual, &pair.expected), std::pair(&pair.expected, &pair.actual)}) {
+      const std::optional<Tensor> narrow =
+          is_catch_all(from->dtype()) ? recast(*from, to->dtype()) : std::nullopt;
+      if (!narrow)
+        continue;
+      report_.notes.push_back(fmt::format("The {} '{}' was cast from {} to {}.",
+                                          from == &pair.actual ? "actual" : "expected", pair.name,
+                                          name_of(from->dtype()), name_of(to->dtype())));
+      *from = *narrow;
+      return;
+    }
+  }
+
+  Allowance allowance_for(DType dtype) {
+    const std::optional<Tolerance> given = tolerances_.of(dtype);
+    const Tolerance usual = default_tolerance(dtype);
+    const std::string note =
+        fmt::format("Saved values cannot be computed again to measure their noise, so {} is held "
+                    "to torch.testing's rtol={:g} and atol={:g}. --rtol and --atol set others.",
+                    name_of(dtype), usual.rtol, usual.atol);
+    if (!given && is_continuous(dtype) && std::ranges::count(report_.notes, note) == 0)
+      report_.notes.push_back(note);
+    return Allowance::for_tolerance(given.value_or(usual));
+  }
+
+  void compare(Pair& pair) {
+    reconcile(pair);
+    const Allowance allowance = allowance_for(pair.expected.dtype());
+    Judgement judgement = judge(pair.actual, pair.expected, allowance);
+    const bool is_void = judgement.grade == Grade::Pass && is_all_nan(pair.expected);
+    if (is_void)
+      judgement.grade = Grade::Unchecked;
+    const Node* node = producer_of(pair);
+    report_.rows.push_back({pair.name + suffix_, node ? node->op : "",
+                            measure(Grade::Unchecked, {}, 0),
+                            measure(judgement.grade, judgement.score, judgement.relative_error)});
+    if (judgement.grade == Grade::Unchecked)
+      report_.unchecked.push_back(
+          {pair.name + suffix_, std::string(is_void ? kAllNan : kTooTolerant)});
+    else
+      ++report_.diff->compared;
+    if (judgement.grade != Grade::Fail)
+      return;
+    if (pair.value)
+      wrong_.insert(*pair.value);
+    accuse(pair, judgement, allowance);
+  }
+
+  const Node* producer_of(const Pair& pair) const {
+    const NodeId id = pair.value ? graph_->value(*pair.value).producer : kNoNode;
+    return id == kNoNode ? nullptr : &graph_->node(id);
+  }
+
+  /// The nodes that lead to `last` from saved values. Unset if one of those is wrong already.
+  std::optional<size_t> unsaved_before(NodeId last) const {
+    std::set<NodeId> seen = {last};
+    for (std::vector<NodeId> pending = {last}; !pending.empty();) {
+      const Node& node = graph_->node(pending.back());
+      pending.pop_back();
+      for (const Operand& operand : node.inputs) {
+        if (wrong_.contains(operand.value))
+          return std::nullopt;
+        const NodeId producer = graph_->value(operand.value).producer;
+        if (!saved_.find(operand.value) && producer != kNoNode && seen.insert(producer).second)
+          pending.push_back(producer);
+      }
+    }
+    return seen.size() - 1;
+  }
+
+  void accuse(const Pair& pair, const Judgement& judgement, const Allowance& allowance) {
+    Finding finding{.kind = kind_of(judgement.flaw)};
+    if (producer_of(pair)) {
+      const NodeId producer = graph_->value(*pair.value).producer;
+      const std::optional<size_t> unsaved = unsaved_before(producer);
+      if (!unsaved)
+        return;
+      finding.nodes = {record(*graph_, saved_, producer)};
+      if (*unsaved > 0)
+        finding.notes.push_back(
+            fmt::format("The fault may also lie in {} before it, whose results were not saved.",
+                        counted(*unsaved, "node")));
+    } else {
+      finding.unit = "tensor";
+      finding.nodes = {{.name = pair.name, .op = "tensor", .outputs = {describe(pair.expected)}}};
+    }
+    finding.group = report_.culprits.size() + 1;
+    finding.mismatch = record(pair.name + suffix_, pair.actual, pair.expected, judgement);
+    explain(pair, allowance, finding.notes);
+    report_.culprits.push_back(std::move(finding));
+  }
+
+  void explain(const Pair& pair, const Allowance& allowance, Strings& notes) {
+    const Tensor &actual = pair.actual, &expected = pair.expected;
+    if (actual.shape() == expected.shape() && actual.dtype() != expected.dtype() &&
+        !is_complex(actual.dtype()) && !is_complex(expected.dtype())) {
+      const DType narrow = coarser(actual.dtype(), expected.dtype());
+      if (judge(cast(actual, DType::Float64), cast(expected, DType::Float64), allowance_for(narrow))
+              .grade == Grade::Pass)
+        return notes.push_back(
+            fmt::format("The values agree, to the tolerance of {}.", name_of(narrow)));
+    }
+    if (const std::string mixup = recognise_mixup(actual, expected); !mixup.empty())
+      notes.push_back(fmt::format("It is the expected tensor {}.", mixup));
+    else if (same_type(actual, expected))
+      if (const std::string place = where_errors_lie(wrong_elements(actual, expected, allowance));
+          !place.empty())
+        notes.push_back(fmt::format("The errors lie in {}.", place));
+  }
+
+  const Graph* graph_;
+  const Tolerances& tolerances_;
+  std::string suffix_;
+  Report& report_;
+  /// The expected side of the values that both sides have, and which of them differ.
+  Values saved_;
+  std::set<ValueId> wrong_;
+};
+
+Verdict verdict_of(const Report& report, const Graph* graph) {
+  if (!report.culprits.empty())
+    return Verdict::Fail;
+  // A device rarely dumps every inner value. The model says which ones are needed.
+  const auto is_needed = [&](const Unchecked& tensor) {
+    return !graph || std::ranges::any_of(graph->outputs(), [&](ValueId id) {
+      const std::string& name = graph->value(id).name;
+      return tensor.name == name || tensor.name.starts_with(name + " (sample ");
+    });
+  };
+  return report.diff->compared == 0 || std::ranges::any_of(report.unchecked, is_needed)
+             ? Verdict::Inconclusive
+             : Verdict::Pass;
+}
+
+} // namespace
+
+std::vector<std::optional<ValueId>> identify(const Sample& sample, const Graph& graph) {
+  // The outputs come first, so that positions count among them.
+  std::vector<ValueId> values = graph.outputs();
+  for (ValueId id = 0; id < graph.values().size(); ++id)
+    if (!graph.value(id).is_output)
+      values.push_back(id);
+  Strings names;
+  for (const ValueId id : values)
+    names.push_back(graph.value(id).name);
+  const std::set<std::string> taken(names.begin(), names.end());
+  for (const Node& node : graph.nodes())
+    if (!node.outputs.empty() && !taken.contains(node.name)) {
+      values.push_back(node.outputs.front());
+      names.push_back(node.name);
+    }
+
+  std::vector<std::optional<ValueId>> found(sample.size());
+  std::set<ValueId> used;
+  const std::vector<std::optional<size_t>> matches = match_names(sample, names);
+  for (size_t k = 0; k < matches.size(); ++k)
+    if (matches[k] && !found[*matches[k]] && used.insert(values[k]).second)
+      found[*matches[k]] = values[k];
+  return found;
+}
+
+Sample in_terms_of(const Graph* graph, Sample sample) {
+  rename(graph, sample);
+  return sample;
+}
+
+Report diff(std::span<const Sample> actual, std::span<const Sample> expected, const Graph* graph,
+            const Tolerances& tolerances) {
+  Report report{.diff = DiffRecord()};
+  for (size_t k = 0; k < expected.size(); ++k)
+    Differ(graph, tolerances, expected.size() > 1 ? fmt::format(" (sample {})", k + 1) : "", report)
+        .run(actual[k], expected[k]);
+  report.node_count = report.rows.size();
+  report.verdict = verdict_of(report, graph);
+  return report;
+}
+
+} // namespace culpa

@@ -1,0 +1,63 @@
+"""culpa works where it is installed, away from the checkout."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support.command import ROOT
+
+FRAMEWORKS = {"torch", "onnx", "onnxruntime", "openvino", "tvm", "iree", "triton", "numpy"}
+
+
+def output_of(*command, **options):
+    run = subprocess.run(command, capture_output=True, text=True, **options)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
+
+
+def test_importing_culpa_imports_no_framework():
+    loaded = output_of(sys.executable, "-c", "import culpa, sys; print(*sys.modules)").split()
+    assert "culpa._core" in loaded and not FRAMEWORKS & set(loaded)
+
+
+def install_and_hunt(requirement, folder):
+    """Gives the new environment's site-packages."""
+    output_of(sys.executable, "-m", "venv", folder / "env")
+    pins = ROOT / "requirements" / "demo.txt"
+    output_of(folder / "env/bin/pip", "install", "--quiet", "-c", pins, requirement, cwd=folder)
+    runpy.run_path(str(ROOT / "examples" / "transformer.py"))["write"](folder)
+    hunt = [
+        "hunt",
+        "model.onnx",
+        "--target",
+        "onnxruntime",
+        "--inputs",
+        "inputs.npz",
+        "--out",
+        "found",
+    ]
+    assert subprocess.run([folder / "env/bin/culpa", *hunt], cwd=folder).returncode == 1
+    report = json.loads((folder / "found" / "report.json").read_text())
+    assert [each["passes"] for each in report["culprits"]] == [["SimplifiedLayerNormFusion"]]
+    assert "pip install openvino" in output_of(folder / "env/bin/culpa", "backends")
+    return next(folder.glob("env/lib/*/site-packages"))
+
+
+@pytest.mark.full
+def test_the_wheel_is_self_contained(tmp_path):
+    (wheel,) = (ROOT / "dist").glob("*manylinux*.whl")
+    packages = install_and_hunt(f"{wheel}[onnxruntime,onnx]", tmp_path)
+
+    assert {"culpa/py.typed", "culpa/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    libraries = output_of("ldd", *packages.glob("culpa/_core*.so"))
+    outside = re.findall(rf"lib([\w+]+)\S* => (?!{re.escape(str(packages))})", libraries)
+    assert "libzip" in libraries and set(outside) <= {"c", "m", "stdc++", "gcc_s", "z"}
+
+
+@pytest.mark.full
+def test_pip_installs_from_a_git_url(tmp_path):
+    install_and_hunt(f"culpa[onnxruntime,onnx] @ git+{ROOT.as_uri()}", tmp_path)
