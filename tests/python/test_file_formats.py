@@ -81,7 +81,7 @@ def model(tmp_path):
 
 
 def check(model, *arguments):
-    return report_of("check", model, "--target", "onnxruntime", *arguments)
+    return report_of("check", model, "--target", "onnxruntime", "--reference", "onnx", *arguments)
 
 
 def refusal(model, *arguments):

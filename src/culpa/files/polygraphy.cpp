@@ -20,18 +20,18 @@ std::string_view class_of(const JsonValue& value) {
   return name ? name->as<std::string>() : std::string_view();
 }
 
-Tensor decode_array(const JsonValue& array, std::optional<DType> raw_dtype) {
+Tensor decode_array(const JsonValue& array, const RawDType& raw_dtype) {
   const auto bytes = decode_base64(array.at("array").as<std::string>());
   if (!bytes->bytes().starts_with("PK"))
     return view_npy(bytes, 0, bytes->size(), raw_dtype);
   // Earlier releases of Polygraphy wrap the array in an archive.
-  const NamedTensors arrays = view_npz(bytes, [&](const std::string&) { return raw_dtype; });
+  const NamedTensors arrays = view_npz(bytes, [&](const std::string&) { return raw_dtype(); });
   if (arrays.size() != 1)
     throw Error("it holds {}; expected one", counted(arrays.size(), "array"));
   return arrays.front().tensor;
 }
 
-Tensor decode_tensor(const JsonValue& value, std::optional<DType> raw_dtype) {
+Tensor decode_tensor(const JsonValue& value, const RawDType& raw_dtype) {
   const std::string_view type = class_of(value);
   if (type.empty())
     return tensor_from_lists(value);
@@ -50,7 +50,7 @@ Sample decode_sample(const JsonValue& value, const RawDTypes& raw_dtypes) {
   Sample sample;
   for (const auto& [name, tensor] : (is_result ? value.at("outputs") : value).as<Object>()) {
     try {
-      sample.push_back({name, decode_tensor(tensor, raw_dtypes(name))});
+      sample.push_back({name, decode_tensor(tensor, std::bind_front(std::cref(raw_dtypes), name))});
     } catch (const Error& error) {
       throw Error("tensor '{}': {}", printable(name), error.what());
     }
@@ -125,7 +125,7 @@ std::vector<Sample> parse_json_samples(std::string_view text, const std::string&
     return {decode_sample(root, raw_dtypes)};
   if (root.is<List>() && (root.as<List>().empty() || root.as<List>().front().is<Object>()))
     return decode_samples(root, raw_dtypes);
-  return {{{name, decode_tensor(root, raw_dtypes(name))}}};
+  return {{{name, decode_tensor(root, [&] { return raw_dtypes(name); })}}};
 }
 
 void write_polygraphy(const fs::path& path, Role role, const std::vector<Sample>& samples) {

@@ -16,7 +16,7 @@ std::vector<Sample> parse_file(const fs::path& path, const std::shared_ptr<Stora
   if (bytes.starts_with("version https://git-lfs"))
     throw Error("it is a Git LFS pointer; expected the data, which `git lfs pull` fetches");
   if (extension == ".npy" || bytes.starts_with("\x93NUMPY"))
-    return {{{name, view_npy(file, 0, file->size(), raw_dtypes(name))}}};
+    return {{{name, view_npy(file, 0, file->size(), [&] { return raw_dtypes(name); })}}};
   if (extension == ".safetensors")
     return {parse_safetensors(file)};
   if (extension == ".pb")

@@ -29,7 +29,7 @@ std::shared_ptr<Storage> swap_bytes(const std::byte* data, size_t size, size_t w
 } // namespace
 
 Tensor view_npy(const std::shared_ptr<Storage>& storage, size_t offset, size_t size,
-                std::optional<DType> raw_dtype) {
+                const RawDType& raw_dtype) {
   const NpyHeader header = parse_npy_header(storage->bytes().substr(offset, size), raw_dtype);
   const size_t data_offset = offset + header.size;
   const size_t data_size = element_count(header.shape) * item_size(header.dtype);
@@ -46,7 +46,7 @@ Tensor view_npy(const std::shared_ptr<Storage>& storage, size_t offset, size_t s
 Tensor read_npy(const fs::path& path, std::optional<DType> raw_dtype) {
   const auto file = Storage::map(path);
   try {
-    return view_npy(file, 0, file->size(), raw_dtype);
+    return view_npy(file, 0, file->size(), [&] { return raw_dtype; });
   } catch (const Error& error) {
     throw Error("cannot read {}: {}", path.string(), error.what());
   }

@@ -24,12 +24,14 @@ NamedTensors read_npz(const std::filesystem::path& path,
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors);
 
+/// The format to assume for raw bytes. It is asked only if a header has those.
+using RawDType = std::function<std::optional<DType>()>;
 /// Views the .npy file that takes `size` bytes at `offset` in `storage`. Errors give the cause
 /// alone.
 Tensor view_npy(const std::shared_ptr<Storage>& storage, size_t offset, size_t size,
-                std::optional<DType> raw_dtype = {});
+                const RawDType& raw_dtype = {});
 
-/// The format to assume for the raw bytes of the array of this name.
+/// As `RawDType`, for the array of this name.
 using RawDTypes = std::function<std::optional<DType>(const std::string&)>;
 /// As `read_npz`. Errors give the cause alone.
 NamedTensors view_npz(std::shared_ptr<Storage> storage, const RawDTypes& raw_dtypes);

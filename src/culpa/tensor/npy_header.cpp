@@ -172,19 +172,22 @@ std::string_view header_text(std::string_view file) {
 
 } // namespace
 
-NpyHeader parse_npy_header(std::string_view file, std::optional<DType> raw_dtype) {
+NpyHeader parse_npy_header(std::string_view file, const RawDType& raw_dtype) {
   const std::string_view text = header_text(file);
   Scanner scanner(text);
   Fields fields;
   scanner.list("{", "}", [&] { parse_field(scanner, fields); });
   if (!fields.descr || !fields.fortran_order.has_value() || !fields.shape)
     throw Error("the header needs 'descr', 'fortran_order' and 'shape', and lacks one");
-  if (scanner.accept(dtype_comment))
-    raw_dtype = dtype_named(scanner.word());
 
   const std::string_view descr = *fields.descr;
+  std::optional<DType> assumed;
+  if (scanner.accept(dtype_comment))
+    assumed = dtype_named(scanner.word());
+  else if (raw_dtype && descr.find('V') != std::string_view::npos)
+    assumed = raw_dtype();
   const bool has_byte_order = descr.find_first_of("<>|=") == 0;
-  return {.dtype = dtype_of(descr.substr(has_byte_order ? 1 : 0), raw_dtype),
+  return {.dtype = dtype_of(descr.substr(has_byte_order ? 1 : 0), assumed),
           .shape = std::move(*fields.shape),
           .is_column_major = *fields.fortran_order,
           .is_big_endian = descr.starts_with('>'),

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "culpa/tensor/tensor.h"
+#include "culpa/tensor/npy.h"
 
 namespace culpa {
 
@@ -18,8 +18,8 @@ struct NpyHeader {
   size_t size = 0;
 };
 
-/// `raw_dtype` is the format to assume for raw bytes that the header does not name.
-NpyHeader parse_npy_header(std::string_view file, std::optional<DType> raw_dtype);
+/// `raw_dtype` gives the format to assume for raw bytes that the header does not name.
+NpyHeader parse_npy_header(std::string_view file, const RawDType& raw_dtype);
 
 /// The header of a row-major, little-endian array.
 std::string format_npy_header(DType dtype, const Shape& shape);

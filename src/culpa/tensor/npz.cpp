@@ -63,13 +63,13 @@ private:
     if (name.ends_with(suffix))
       name.resize(name.size() - suffix.size());
     try {
-      return {name, read(entry, raw_dtypes(name))};
+      return {name, read(entry, [&] { return raw_dtypes(name); })};
     } catch (const Error& error) {
       throw Error("array {:?}: {}", name, error.what());
     }
   }
 
-  Tensor read(const zip_stat_t& entry, std::optional<DType> raw_dtype) {
+  Tensor read(const zip_stat_t& entry, const RawDType& raw_dtype) {
     check_sizes(entry);
     if (const std::optional<size_t> offset = locate_stored(entry))
       return view_npy(file_, *offset, entry.size, raw_dtype);
