@@ -162,7 +162,7 @@ def test_an_earlier_report_is_replaced_but_survives_a_failed_job(saved, tmp_path
     assert (out / "culprit-1" / "repro.py").is_file()
 
     hunt(chain(tmp_path, 2), faulty(), "--out", out)
-    assert [path.name for path in out.glob("[!.]*")] == ["report.json"]
+    assert {path.name for path in out.glob("[!.]*")} == {"report.json", "report.html"}
 
 
 def test_an_index_out_of_range_is_not_blamed_on_the_back_end_that_notices(tmp_path):

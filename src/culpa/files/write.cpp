@@ -43,14 +43,10 @@ void check_writable(const fs::path& path, size_t samples) {
 
 void write_samples(const fs::path& path, Role role, const std::vector<Sample>& samples) {
   check_writable(path, samples.size());
-  // Beside the file, since a rename cannot cross file systems.
-  const fs::path draft = path.parent_path() / fmt::format(".culpa-{}.part", ::getpid());
   try {
-    write_as(extension_of(path), draft, role, samples);
-    if (::rename(draft.c_str(), path.c_str()) != 0)
-      throw Error("{}", std::strerror(errno));
+    replace_file(
+        path, [&](const fs::path& draft) { write_as(extension_of(path), draft, role, samples); });
   } catch (const Error& error) {
-    ::unlink(draft.c_str());
     throw Error("cannot write {}: {}", path.string(), error.what());
   }
 }

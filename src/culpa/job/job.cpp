@@ -121,6 +121,7 @@ Report run_hunt(HuntJob job, const Host& host, Progress& progress,
   const std::vector<fs::path> in_use = files_read_by(job);
   return deliver(job.options.out, job.ci, in_use, [&](const fs::path& staging) {
     job.options.staging = staging;
+    job.reading.cancellation = &cancellation;
     check_saves(job, in_use);
     Workers workers(cancellation, host.python);
     // Started now, so that they import their frameworks while the model loads.
