@@ -19,8 +19,8 @@ const std::map<std::string_view, std::string_view> kAssets = {
 
 /// Past this, a list of names is cut short. The JSON report has all of it.
 constexpr size_t kMostNames = 100;
-/// Past this many, folded findings get a line and no figures, which bounds the page's size.
-constexpr size_t kMostFolded = 50;
+/// Past this many in a list, findings get a line and no figures, which bounds the page's size.
+constexpr size_t kMostDrawn = 50;
 
 Markup asset(std::string_view name) { return {std::string(kAssets.at(name))}; }
 
@@ -36,7 +36,8 @@ Markup key_facts(const Report& report) {
     if (!value.empty())
       facts += markup("<div><dt>{}<dd>{}</div>", term, value);
   };
-  add("Model", report.model);
+  if (report.model != label(report.target)) // A diff with no model goes by its file.
+    add("Model", report.model);
   if (report.conversion)
     add("Converted from", report.conversion->source);
   add(report.diff ? "Actual" : "Target", label(report.target));
@@ -58,11 +59,11 @@ Markup advice(const Report& report) {
 /// Findings that open on a click, each under its line of `titles`.
 Markup folded(const std::vector<Finding>& findings, const Strings& titles) {
   Markup list;
-  for (size_t k = 0; k < std::min(findings.size(), kMostFolded); ++k)
+  for (size_t k = 0; k < std::min(findings.size(), kMostDrawn); ++k)
     list +=
         markup("<details><summary>{}</summary>{}</details>\n", titles[k], account_of(findings[k]));
-  if (titles.size() > kMostFolded)
-    list += bullets({titles.begin() + kMostFolded, titles.end()});
+  if (titles.size() > kMostDrawn)
+    list += bullets({titles.begin() + kMostDrawn, titles.end()});
   return list;
 }
 
@@ -82,7 +83,14 @@ Markup repeats(const Report& report, std::span<const size_t> positions) {
 
 Markup culprits(const Report& report) {
   Markup cards;
+  size_t drawn = 0;
+  std::vector<Finding> rest;
   for (const auto& [group, members] : groups_of(report.culprits)) {
+    if (++drawn > kMostDrawn) {
+      for (const size_t index : members)
+        rest.push_back(report.culprits[index]);
+      continue;
+    }
     const Finding& first = report.culprits[members.front()];
     cards += markup("<section class=\"culprit\" id=\"culprit-{0}\"><h2>Culprit {0}: {1}</h2>\n"
                     "<p class=\"charge\"><span class=\"badge fail\">{2}</span> <span>{3}</span></p>"
@@ -91,6 +99,7 @@ Markup culprits(const Report& report) {
                     has_blame(report) ? blame_of(first) : "", account_of(first),
                     repeats(report, std::span(members).subspan(1)));
   }
+  cards += section("more", "More culprits", bullets(in_brief(rest)));
   return cards;
 }
 

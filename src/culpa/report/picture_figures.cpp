@@ -127,8 +127,9 @@ Markup draw_scatter(const Picture& picture) {
   Markup marks = markup(R"(<path class="guide" d="M{:.1f} {:.1f}L{:.1f} {:.1f}"/>)", plot.x(from),
                         plot.y(from), plot.x(to), plot.y(to));
   Markup legend = legend_key("guide", "equal");
-  for (const auto& [dots, look, meaning] : {std::tuple(&close, "close", "close"),
-                                            {&off, "off", "off"},
+  const std::string within = fmt::format("within {:.2g}", shades.faintest());
+  for (const auto& [dots, look, meaning] : {std::tuple(&close, "close", within.c_str()),
+                                            {&off, "off", "further"},
                                             {&non_finite, "non-finite", "NaN or infinity"}})
     if (!dots->empty()) {
       marks += markup(R"(<path class="dots {}" d="{}"/>)", look, *dots);

@@ -80,9 +80,8 @@ Markup Plot::around(const Markup& marks, std::string_view description) const {
   labels += markup(R"svg(<text transform="translate(11 {}) rotate(-90)">{}</text>)svg",
                    (kTop + bottom) / 2, up.title);
   return markup(R"(<svg class="plot" viewBox="0 0 {} {}" role="img" aria-label="{}">)"
-                R"(<path class="grid" d="{}"/>{}{})"
-                R"(<path class="frame" d="M{} {}H{}V{}H{}z"/></svg>)",
-                width, height, description, grid, labels, marks, kLeft, kTop, right, bottom, kLeft);
+                R"(<path class="grid" d="{}"/><path d="M{} {}H{}V{}H{}z"/>{}{}</svg>)",
+                width, height, description, grid, kLeft, kTop, right, bottom, kLeft, labels, marks);
 }
 
 Markup legend_key(std::string_view look, std::string_view meaning) {

@@ -97,7 +97,7 @@ Markup draw_edges(const std::vector<Place>& places) {
 
 /// Names from exporters are paths, whose ends tell them apart.
 std::string tail_of(std::string_view name) {
-  const std::string visible = printable(name);
+  std::string visible = printable(name);
   if (display_width(visible) <= kLongestLabel)
     return visible;
   std::string_view tail = visible;

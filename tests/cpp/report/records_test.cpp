@@ -1,4 +1,4 @@
-#include <cmath>
+#include <limits>
 
 #include <gmock/gmock.h>
 
@@ -12,6 +12,9 @@ namespace {
 using testing::Contains;
 using testing::ElementsAre;
 using testing::Pair;
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInf = std::numeric_limits<double>::infinity();
 
 TEST(Picture, PutsEachErrorInItsCellWhateverTheShape) {
   for (const Shape& shape : {Shape{}, {5}, {3, 7, 1}, {2, 61, 131}, {2500}, {49, 65}}) {
@@ -41,9 +44,9 @@ TEST(Picture, IsSmallForALargeTensorAndEmptyForAnEmptyOne) {
 }
 
 TEST(Picture, MarksNonFiniteValuesOnlyWhereTheyDisagree) {
-  const Tensor actual = make_tensor(DType::Float32, {4}, {NAN, NAN, INFINITY, -INFINITY});
-  const Tensor expected = make_tensor(DType::Float32, {4}, {NAN, 1, INFINITY, INFINITY});
-  EXPECT_THAT(picture_of(actual, expected, {}).errors, ElementsAre(0, INFINITY, 0, INFINITY));
+  const Tensor actual = make_tensor(DType::Float32, {4}, {kNan, kNan, kInf, -kInf});
+  const Tensor expected = make_tensor(DType::Float32, {4}, {kNan, 1, kInf, kInf});
+  EXPECT_THAT(picture_of(actual, expected, {}).errors, ElementsAre(0, kInf, 0, kInf));
 }
 
 TEST(Picture, GivesAComplexNumberOneCell) {

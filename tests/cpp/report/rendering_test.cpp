@@ -106,6 +106,18 @@ TEST(Html, AdvisesTellingWhoeverIsToBlame) {
   EXPECT_THAT(render_html(report), HasSubstr("maintainers of onnx 2"));
 }
 
+TEST(Html, NamesEveryCulpritButDrawsOnlyTheFirst) {
+  Report report{.verdict = Verdict::Fail};
+  for (size_t k = 0; k < 1000; ++k) {
+    report.culprits.push_back(finding_in(fmt::format("n{}", k)));
+    report.culprits.back().group = k;
+  }
+  const std::string page = render_html(report);
+  EXPECT_THAT(page, HasSubstr("n999"));
+  EXPECT_THAT(page, HasSubstr("Culprit 50:"));
+  EXPECT_THAT(page, Not(HasSubstr("Culprit 51:")));
+}
+
 TEST(Junit, IsGreenOnlyForAPass) {
   for (const auto& [verdict, counts] : {std::pair(Verdict::Pass, R"(failures="0" errors="0")"),
                                         {Verdict::Fail, R"(failures="1" errors="0")"},
