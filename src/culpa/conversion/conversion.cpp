@@ -7,6 +7,7 @@
 #include "culpa/hunt/baseline.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/records.h"
+#include "culpa/reproducer/sketch.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
 #include "culpa/verdict/precision.h"
@@ -131,7 +132,8 @@ private:
                                   .blame = Blame::Exporter,
                                   .nodes = records_of({k}),
                                   .group = report_.culprits.size() + 1,
-                                  .mismatch = losses_[k].overflow});
+                                  .mismatch = losses_[k].overflow,
+                                  .sketch = sketch_of(source_graph(), step(k).nodes[kSource])});
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "culpa/files/files.h"
 #include "culpa/hunt/records.h"
+#include "culpa/reproducer/sketch.h"
 #include "culpa/verdict/mixup.h"
 #include "culpa/verdict/pattern.h"
 #include "culpa/verdict/precision.h"
@@ -173,6 +174,7 @@ private:
       if (!unsaved)
         return;
       finding.nodes = {record(*graph_, saved_, producer)};
+      finding.sketch = sketch_of(*graph_, {producer});
       if (*unsaved > 0)
         finding.notes.push_back(
             fmt::format("The fault may also lie in {} before it, whose results were not saved.",
