@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 JOBS ?= 2
+FUZZ_SECONDS ?= 5
 
 UV_VERSION := 0.13.15
 UV_HOME := build/uv-$(UV_VERSION)
@@ -10,6 +11,7 @@ BIN := .venv/bin
 
 SOURCE_DIRS := $(wildcard bench examples python src tests)
 CXX_FILES = $(shell find $(SOURCE_DIRS) -name '*.cpp' -o -name '*.h' | sort)
+FUZZERS := $(filter-out entry,$(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
 BENCHMARKS := $(filter-out bench/_%,$(wildcard bench/*.py))
 
 # uv's own certificates do not cover a company's proxy or mirror.
@@ -26,7 +28,7 @@ export CI := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: help build demo test test-full bench wheel lint format system-packages .venv-old .venv-litert
+.PHONY: help build demo test test-full sanitize fuzz sweep bench wheel lint format system-packages .venv-old .venv-litert
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -54,6 +56,25 @@ test: .venv-litert .venv/test.stamp build ## Run the C++ and Python tests
 test-full: .venv-old .venv-litert .venv/test.stamp wheel build ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
+
+build/%/build.ninja: CMakePresets.json | system-packages
+	cmake --preset $* -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+sanitize: build/asan/build.ninja build/tsan/build.ninja ## Run the C++ tests under ASan, UBSan and TSan
+	for preset in asan tsan; do \
+	  cmake --build --preset $$preset --parallel $(JOBS) && \
+	  ctest --preset $$preset --parallel $(JOBS) || exit; \
+	done
+
+fuzz: build/asan/build.ninja .venv/test.stamp ## Run each fuzzer for FUZZ_SECONDS
+	cmake --build --preset asan --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	PYTHONPATH=tests/python $(BIN)/python tests/fuzz/seeds.py build/corpus
+	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I @ build/asan/tests/fuzz/fuzz_@ build/corpus/@ \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+	  -artifact_prefix=build/corpus/@-
+
+sweep: .venv/test.stamp build ## Hold culpa's verdicts against ONNX's own node tests
+	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS)
 
 bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
 	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done

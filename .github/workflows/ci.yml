@@ -25,6 +25,7 @@ jobs:
       matrix:
         target:
           - ${{ github.event_name == 'schedule' && 'test-full' || 'test' }}
+          - sanitize fuzz
           - lint
           - wheel
     env:

@@ -7,6 +7,7 @@
 
 #include "culpa/compare/compare.h"
 #include "culpa/compare/explain.h"
+#include "culpa/compare/quick.h"
 #include "tensor.h"
 
 namespace culpa {
@@ -21,14 +22,25 @@ struct TensorComparison : Comparison {
   std::string problem;
 };
 
+Tolerance tolerance_for(const Tensor& expected, std::optional<double> rtol,
+                        std::optional<double> atol) {
+  const Tolerance defaults = default_tolerance(expected.dtype());
+  return {rtol.value_or(defaults.rtol), atol.value_or(defaults.atol)};
+}
+
+bool values_quickly_match(nb::handle actual, nb::handle expected_value, std::optional<double> rtol,
+                          std::optional<double> atol) {
+  const Tensor expected = to_tensor(expected_value);
+  return quickly_matches(to_tensor(actual), expected, tolerance_for(expected, rtol, atol));
+}
+
 TensorComparison compare_values(nb::handle actual_value, nb::handle expected_value,
                                 std::optional<double> rtol, std::optional<double> atol) {
   const Tensor actual = to_tensor(actual_value), expected = to_tensor(expected_value);
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape())
     return {.problem = "got " + describe(actual) + ", expected " + describe(expected)};
 
-  const Tolerance defaults = default_tolerance(expected.dtype());
-  const Tolerance tolerance{rtol.value_or(defaults.rtol), atol.value_or(defaults.atol)};
+  const Tolerance tolerance = tolerance_for(expected, rtol, atol);
   const nb::gil_scoped_release unlocked;
   const Comparison comparison = compare(actual, expected, tolerance);
   return {comparison, expected.shape(),
@@ -60,6 +72,8 @@ void bind_compare(nb::module_& module) {
       .def_ro("rms_expected", &Comparison::rms_expected)
       .def_ro("cosine", &Comparison::cosine)
       .def_ro("problem", &TensorComparison::problem);
+  module.def("quickly_matches", values_quickly_match, "actual"_a, "expected"_a, "rtol"_a.none(),
+             "atol"_a.none());
   module.def("compare", compare_values, "actual"_a, "expected"_a, "rtol"_a.none(), "atol"_a.none());
 }
 

@@ -157,6 +157,11 @@ def assert_close(
 ) -> None:
     """Raises an AssertionError that says where and how much, unless `compare` finds a match."""
     __tracebackhide__ = True  # pytest then points at the caller.
+    is_pair = type(actual) is type(expected) and hasattr(type(expected), "__dlpack__")
+    # A tensor on a device would be fetched twice.
+    is_near = is_pair and getattr(expected, "is_cpu", True)
+    if is_near and _core.quickly_matches(actual, expected, rtol, atol):
+        return
     comparison = compare(actual, expected, rtol=rtol, atol=atol)
     if not comparison.matches:
         raise AssertionError(str(comparison))

@@ -24,6 +24,9 @@ class TensorComparison:
 def compare(
     actual: object, expected: object, rtol: float | None, atol: float | None
 ) -> TensorComparison: ...
+def quickly_matches(
+    actual: object, expected: object, rtol: float | None, atol: float | None
+) -> bool: ...
 
 class Cancellation:
     def request(self) -> None: ...

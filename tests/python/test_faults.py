@@ -2,14 +2,16 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support.command import CULPA, faulty, hunt, nodes_of, reproduce
-from support.graphs import chain
+from support.command import CULPA, culpa, faulty, hunt, nodes_of, report_of, reproduce
+from support.graphs import BYTES, OPENVINO, chain, write
 
 
 @pytest.mark.parametrize(
@@ -135,4 +137,55 @@ def test_a_killed_hunt_leaves_nothing_that_the_next_does_not_clear(slow_hunt, tm
 
     report = json.loads(start("--max-seconds", "0.01").communicate()[0])
     assert (report["verdict"], report["stopped"]) == ("inconclusive", "it ran out of time")
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_tool_that_closes_its_pipes_and_waits_is_a_hang(tmp_path):
+    target = faulty("--on", "Cos", "--do", "close")
+    (culprit,) = hunt(chain(tmp_path, 2, {1: "Cos"}), target, "--timeout", "2")["culprits"]
+
+    assert (culprit["nodes"], culprit["kind"]) == (["n1"], "timeout")
+
+
+def test_a_killed_worker_is_a_clear_error(slow_hunt, tmp_path):
+    scratch, start = slow_hunt
+    process = start("--out", tmp_path / "found")
+    wait_until(lambda: cached_probes(tmp_path) >= 1)
+    for worker in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+        os.kill(int(worker), signal.SIGKILL)
+    _, errors = process.communicate()
+
+    assert process.returncode == 2 and b"ended unexpectedly" in errors
+    assert list(scratch.iterdir()) == [] and not (tmp_path / "found").exists()
+    wait_until(lambda: not processes_naming(str(scratch)))
+
+
+def test_two_hunts_share_a_damaged_cache(slow_hunt, tmp_path):
+    _, start = slow_hunt
+    first = start()
+    wait_until(lambda: cached_probes(tmp_path) >= 3)
+    for path in tmp_path.glob("cache/culpa/*/*"):
+        path.write_text(path.read_text().replace('"grade":3', '"grade":0') + "\0\0 torn")
+
+    for process in (start(), first):
+        assert nodes_of(json.loads(process.communicate()[0])) == [["n100"]]
+
+
+@pytest.mark.parametrize("kilobytes", [1, 24, 100, 300, 600])
+def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path, kilobytes):
+    """A limit on the size of a file fails a write as a full disk does."""
+    big = {name: np.resize(array, 100_000) for name, array in BYTES.items()}
+    saved = write(tmp_path, "g (uint8[N] a, uint8[N] b) => (uint8[N] y) { y = Sub (a, b) }", big)
+    scratch, out = tmp_path / "scratch", tmp_path / "found"
+    scratch.mkdir()
+    report_of("diff", saved.inputs, saved.inputs, "--out", out)
+    before = {path: path.read_bytes() for path in out.iterdir()}
+
+    run = culpa(
+        *("hunt", saved.model, "--inputs", saved.inputs, "--target", OPENVINO, "--out", out),
+        env=os.environ | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [kilobytes << 10] * 2),
+    )
+    assert run.returncode == 2 and "File too large" in run.stderr, run.stderr + run.stdout
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
     assert list(scratch.iterdir()) == []

@@ -92,3 +92,20 @@ def test_check_gives_a_row_per_node(tmp_path):
     assert report["verdict"] == "fail"
     rows = [(r["name"], r["local"]["verdict"], r["accumulated"]["verdict"]) for r in report["rows"]]
     assert rows == [("sub", "fail", "fail"), ("cast", "pass", "fail"), ("neg", "pass", "fail")]
+
+
+def test_a_length_that_rounds_the_other_way_is_no_crash(tmp_path):
+    """The reference's draws have the reference's length."""
+    text = """g (float[1] x) => (float[N] y) <float[1] one = {1}> {
+        scaled = Mul (x, one)
+        up = Ceil (scaled)
+        length = Cast <to = 7> (up)
+        ones = Expand (one, length)
+        draws = RandomNormalLike (ones)
+        y = Add (ones, draws)
+    }"""
+    saved = write(tmp_path, text, {"x": np.array([3.003], np.float32)})
+    report = hunt(saved, faulty("--round-to", "BFLOAT16", precision="bf16"))
+
+    assert report["culprits"] == [] and report["verdict"] != "fail"
+    assert any("can change a shape" in each["reason"] for each in report["unchecked"])

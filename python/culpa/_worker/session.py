@@ -112,6 +112,7 @@ class Session:
 
 
 def answer(session: Session, request: Message) -> Message:
+    request.pop("attachments", None)  # Only a relay needs them.
     try:
         return dict(getattr(session, request.pop("do"))(**request))
     except BaseException as error:  # Even SystemExit: a framework that quits has failed.

@@ -28,11 +28,17 @@ bool read_some(const Descriptor& from, std::string& into) {
 
 } // namespace
 
-ChildChannel::ChildChannel(Worker& worker, const Cancellation& cancellation, const Budget& budget)
+ChildChannel::ChildChannel(Worker& worker, const Cancellation& cancellation, const Budget& budget,
+                           const std::string& greeting)
     : worker_(worker), cancellation_(cancellation), budget_(budget), connection_(worker.fork()) {
-  pid_ = receive(Fault::Phase::Compile, 0).value("pid", 0);
-  if (pid_ <= 0)
+  if (!greeting.empty())
+    send_all(connection_.messages, greeting + '\n');
+  const json welcome = receive(Fault::Phase::Compile, 0);
+  if (welcome.contains("error"))
+    throw Error("{}", welcome.at("error").get<std::string>());
+  if (!welcome.contains("pid"))
     worker_.report_death();
+  pid_ = welcome.at("pid");
 }
 
 ChildChannel::~ChildChannel() {
@@ -48,7 +54,7 @@ json ChildChannel::exchange(const std::string& request, Fault::Phase phase) {
   if (!reply.contains("exit"))
     return reply;
   pid_ = 0;
-  const std::string last_line = split(trim(last_output_), '\n').back();
+  const std::string last_line = split(trim(reply.value("output", last_output_)), '\n').back();
   throw Fault(phase, means_out_of_memory(last_line) ? Fault::Cause::Memory : Fault::Cause::Crash,
               fmt::format("the process {}{}{}", describe_exit(reply.at("exit")),
                           last_line.empty() ? "" : "\n", last_line));

@@ -44,7 +44,9 @@ void unpack_worker(const fs::path& folder) {
     fs::create_directories(path.parent_path());
     write_file(path, source);
   }
-  write_file(folder / "__main__.py", "from culpa_worker.server import main\nmain()\n");
+  write_file(folder / "__main__.py", "import importlib, sys\n"
+                                     "name = 'relay' if sys.argv[1] == '--cluster' else 'server'\n"
+                                     "importlib.import_module(f'culpa_worker.{name}').main()\n");
 }
 
 } // namespace culpa

@@ -44,8 +44,10 @@ Results run_on(Channel& channel, json request, std::span<const Tensor> inputs, S
 
 class WorkerExecutable final : public Executable {
 public:
-  WorkerExecutable(std::unique_ptr<Channel> channel, Program program, Scratch& scratch)
-      : channel_(std::move(channel)), program_(std::move(program)), scratch_(scratch) {}
+  WorkerExecutable(std::unique_ptr<Channel> channel, Program program, Program examples,
+                   Scratch& scratch)
+      : channel_(std::move(channel)), program_(std::move(program)), examples_(std::move(examples)),
+        scratch_(scratch) {}
 
   Results run(std::span<const Tensor> inputs) override {
     return run_on(*channel_, {{"do", "run"}}, inputs, scratch_);
@@ -53,8 +55,10 @@ public:
 
 private:
   std::unique_ptr<Channel> channel_;
-  /// Some back ends read the file anew on every run.
+  /// Some back ends read the file anew on every run, and a cluster compiles again if it loses a
+  /// node.
   Program program_;
+  Program examples_;
   Scratch& scratch_;
 };
 
@@ -99,6 +103,7 @@ public:
       : spec_(std::move(spec)), options_(spec_.options), entry_(entry), python_(std::move(python)),
         connect_(std::move(connect)), scratch_(scratch) {
     options_.erase("python");
+    options_.erase("resource");
   }
 
   const BackendInfo& info() override {
@@ -110,10 +115,11 @@ public:
 
   std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) override {
     std::unique_ptr<Channel> channel;
-    const json reply = ask_about(program, "compile", budget, channel);
+    const Program spill = temporary({scratch_.new_path(".inputs")});
+    const json reply = ask_about(program, "compile", budget, spill, channel);
     const std::scoped_lock lock(mutex_);
     notes_.merge(reply.at("notes").get<std::set<std::string>>());
-    return std::make_unique<WorkerExecutable>(std::move(channel), program, scratch_);
+    return std::make_unique<WorkerExecutable>(std::move(channel), program, spill, scratch_);
   }
 
   std::unique_ptr<Library> open_library(const Budget& budget) override {
@@ -124,7 +130,8 @@ public:
 
   Strings passes(const Program& program, const Budget& budget) override {
     std::unique_ptr<Channel> channel;
-    return ask_about(program, "passes", budget, channel).at("passes");
+    return ask_about(program, "passes", budget, temporary({scratch_.new_path(".inputs")}), channel)
+        .at("passes");
   }
 
   Strings notes() override {
@@ -134,20 +141,21 @@ public:
 
 private:
   json ask_about(const Program& program, const char* action, const Budget& budget,
-                 std::unique_ptr<Channel>& channel) {
+                 const Program& spill, std::unique_ptr<Channel>& channel) {
     // A back end that is missing or misconfigured must not be mistaken for one that fails.
     info();
-    const Program spill = temporary({scratch_.new_path(".inputs")});
     const std::span<const Tensor> examples(program.examples.data(),
                                            wants_examples_ ? program.examples.size() : 0);
     channel = connect_(budget);
-    return channel->ask({{"do", action},
-                         {"options", options_},
-                         {"path", program.file.string()},
-                         {"inputs", program.inputs},
-                         {"examples", place_tensors(examples, spill.file)},
-                         {"outputs", program.outputs}},
-                        Fault::Phase::Compile);
+    return channel->ask(
+        {{"do", action},
+         {"options", options_},
+         {"path", program.file.string()},
+         {"attachments", Strings(program.attachments.begin(), program.attachments.end())},
+         {"inputs", program.inputs},
+         {"examples", place_tensors(examples, spill.file)},
+         {"outputs", program.outputs}},
+        Fault::Phase::Compile);
   }
 
   json ask_for_description() {
@@ -204,9 +212,9 @@ private:
 
 } // namespace
 
-Workers::Workers(const Cancellation& cancellation, std::string own_python)
+Workers::Workers(const Cancellation& cancellation, std::string own_python, std::string cluster)
     : cancellation_(cancellation), default_python_(std::move(own_python)),
-      program_(scratch_.new_path("-worker")) {
+      cluster_(std::move(cluster)), program_(scratch_.new_path("-worker")) {
   if (const char* chosen = std::getenv("CULPA_PYTHON"); chosen && *chosen)
     default_python_ = chosen;
   unpack_worker(program_);
@@ -226,6 +234,16 @@ std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& form
   if (local_sessions_ && !spec.options.contains("python")) {
     connect = [this, module](const Budget&) {
       return std::make_unique<LocalChannel>(local_sessions_(module), cancellation_);
+    };
+  } else if (!cluster_.empty()) {
+    Worker& relay =
+        workers_.try_emplace({}, default_python_, program_, "--cluster", scratch_).first->second;
+    const json greeting = {{"cluster", cluster_},
+                           {"module", module},
+                           {"python", spec.option("python")},
+                           {"resource", spec.option("resource")}};
+    connect = [this, &relay, greeting = greeting.dump()](const Budget& budget) {
+      return std::make_unique<ChildChannel>(relay, cancellation_, budget, greeting);
     };
   } else {
     Worker& worker =

@@ -19,8 +19,10 @@ using LocalSessions =
 /// options share one. This must outlive them, and every tensor that they return.
 class Workers : public Backends {
 public:
-  /// A back end's interpreter is its option `python`, else CULPA_PYTHON, else `own_python`.
-  explicit Workers(const Cancellation& cancellation, std::string own_python = "python3");
+  /// A back end's interpreter is its option `python`, else CULPA_PYTHON, else `own_python`. With
+  /// the address of a Ray `cluster`, it runs on one of its nodes, by default in Ray's interpreter.
+  explicit Workers(const Cancellation& cancellation, std::string own_python = "python3",
+                   std::string cluster = {});
 
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
   std::vector<Authority> authorities(const std::string& format) const override;
@@ -32,6 +34,7 @@ public:
 private:
   const Cancellation& cancellation_;
   std::string default_python_;
+  std::string cluster_;
   Scratch scratch_;
   fs::path program_;
   LocalSessions local_sessions_;

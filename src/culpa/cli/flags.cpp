@@ -93,7 +93,9 @@ void HuntFlags::add_files(CLI::App& command, bool search) {
 void HuntFlags::add_to(CLI::App& command, bool search) {
   HuntOptions& options = made.options;
   const CLI::Validator seconds = CLI::Range(1e-3, 1e9).description("");
-  command.add_option("model", made.model, "FILE.onnx, FILE.pt2 or FILE.py:FUNCTION")
+  command
+      .add_option("model", made.model,
+                  "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, or a folder of ONNX files")
       ->required()
       ->type_name("MODEL");
   command.add_option("--target", target, "The back end on trial")->type_name("SPEC");
@@ -122,6 +124,8 @@ void HuntFlags::add_to(CLI::App& command, bool search) {
       ->check(seconds);
   command.add_option("-j,--jobs", options.jobs, "How many compiles may run at once")
       ->check(CLI::Range(1, 1024).description(""));
+  command.add_option("--cluster", made.cluster, "Run the back ends on this Ray cluster")
+      ->type_name("ADDRESS");
   command.add_flag("--no-cache", no_cache, "Neither use nor keep the results of earlier probes");
 }
 

@@ -131,6 +131,81 @@ HWY_NOINLINE Totals<Lane> measure(const Item* actual_items, const Item* expected
           .products = hn::GetLane(hn::SumOfLanes(d, products))};
 }
 
+#if HWY_TARGET != HWY_SCALAR // Its one lane cannot be split.
+/// What one pass over a block of 8-bit integers yields. All of it is exact.
+struct ByteTotals {
+  int64_t beyond;
+  int64_t absolute;
+  /// Whether an element is wrong where zero is expected, so that its relative error is infinite.
+  bool errs_at_zero;
+  int64_t actual_squares;
+  int64_t expected_squares;
+  int64_t products;
+};
+
+/// Takes four times as many items a step as `measure`. Requires a multiple of the vector length.
+template <typename Item>
+HWY_NOINLINE ByteTotals measure_bytes(const Item* actual_items, const Item* expected_items,
+                                      int64_t size, uint8_t limit) {
+  const hn::ScalableTag<Item> d;
+  const hn::ScalableTag<uint8_t> bytes;
+  const hn::ScalableTag<int16_t> words;
+  const hn::ScalableTag<int32_t> sums;
+  const hn::RepartitionToWide<decltype(d)> pairs;
+  const auto zero = hn::Zero(bytes);
+
+  auto absolute = zero, at_zero = zero;
+  auto actual_squares = hn::Zero(sums), expected_squares = hn::Zero(sums);
+  auto products = hn::Zero(sums);
+  auto actual_rest = hn::Zero(sums), expected_rest = hn::Zero(sums), products_rest = hn::Zero(sums);
+  int64_t beyond = 0;
+  for (int64_t i = 0; i < size; i += static_cast<int64_t>(hn::Lanes(d))) {
+    prefetch_ahead(actual_items + i);
+    prefetch_ahead(expected_items + i);
+    const auto actual = hn::LoadU(d, actual_items + i), expected = hn::LoadU(d, expected_items + i);
+    const auto error =
+        hn::BitCast(bytes, hn::Sub(hn::Max(actual, expected), hn::Min(actual, expected)));
+    absolute = hn::Max(absolute, error);
+    at_zero =
+        hn::Or(at_zero, hn::IfThenElseZero(hn::Eq(hn::BitCast(bytes, expected), zero), error));
+    beyond += hn::CountTrue(bytes, hn::Ne(hn::SaturatedSub(error, hn::Set(bytes, limit)), zero));
+
+    // Shifting down widens the odd items. The even ones are shifted up first.
+    auto a = hn::BitCast(pairs, actual), e = hn::BitCast(pairs, expected);
+    for (int half = 0; half < 2; ++half, a = hn::ShiftLeft<8>(a), e = hn::ShiftLeft<8>(e)) {
+      const auto x = hn::BitCast(words, hn::ShiftRight<8>(a));
+      const auto y = hn::BitCast(words, hn::ShiftRight<8>(e));
+      actual_squares = hn::ReorderWidenMulAccumulate(sums, x, x, actual_squares, actual_rest);
+      expected_squares = hn::ReorderWidenMulAccumulate(sums, y, y, expected_squares, expected_rest);
+      products = hn::ReorderWidenMulAccumulate(sums, x, y, products, products_rest);
+    }
+  }
+  const auto wide = hn::BitCast(words, absolute);
+  const auto larger = hn::Max(hn::And(wide, hn::Set(words, 0xff)),
+                              hn::And(hn::ShiftRight<8>(wide), hn::Set(words, 0xff)));
+  return {.beyond = beyond,
+          .absolute = hn::GetLane(hn::MaxOfLanes(words, larger)),
+          .errs_at_zero = !hn::AllTrue(bytes, hn::Eq(at_zero, zero)),
+          .actual_squares = hn::GetLane(hn::SumOfLanes(sums, hn::Add(actual_squares, actual_rest))),
+          .expected_squares =
+              hn::GetLane(hn::SumOfLanes(sums, hn::Add(expected_squares, expected_rest))),
+          .products = hn::GetLane(hn::SumOfLanes(sums, hn::Add(products, products_rest)))};
+}
+
+/// Requires that no element is wrong where zero is expected.
+template <typename Item>
+float worst_relative_error(const Item* actual_items, const Item* expected_items, int64_t size) {
+  const hn::ScalableTag<float> d;
+  auto relative = hn::Zero(d);
+  for (int64_t i = 0; i < size; i += static_cast<int64_t>(hn::Lanes(d))) {
+    const auto expected = load_lanes(d, expected_items + i);
+    const auto error = hn::Abs(hn::Sub(load_lanes(d, actual_items + i), expected));
+    relative = hn::Max(relative, hn::Div(error, hn::Max(hn::Abs(expected), hn::Set(d, 1))));
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, relative));
+}
+#endif
+
 template <typename Lane, typename Item>
 bool is_all_zeros(const Item* items, int64_t size) {
   const hn::ScalableTag<Lane> d;

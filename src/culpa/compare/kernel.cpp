@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "culpa/tensor/elements.h"
 
@@ -64,6 +65,34 @@ std::optional<Summary> summarize_in_place(const Block& block, Tolerance toleranc
                                 block.size, block.expected.dtype(), tolerance);
 }
 
+template <typename Item>
+std::optional<Summary> summarize_bytes(const Block& block, Tolerance tolerance) {
+#if HWY_TARGET != HWY_SCALAR
+  if (tolerance.rtol == 0 && block.size % hn::Lanes(hn::ScalableTag<Item>()) == 0) {
+    const Item* actual = reinterpret_cast<const Item*>(block.actual.data()) + block.first;
+    const Item* expected = reinterpret_cast<const Item*>(block.expected.data()) + block.first;
+    const ByteTotals totals = measure_bytes(actual, expected, block.size,
+                                            static_cast<uint8_t>(std::min(tolerance.atol, 255.0)));
+    const auto absolute = static_cast<double>(totals.absolute);
+    double relative = totals.errs_at_zero ? INFINITY : 0;
+    if (absolute > 0 && !totals.errs_at_zero)
+      relative = worst_relative_error(actual, expected, block.size);
+    const auto wide = [](int64_t sum) { return static_cast<long double>(sum); };
+    return Summary{.beyond_tolerance = totals.beyond,
+                   .finite = block.size,
+                   .absolute = {absolute},
+                   .relative = {relative},
+                   .ulps = {absolute},
+                   .error_squares =
+                       wide(totals.actual_squares + totals.expected_squares - 2 * totals.products),
+                   .actual_squares = wide(totals.actual_squares),
+                   .expected_squares = wide(totals.expected_squares),
+                   .products = wide(totals.products)};
+  }
+#endif
+  return summarize_in_place<Item>(block, tolerance);
+}
+
 std::optional<Summary> summarize_as_floats(const Block& block, Tolerance tolerance) {
   if (block.size % hn::Lanes(hn::ScalableTag<float>()) != 0)
     return std::nullopt;
@@ -75,9 +104,9 @@ std::optional<Summary> summarize_as_floats(const Block& block, Tolerance toleran
   case DType::BFloat16:
     return summarize_in_place<hwy::bfloat16_t>(block, tolerance);
   case DType::Int8:
-    return summarize_in_place<int8_t>(block, tolerance);
+    return summarize_bytes<int8_t>(block, tolerance);
   case DType::UInt8:
-    return summarize_in_place<uint8_t>(block, tolerance);
+    return summarize_bytes<uint8_t>(block, tolerance);
   default:
     return std::nullopt;
   }

@@ -4,13 +4,11 @@
 #pragma once
 
 #include "culpa/files/files.h"
+#include "culpa/support/limits.h"
 #include "culpa/tensor/npy.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
-
-/// NumPy's own limit.
-inline constexpr size_t kMaxRank = 64;
 
 Sample parse_safetensors(const std::shared_ptr<Storage>& file);
 void write_safetensors(const fs::path& path, const Sample& sample);

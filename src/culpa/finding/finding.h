@@ -157,6 +157,8 @@ struct Finding {
   std::optional<PointRecord> smallest;
   Strings notes;
   Sketch sketch;
+  /// In a folder of models, the one that it is in.
+  std::string model;
 };
 
 struct Unchecked {
@@ -247,6 +249,15 @@ struct ConversionRecord {
   std::optional<Strings> keep_in_float32;
 };
 
+/// How one of a folder's models fared.
+struct ModelRecord {
+  std::string name;
+  /// Unset if the job could not be done.
+  std::optional<Verdict> verdict;
+  std::string summary;
+  bool healed = false;
+};
+
 /// A change under which the whole model was run, and passed.
 struct Workaround {
   std::string summary;
@@ -278,6 +289,7 @@ struct Report {
   std::vector<Row> rows;
   std::optional<Workaround> workaround;
   std::optional<WatchRecord> watch;
+  std::vector<ModelRecord> models;
   std::optional<DiffRecord> diff;
   std::optional<ConversionRecord> conversion;
   Strings notes;

@@ -76,6 +76,13 @@ Json encode(const PointRecord& point) {
   return {{"id", point.id}, {"seed", point.seed}, {"sizes", sizes}, {"inputs", point.inputs}};
 }
 
+Json encode(const ModelRecord& model) {
+  return {{"name", model.name},
+          {"verdict", model.verdict ? Json(name_of(*model.verdict)) : Json()},
+          {"summary", model.summary},
+          {"healed", model.healed}};
+}
+
 Json encode(const Mismatch& mismatch);
 
 template <typename T>
@@ -188,6 +195,7 @@ Json encode(const Finding& finding) {
           {"reproducer", text_or_null(finding.reproducer)},
           {"command", text_or_null(finding.command)},
           {"unit", finding.unit},
+          {"model", text_or_null(finding.model)},
           {"within", finding.within},
           {"group", finding.group},
           {"message", text_or_null(finding.message)},
@@ -235,6 +243,8 @@ std::string to_json(const Report& report) {
   if (const std::optional<DiffRecord>& diff = report.diff)
     fields.update(
         {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra}});
+  if (!report.models.empty())
+    fields["models"] = encode(report.models);
   if (report.conversion)
     fields.update(encode(*report.conversion, report.rows));
   return dump(fields, 2) + '\n';

@@ -15,7 +15,8 @@ constexpr double kMostGrowth = 2;
 
 /// The version is left out, since a bug stays known through an upgrade that does not fix it.
 std::string key_of(const Json& finding) {
-  return dump({finding.at("kind"), finding.at("nodes"), finding.at("ops"), finding.at("within")});
+  return dump({finding.at("kind"), finding.at("nodes"), finding.at("ops"), finding.at("within"),
+               finding.value("model", Json())});
 }
 
 std::string first_line(const std::string& text) { return split(text, '\n').front(); }
@@ -31,6 +32,9 @@ KnownFindings::KnownFindings(const fs::path& report) {
     for (const Json& list : {json.at("culprits"), json.value("known", Json::array())})
       for (const Json& finding : list)
         keys_.insert(key_of(finding));
+    for (const Json& model : json.value("models", Json::array()))
+      if (model.at("verdict") == "fail" && !model.at("healed").get<bool>())
+        unhealed_models_.insert(dump(model.at("name")));
     if (json.at("healed").get<bool>())
       return;
     if (const Json& mismatch = json.at("mismatch"); !mismatch.is_null())
@@ -48,6 +52,18 @@ bool KnownFindings::covers(const Failure& failure) const {
          failure.error <= kMostGrowth * unexplained_->error;
 }
 
+Verdict KnownFindings::verdict_on_models(const Report& report) const {
+  Verdict verdict = report.stopped.empty() ? Verdict::Pass : Verdict::Inconclusive;
+  for (const ModelRecord& model : report.models) {
+    if (model.verdict == Verdict::Fail && !model.healed &&
+        !unhealed_models_.contains(dump(model.name)))
+      return Verdict::Fail;
+    if (model.verdict.value_or(Verdict::Inconclusive) == Verdict::Inconclusive)
+      verdict = Verdict::Inconclusive;
+  }
+  return verdict;
+}
+
 void KnownFindings::apply(Report& report) const {
   std::set<std::string> gone = keys_;
   for (Finding& culprit : std::exchange(report.culprits, {})) {
@@ -61,6 +77,10 @@ void KnownFindings::apply(Report& report) const {
   if (report.verdict != Verdict::Fail || !report.culprits.empty())
     return;
 
+  if (!report.models.empty()) {
+    report.verdict = verdict_on_models(report);
+    return;
+  }
   if (!report.healed && (report.mismatch || !report.failure.empty())) {
     const Failure failure =
         report.mismatch ? Failure{report.mismatch->value, report.mismatch->relative_rms_error}

@@ -24,8 +24,11 @@ private:
   };
 
   bool covers(const Failure& failure) const;
+  /// Requires that no new culprit was found in them.
+  Verdict verdict_on_models(const Report& report) const;
 
   std::set<std::string> keys_;
+  std::set<std::string> unhealed_models_;
   /// Set if the earlier model failed in a way that its culprits were not shown to explain.
   std::optional<Failure> unexplained_;
 };

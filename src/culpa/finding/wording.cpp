@@ -134,10 +134,30 @@ std::string about_conversion(const Report& report, const ConversionRecord& conve
   return sentence;
 }
 
+std::string about_models(const Report& report) {
+  const auto count = [&](std::optional<Verdict> verdict) {
+    return std::ranges::count(report.models, verdict, &ModelRecord::verdict);
+  };
+  std::set<size_t> groups;
+  for (const Finding& culprit : report.culprits)
+    groups.insert(culprit.group);
+  std::string sentence =
+      fmt::format("{} passes on {} of {} in {}", label(report.target), count(Verdict::Pass),
+                  counted(report.models.size(), "model"), report.model);
+  if (count(Verdict::Fail) > 0)
+    sentence += fmt::format(", and fails on {}, with {} found", count(Verdict::Fail),
+                            counted(groups.size(), "bug"));
+  if (const auto open = count(Verdict::Inconclusive) + count(std::nullopt); open > 0)
+    sentence += fmt::format("; {} could not be judged", open);
+  return sentence;
+}
+
 std::string main_clause(const Report& report) {
   if (report.verdict != Verdict::Fail && !report.known.empty())
     return fmt::format("Nothing new was found in {}, besides {}", report.model,
                        counted(report.known.size(), "known culprit"));
+  if (!report.models.empty())
+    return about_models(report);
   if (report.watch)
     return about_calls(report, *report.watch);
   if (report.diff)
@@ -263,6 +283,8 @@ std::string complaint(const Finding& finding, const BackendRecord& target) {
 
 Strings remarks(const Finding& finding) {
   Strings all;
+  if (!finding.model.empty())
+    all.push_back(fmt::format("It is in {}.", finding.model));
   if (!finding.passes.empty()) {
     Strings cures(finding.passes.size());
     std::ranges::transform(finding.passes, cures.begin(), switched_off);

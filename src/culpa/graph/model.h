@@ -23,6 +23,8 @@ struct Program {
   std::vector<Tensor> examples;
   /// Keeps a temporary file alive.
   std::shared_ptr<const void> owner;
+  /// The files of weights that it may refer to. One that is not there is not needed.
+  std::vector<std::filesystem::path> attachments;
 };
 
 /// Has the program's file removed once its last copy is gone.

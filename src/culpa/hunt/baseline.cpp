@@ -59,7 +59,9 @@ void make_inputs(const Model& model, const InputRecipe& recipe, Baseline& baseli
 /// Throws `Fault`, or `Error` if the back end is not there.
 Baseline baseline_on(const Lab& lab, const Model& model, const Spec& spec,
                      const std::vector<Sample>& samples) {
-  Baseline baseline{std::make_shared<Reference>(lab.backends.open(spec, model.format())), samples};
+  Baseline baseline{
+      std::make_shared<Reference>(lab.backends.open(spec, model.format()), lab.options.max_memory),
+      samples};
   if (baseline.reference->backend()->info().judges)
     throw Error("a check cannot be the reference; expected a back end that gives values");
   if (samples.empty())

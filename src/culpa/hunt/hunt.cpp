@@ -108,7 +108,7 @@ private:
       return false;
     const std::string name = label(record(witness.backend->info()));
     if (!opinion.is_clearly_right || samples_.size() > 1) {
-      const auto second = std::make_shared<Reference>(witness.backend);
+      const auto second = std::make_shared<Reference>(witness.backend, lab_.options.max_memory);
       Search search(Prober(lab_, model_, target_, second), [&](Case culprit) {
         weigh_dissent(docket_.rule_on(std::move(culprit)), name);
       });

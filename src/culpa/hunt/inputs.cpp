@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "culpa/support/error.h"
+#include "culpa/support/limits.h"
 #include "culpa/support/random.h"
 #include "culpa/support/text.h"
 #include "culpa/tensor/elements.h"
@@ -76,6 +77,28 @@ int64_t size_of(const std::string& symbol, int64_t usual, Symbols& symbols) {
       sum += term.empty() ? usual : symbols.try_emplace(term, usual).first->second;
   }
   return sum;
+}
+
+/// A language model's mask covers its cache and its new tokens, however the exporter spelt that.
+void link_cache_lengths(const Graph& graph, Guess guess, Symbols& symbols) {
+  std::string past, fresh;
+  Strings totals;
+  for (const Input& input : graph.inputs())
+    for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
+      const std::string symbol = lower_case(axis.symbol);
+      if (contains(symbol, "total") || (contains(symbol, "past") && contains(symbol, "+")))
+        totals.push_back(axis.symbol);
+      else if (contains(symbol, "past") && past.empty())
+        past = axis.symbol;
+      else if (contains(symbol, "seq") && !contains(symbol, "past") && !contains(symbol, "encoder"))
+        fresh = axis.symbol;
+    }
+  if (past.empty() || fresh.empty())
+    return;
+  const int64_t total =
+      size_of(past, guess.length, symbols) + size_of(fresh, guess.length, symbols);
+  for (const std::string& symbol : totals)
+    symbols.try_emplace(symbol, total);
 }
 
 Shape shape_for(const Input& input, Guess guess, Symbols& symbols) {
@@ -159,6 +182,7 @@ Sample make_sample(const Graph& graph, const InputRecipe& recipe, Guess guess, s
       input_named(graph, name, "--val-range");
 
   Symbols symbols = symbols_from(graph, recipe);
+  link_cache_lengths(graph, guess, symbols);
   std::vector<Shape> shapes;
   for (const Input& input : graph.inputs()) {
     const std::string& name = graph.value(input.value).name;
@@ -168,6 +192,8 @@ Sample make_sample(const Graph& graph, const InputRecipe& recipe, Guess guess, s
                   name);
     shapes.push_back(recipe.shapes.contains(name) ? recipe.shapes.at(name)
                                                   : shape_for(input, guess, symbols));
+    require_at_most(element_count(shapes.back()), kMaxMadeElements,
+                    fmt::format("elements in the input '{}', which would be made up", name));
   }
 
   Sample sample;

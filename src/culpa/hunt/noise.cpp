@@ -1,11 +1,13 @@
 #include "culpa/hunt/noise.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "culpa/graph/tensor_file.h"
 #include "culpa/support/random.h"
+#include "culpa/tensor/storage.h"
 #include "culpa/verdict/judge.h"
 #include "culpa/verdict/nudge.h"
 #include "culpa/verdict/precision.h"
@@ -91,24 +93,33 @@ void NoiseMeter::rerun(Group group, Pass pass) {
   groups_.push_back(std::move(group));
 }
 
-std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) const {
-  // Candidates for one culprit overlap, so most nudges serve several cuts.
-  std::map<const Tensor*, Tensor> nudges;
+Tensor NoiseMeter::nudge_for(const Tensor& value, ValueId id, Pass pass) const {
+  if (pass.force == Pass::Force::None)
+    return {nudge_dtype(value.dtype()), value.shape()};
+  const double amplitude = pass.direction * harsh_amplitude(coarser(precision_, value.dtype()));
+  return make_nudge(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
+}
+
+std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) {
+  // Together the nudges are as large as all of a model's values, so they go straight to a file.
+  // Candidates for one culprit overlap, so most serve several cuts.
+  const std::span cuts = std::span(cuts_).subspan(group.first, group.stop - group.first);
+  FileWriter file(scratch_.new_path(".nudges"));
+  std::unordered_map<const Tensor*, size_t> offsets;
+  for (const Cut& cut : cuts)
+    for (const ValueId id : cut.nudged)
+      if (const auto [entry, is_new] = offsets.try_emplace(&cut.values->at(id)); is_new) {
+        entry->second = file.align(TensorFile::kAlignment);
+        file.write(nudge_for(*entry->first, id, pass).bytes());
+      }
+
+  const std::shared_ptr<Storage> nudges = Storage::map_temporary(file.path());
   std::vector<Tensor> tensors;
-  for (const Cut& cut : std::span(cuts_).subspan(group.first, group.stop - group.first)) {
+  for (const Cut& cut : cuts) {
     std::ranges::move(cut.feeds(), std::back_inserter(tensors));
     for (const ValueId id : cut.nudged) {
       const Tensor& value = cut.values->at(id);
-      const auto [nudge, is_new] = nudges.try_emplace(&value);
-      if (is_new && pass.force == Pass::Force::None) {
-        nudge->second = Tensor(nudge_dtype(value.dtype()), value.shape());
-      } else if (is_new) {
-        const double amplitude =
-            pass.direction * harsh_amplitude(coarser(precision_, value.dtype()));
-        nudge->second =
-            make_nudge(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
-      }
-      tensors.push_back(nudge->second);
+      tensors.emplace_back(nudges, offsets.at(&value), nudge_dtype(value.dtype()), value.shape());
     }
   }
   return tensors;

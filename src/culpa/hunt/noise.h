@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "culpa/hunt/reference.h"
+#include "culpa/support/scratch.h"
 #include "culpa/verdict/allowance.h"
 
 namespace culpa {
@@ -46,9 +47,11 @@ private:
   void rerun(Pass pass);
   /// Runs a group, and adds it to `groups_`; or its halves, if one of its cuts brings it down.
   void rerun(Group group, Pass pass);
-  std::vector<Tensor> feeds(const Group& group, Pass pass) const;
+  Tensor nudge_for(const Tensor& value, ValueId id, Pass pass) const;
+  std::vector<Tensor> feeds(const Group& group, Pass pass);
   void record(const Group& group, Pass pass, const Results& results);
 
+  Scratch scratch_;
   const Model& model_;
   Reference& reference_;
   DType precision_;

@@ -204,6 +204,15 @@ std::vector<Outcome> referee(const Model& model, Reference& reference, const Sta
   return outcomes;
 }
 
+bool has_unstable_shapes(const Model& model, Reference& reference, const Standard& standard,
+                         const Cut& cut) {
+  NoiseMeter meter(model, reference, standard.precision, {cut});
+  meter.rerun_gently();
+  if (!meter.reading(0).is_unstable)
+    meter.rerun_harshly();
+  return meter.reading(0).is_unstable;
+}
+
 std::vector<std::optional<Allowance>> allowances(const Model& model, Reference& reference,
                                                  const Standard& standard, const Cut& cut) {
   NoiseMeter meter(model, reference, standard.precision, {cut});

@@ -25,4 +25,8 @@ std::vector<Outcome> referee(const Model& model, Reference& reference, const Sta
 std::vector<std::optional<Allowance>> allowances(const Model& model, Reference& reference,
                                                  const Standard& standard, const Cut& cut);
 
+/// Whether rounding alone can change a shape within the cut.
+bool has_unstable_shapes(const Model& model, Reference& reference, const Standard& standard,
+                         const Cut& cut);
+
 } // namespace culpa

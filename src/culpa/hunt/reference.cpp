@@ -2,32 +2,58 @@
 
 #include <algorithm>
 
+#include "culpa/backend/process.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
 
-std::unique_ptr<Executable> Reference::compile(const Model& model, std::span<const Cut> cuts) {
+Reference::Reference(std::shared_ptr<Backend> backend, size_t memory_bytes)
+    : backend_(std::move(backend)),
+      memory_bytes_(memory_bytes > 0 ? memory_bytes : physical_memory_bytes() / 4 * 3) {}
+
+std::unique_ptr<Executable> Reference::compile(const Model& model, std::span<const Cut> cuts,
+                                               size_t memory_bytes) {
   ++compiles_;
   // The first run sets the pace. After it, a piece with new values may loop for ever.
-  const Budget budget{.run_seconds = seconds_ > 0 ? 60 + 100 * seconds_ : 0};
+  const Budget budget{.run_seconds = seconds_ > 0 ? 60 + 100 * seconds_ : 0,
+                      .memory_bytes = memory_bytes};
   return backend_->compile(model.assemble(cuts, {.stand_alone = backend_->info().is_external}),
                            budget);
 }
 
-SharedValues Reference::complete(const Model& model, const NodeSet& nodes, const Values& edge) {
-  const auto values = std::make_shared<Values>(edge);
-  const Cut cut =
-      cut_out(model.graph(),
-              {.nodes = nodes, .values = values, .taps = live_results(model.graph(), nodes)});
+void Reference::run_exposed(const Model& model, NodeSet nodes,
+                            const std::shared_ptr<Values>& values, size_t memory_bytes) {
+  std::vector<ValueId> taps = live_results(model.graph(), nodes);
+  const Cut cut = cut_out(model.graph(),
+                          {.nodes = std::move(nodes), .values = values, .taps = std::move(taps)});
   if (cut.outputs.empty())
-    return values;
-  const std::unique_ptr<Executable> executable = compile(model, {&cut, 1});
+    return;
+  const std::unique_ptr<Executable> executable = compile(model, {&cut, 1}, memory_bytes);
   const Clock::time_point start = Clock::now();
   const Results results = executable->run(cut.feeds());
-  seconds_ = std::max<double>(seconds_, seconds_since(start));
+  // The pace is that of the whole model, of which this may be one stretch.
+  const size_t stretches = 1 + (model.graph().nodes().size() - 1) / stretch_;
+  seconds_ = std::max<double>(seconds_, seconds_since(start) * static_cast<double>(stretches));
   for (size_t k = 0; k < std::min(results.size(), cut.outputs.size()); ++k)
     if (results[k])
       values->set(cut.outputs[k], *results[k]);
+}
+
+SharedValues Reference::complete(const Model& model, const NodeSet& nodes, const Values& edge) {
+  const auto values = std::make_shared<Values>(edge);
+  for (std::span<const NodeId> rest = nodes; !rest.empty();) {
+    const size_t count = std::min<size_t>(stretch_, rest.size());
+    try {
+      // One node cannot be split, so it may take what it needs.
+      run_exposed(model, {rest.begin(), rest.begin() + count}, values,
+                  count > 1 ? memory_bytes_ : 0);
+      rest = rest.subspan(count);
+    } catch (const Fault& fault) {
+      if (fault.cause != Fault::Cause::Memory || count == 1)
+        throw;
+      stretch_ = count / 2;
+    }
+  }
   return values;
 }
 

@@ -9,7 +9,8 @@ namespace culpa {
 /// The trusted back end, as the source of expected values. Thread-safe.
 class Reference {
 public:
-  explicit Reference(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  /// `memory_bytes` bounds a run that keeps every value. Zero is most of the machine's.
+  explicit Reference(std::shared_ptr<Backend> backend, size_t memory_bytes = 0);
 
   const std::shared_ptr<Backend>& backend() const { return backend_; }
   /// The longest that a run with every value kept has taken.
@@ -26,13 +27,20 @@ public:
   std::optional<std::vector<Tensor>> evaluate(const Model& model, const Sample& sample);
 
   /// Throws `Fault`.
-  std::unique_ptr<Executable> compile(const Model& model, std::span<const Cut> cuts);
+  std::unique_ptr<Executable> compile(const Model& model, std::span<const Cut> cuts,
+                                      size_t memory_bytes = 0);
 
 private:
   /// Runs `nodes` with every result exposed, and adds those to `edge`.
   SharedValues complete(const Model& model, const NodeSet& nodes, const Values& edge);
+  /// Adds the results of `nodes` to `values`. Throws `Fault`.
+  void run_exposed(const Model& model, NodeSet nodes, const std::shared_ptr<Values>& values,
+                   size_t memory_bytes);
 
   std::shared_ptr<Backend> backend_;
+  size_t memory_bytes_;
+  /// The most nodes whose results are asked for at once. It halves when they do not fit.
+  std::atomic<size_t> stretch_ = std::numeric_limits<size_t>::max();
   std::atomic<double> seconds_ = 0;
   std::atomic<size_t> compiles_ = 0;
 };

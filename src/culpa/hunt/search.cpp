@@ -133,6 +133,14 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   if (prober_.purpose == Prober::Purpose::Locating && (state_.convicted.empty() || outcome.fails()))
     prober_.lab->locating_compiles += prober_.lab->compiles - compiles_before;
 
+  // What is fed into the middle of a model has the reference's shapes. Where the target has rounded
+  // a length the other way it cannot take that, through no fault of its own.
+  if (const std::optional<Fault>& fault = outcome.fault;
+      fault && fault->phase == Fault::Phase::Run && fault->cause == Fault::Cause::Exception &&
+      !cut.is_untouched &&
+      has_unstable_shapes(*prober_.model, *prober_.reference, prober_.standard, cut))
+    return Outcome::unchecked("rounding alone can change a shape that the outputs depend on");
+
   // A vendor's tool is the likeliest to be flaky and the slowest to start, and a hunt that has
   // found nothing is the worst to be wrong about.
   const bool is_crucial = twice.backend->info().is_command && state_.convicted.empty();

@@ -6,6 +6,7 @@
 #include "culpa/conversion/conversion.h"
 #include "culpa/hunt/hunt.h"
 #include "culpa/hunt/reference.h"
+#include "culpa/job/folder.h"
 #include "culpa/job/saved.h"
 #include "culpa/job/subject.h"
 #include "culpa/onnx/onnx.h"
@@ -107,6 +108,34 @@ Subject load_subject_or_source(HuntJob& job, const Host& host) {
   return subject;
 }
 
+Report hunt_model(HuntJob job, const Host& host, Workers& workers, Progress& progress) {
+  // Started now, so that they import their frameworks while the model loads.
+  const std::string format = format_of(job);
+  workers.open(job.options.target, format);
+  if (job.load_outputs.empty())
+    workers.open(job.options.reference.value_or(workers.authorities(format).front().spec), format);
+  progress.begin("Loading the model");
+  const Subject subject = load_subject_or_source(job, host);
+
+  const bool is_isolated = format != "torch" || can_travel(subject, job.options, workers);
+  if (!is_isolated) {
+    workers.stop_isolating(host.local_sessions);
+    job.options.jobs = 1;
+  }
+  const bool is_plain = job.reference_model.empty() && job.load_outputs.empty() &&
+                        job.save_inputs.empty() && job.save_outputs.empty();
+  Report report = is_plain ? hunt_parts(subject, job, workers, progress)
+                           : use_other_files(subject, job, host, workers, progress);
+  append(report.notes, subject.notes);
+  report.isolated = is_isolated;
+  if (!is_isolated)
+    report.notes.emplace_back(
+        "The back ends were not isolated: they ran in this process, since a custom op or "
+        "a function could not reach a worker. A crash or a hang would have ended the hunt.");
+  report.model = job.name.empty() ? job.model : job.name;
+  return report;
+}
+
 std::vector<fs::path> files_read_by(const HuntJob& job) {
   std::vector<fs::path> files = job.input_files;
   append(files, {job.model, job.reference_model, job.load_outputs, job.data_loader});
@@ -123,33 +152,13 @@ Report run_hunt(HuntJob job, const Host& host, Progress& progress,
     job.options.staging = staging;
     job.reading.cancellation = &cancellation;
     check_saves(job, in_use);
-    Workers workers(cancellation, host.python);
-    // Started now, so that they import their frameworks while the model loads.
-    const std::string format = format_of(job);
-    workers.open(job.options.target, format);
-    if (job.load_outputs.empty())
-      workers.open(job.options.reference.value_or(workers.authorities(format).front().spec),
-                   format);
-    progress.begin("Loading the model");
-    const Subject subject = load_subject_or_source(job, host);
-
-    const bool is_isolated = format != "torch" || can_travel(subject, job.options, workers);
-    if (!is_isolated) {
-      workers.stop_isolating(host.local_sessions);
-      job.options.jobs = 1;
-    }
-    const bool is_plain = job.reference_model.empty() && job.load_outputs.empty() &&
-                          job.save_inputs.empty() && job.save_outputs.empty();
-    Report report = is_plain ? hunt_parts(subject, job, workers, progress)
-                             : use_other_files(subject, job, host, workers, progress);
-    append(report.notes, subject.notes);
-    report.isolated = is_isolated;
-    if (!is_isolated)
-      report.notes.emplace_back(
-          "The back ends were not isolated: they ran in this process, since a custom op or "
-          "a function could not reach a worker. A crash or a hang would have ended the hunt.");
-    report.model = job.name.empty() ? job.model : job.name;
-    return report;
+    Workers workers(cancellation, host.python, job.cluster);
+    const auto hunt_one = [&](HuntJob one, Progress& own) {
+      cancellation.check();
+      return hunt_model(std::move(one), host, workers, own);
+    };
+    return fs::is_directory(job.model) ? hunt_folder(job, progress, hunt_one)
+                                       : hunt_model(job, host, workers, progress);
   });
 }
 

@@ -42,7 +42,8 @@ struct Host {
 };
 
 struct HuntJob {
-  /// An ONNX file, a .pt2 file or FILE.py:FUNCTION. Empty for a PyTorch model that the host holds.
+  /// An ONNX file or a folder of them, a .pt2 file or FILE.py:FUNCTION. Empty for a PyTorch model
+  /// that the host holds.
   std::string model;
   /// What the report calls the model, if not by its path.
   std::string name;
@@ -53,6 +54,8 @@ struct HuntJob {
   bool backward = false;
   HuntOptions options;
   CiOptions ci;
+  /// The address of a Ray cluster on which to run the back ends. It may be empty.
+  std::string cluster;
 
   ReadOptions reading;
   /// FILE or FILE:FUNCTION, which yields samples.

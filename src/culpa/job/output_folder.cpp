@@ -51,6 +51,11 @@ Strings manifest_of(const fs::path& root) {
 
 } // namespace
 
+bool is_output_folder(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / kManifest, ignored);
+}
+
 OutputFolder::OutputFolder(fs::path folder, const std::vector<fs::path>& in_use)
     : folder_(std::move(folder)), staging_(folder_ / kStaging) {
   try {

@@ -36,4 +36,7 @@ private:
   bool was_made_ = false;
 };
 
+/// Whether culpa has written its results there.
+bool is_output_folder(const fs::path& folder);
+
 } // namespace culpa

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "culpa/onnx/tensor_proto.h"
+#include "culpa/support/limits.h"
 #include "culpa/support/text.h"
 
 namespace culpa::onnx {
@@ -24,12 +25,25 @@ void append_floats(const Field& field, std::vector<double>& floats) {
   }
 }
 
+/// Counts a list before anything is built from it, since an entry of two bytes takes hundreds.
+void limit_entries(std::string_view message, std::initializer_list<uint32_t> tags,
+                   std::string_view what) {
+  for (const uint32_t tag : tags) {
+    uint64_t count = 0;
+    if (message.size() > kMaxEntries)
+      for_each_field(message, [&](const Field& field) {
+        require_at_most(count += field.tag() == tag, kMaxEntries, what);
+      });
+  }
+}
+
 std::vector<Dimension> read_shape(std::string_view shape) {
   std::vector<Dimension> dimensions;
   for_each_field(shape, [&](const Field& entry) {
     if (entry.tag() != ShapeTag::Dimension)
       return;
     Dimension& dimension = dimensions.emplace_back();
+    require_at_most(dimensions.size(), kMaxRank, "axes in a shape");
     for_each_field(entry.bytes(), [&](const Field& field) {
       if (field.tag() == DimensionTag::Size)
         dimension.size = field.integer();
@@ -87,6 +101,8 @@ AttributeProto::AttributeProto(std::string_view message) : bytes(message) {
 }
 
 NodeProto::NodeProto(std::string_view message) : bytes(message) {
+  limit_entries(message, {NodeTag::Input, NodeTag::Output, NodeTag::Attribute},
+                "operands, results or attributes of a node");
   for_each_field(message, [&](const Field& field) {
     if (field.tag() == NodeTag::Input)
       inputs.push_back(field.bytes());
@@ -127,6 +143,10 @@ ValueInfoProto::ValueInfoProto(std::string_view message)
 }
 
 GraphProto::GraphProto(std::string_view message) {
+  limit_entries(message, {GraphTag::Node}, "nodes in a graph");
+  limit_entries(message,
+                {GraphTag::Initializer, GraphTag::Input, GraphTag::Output, GraphTag::ValueInfo},
+                "weights, inputs, outputs or shapes in a graph");
   for_each_field(message, [&](const Field& field) {
     if (field.tag() == GraphTag::Node)
       nodes.emplace_back(field.bytes());
@@ -146,6 +166,8 @@ GraphProto::GraphProto(std::string_view message) {
 }
 
 FunctionProto::FunctionProto(std::string_view message) : bytes(message) {
+  limit_entries(message, {FunctionTag::Node, FunctionTag::Default},
+                "nodes or attributes in a function");
   for_each_field(message, [&](const Field& field) {
     if (field.tag() == FunctionTag::Name)
       name = field.bytes();
@@ -167,6 +189,7 @@ FunctionProto::FunctionProto(std::string_view message) : bytes(message) {
 }
 
 ModelProto::ModelProto(std::string_view message) {
+  limit_entries(message, {ModelTag::Function}, "functions");
   for_each_field(message, [&](const Field& field) {
     if (field.tag() == ModelTag::IrVersion)
       ir_version = field.integer();

@@ -96,7 +96,7 @@ private:
   }
 
   Program describe_file(const Cut& whole) const {
-    Program program{path_};
+    Program program{.file = path_, .attachments = model_.tensors.external_files()};
     for (const ValueId id : whole.inputs)
       program.inputs.push_back(graph().value(id).name);
     for (const ValueId id : whole.outputs)

@@ -16,7 +16,7 @@ public:
   }
 
   Program write(const fs::path& path) {
-    Program program{path};
+    Program program{.file = path, .attachments = {weights_.path()}};
     graph_.add(GraphTag::Name, "spliced");
     for (const Input& input : models_[0]->graph.inputs()) {
       written_[0].insert(input.value);

@@ -8,6 +8,7 @@
 #include "culpa/onnx/messages.h"
 #include "culpa/support/error.h"
 #include "culpa/support/file.h"
+#include "culpa/support/limits.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa::onnx {
@@ -99,6 +100,7 @@ std::optional<Tensor> TensorReader::read(std::string_view tensor) const {
     else if (field.tag() == TensorTag::Raw && !is_external)
       data = Region{file_, field.bytes()};
   });
+  require_at_most(shape.size(), kMaxRank, "axes in a tensor");
   if (!dtype)
     return std::nullopt;
   if (!data) {
@@ -115,6 +117,15 @@ std::optional<Tensor> TensorReader::read(std::string_view tensor) const {
 std::optional<std::string_view> TensorReader::external_data(std::string_view tensor) const {
   const std::optional<Region> region = locate(tensor);
   return region ? std::optional(region->bytes) : std::nullopt;
+}
+
+std::vector<fs::path> TensorReader::external_files() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<fs::path> files;
+  files.reserve(mapped_.size());
+  for (const auto& [location, storage] : mapped_)
+    files.push_back((folder_ / location).lexically_normal());
+  return files;
 }
 
 std::optional<TensorReader::Region> TensorReader::locate(std::string_view tensor) const {

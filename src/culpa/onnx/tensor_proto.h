@@ -25,6 +25,8 @@ public:
   /// The tensor's external data, if it has any. Throws `Error` if that is missing, too short or
   /// outside the model's folder.
   std::optional<std::string_view> external_data(std::string_view tensor) const;
+  /// The files of all the external data that has been asked for.
+  std::vector<std::filesystem::path> external_files() const;
 
 private:
   struct Region {

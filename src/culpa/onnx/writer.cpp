@@ -211,6 +211,8 @@ private:
 Program write_program(const Imported& model, std::span<const Cut> cuts, const fs::path& path,
                       TensorFile* weights, bool anonymous) {
   Program program{path};
+  if (weights)
+    program.attachments = {weights->path()};
   Message graph;
   const std::string_view name = model.proto.graph.name;
   graph.add(GraphTag::Name, anonymous || name.empty() ? "main" : name);

@@ -229,6 +229,7 @@ Program write_program(const Trace& trace, const Graph& graph, std::span<const Cu
                         tuple_of(source.results));
   }
   write_file(path, text);
+  source.program.attachments = {weights.path()};
   return std::move(source.program);
 }
 

@@ -166,8 +166,8 @@ std::string render_html(const Report& report) {
 </html>
 )",
                 name_of(report.verdict), headline(report), asset("style.css"), key_facts(report),
-                body(report), report.healed ? kHealed : "", effort(report), asset("copy.js"),
-                asset("table.js"))
+                body(report), report.healed && !report.conversion ? kHealed : "", effort(report),
+                asset("copy.js"), asset("table.js"))
       .source;
 }
 

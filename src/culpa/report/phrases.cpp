@@ -39,6 +39,8 @@ Strings names_of(const Finding& finding) {
   Strings names;
   for (const NodeRecord& node : finding.nodes)
     names.push_back(node.name);
+  if (!finding.model.empty())
+    names.front().insert(0, finding.model + ": ");
   return names;
 }
 

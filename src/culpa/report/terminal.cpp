@@ -170,7 +170,7 @@ private:
 
   void footer() {
     screen_.verbatim("");
-    if (report_.healed)
+    if (report_.healed && !report_.conversion)
       screen_.prose(kHealed);
     screen_.prose(effort(report_), 0, Style::Faint);
   }

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "culpa/support/error.h"
+#include "culpa/support/limits.h"
 
 namespace culpa {
 namespace {
@@ -147,7 +147,10 @@ void parse_field(Scanner& scanner, Fields& fields) {
     fields.fortran_order = scanner.boolean();
   } else if (key == "shape") {
     Shape& shape = fields.shape.emplace();
-    scanner.list("(", ")", [&] { shape.push_back(scanner.integer()); });
+    scanner.list("(", ")", [&] {
+      shape.push_back(scanner.integer());
+      require_at_most(shape.size(), kMaxRank, "axes");
+    });
   } else {
     throw Error("the header has an unknown key, {:?}", key);
   }
@@ -165,6 +168,7 @@ std::string_view header_text(std::string_view file) {
   const size_t start = text_offset(version);
   uint32_t length = 0;
   std::memcpy(&length, &file[length_offset], start - length_offset);
+  require_at_most(length, kMaxNpyHeaderBytes, "bytes in the header");
   if (length > file.size() - start)
     throw Error("the header is cut short, at {} bytes of {}", file.size(), start + length);
   return file.substr(start, length);

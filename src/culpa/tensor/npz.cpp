@@ -5,6 +5,7 @@
 
 #include "culpa/support/error.h"
 #include "culpa/support/file.h"
+#include "culpa/support/limits.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
 #include "culpa/tensor/npy_header.h"
@@ -46,14 +47,20 @@ public:
   }
 
   NamedTensors read_all(const RawDTypes& raw_dtypes) {
-    NamedTensors tensors;
-    for (int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
-      zip_stat_t entry;
+    std::vector<zip_stat_t> entries(zip_get_num_entries(archive_.get(), 0));
+    uint64_t unpacked = 0;
+    for (size_t index = 0; index < entries.size(); ++index) {
+      zip_stat_t& entry = entries[index];
       if (zip_stat_index(archive_.get(), index, 0, &entry) != 0)
         throw Error("{}", zip_strerror(archive_.get()));
+      if (entry.comp_method != ZIP_CM_STORE)
+        require_at_most(unpacked += std::min(entry.size, kMaxUnpackedBytes + 1), kMaxUnpackedBytes,
+                        "bytes to unpack");
+    }
+    NamedTensors tensors;
+    for (const zip_stat_t& entry : entries)
       if (!std::string_view(entry.name).ends_with('/'))
         tensors.push_back(read_named(entry, raw_dtypes));
-    }
     return tensors;
   }
 

@@ -22,9 +22,13 @@ double distance(double a, double b) {
 Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precision) {
   // Back ends are free to flush subnormal numbers to zero. float16's are too large to give away.
   const double least = precision == DType::Float16 ? 0 : std::ldexp(1.0, min_exponent(precision));
+  const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
+  const double half = ulp(precision, 1) / 2;
   Block::Buffer noise;
-  for (size_t i = 0; i < block.size; ++i)
-    noise[i] = std::isfinite(expected[i]) ? std::max(ulp(precision, expected[i]) / 2, least) : 0;
+  for (size_t i = 0; i < block.size; ++i) {
+    const double binade = std::max(binade_of(expected[i]), smallest_normal);
+    noise[i] = std::isfinite(expected[i]) ? std::max(half * binade, least) : 0;
+  }
   return noise;
 }
 

@@ -27,17 +27,26 @@ Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
   precision = coarser(precision, value.dtype());
   const uint64_t inexact = inexact_bits(precision);
   const double ceiling = nudge_ceiling(value.dtype());
+  const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
+  const double last_place = ulp(precision, 1);
+  // For each value of a byte that is drawn, the units to move by.
+  std::array<double, 256> moves{};
+  for (size_t draw = 0; draw < moves.size(); ++draw)
+    moves[draw] =
+        last_place * (plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
+                                          : (draw & 1 ? plan.amplitude : -plan.amplitude));
   Random random(plan.seed);
   Tensor nudge(nudge_dtype(value.dtype()), value.shape());
   for_each_block(value, [&](Block block) {
     Block::Buffer numbers = block.read(value);
-    for (double& number : std::span(numbers.data(), block.size)) {
-      const uint64_t draw = random.bits();
-      const double units = plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
-                                               : (draw & 1 ? plan.amplitude : -plan.amplitude);
-      const bool moves = (std::bit_cast<uint64_t>(number) & inexact) && std::abs(number) < ceiling;
+    std::array<uint64_t, Block::kCapacity / 8> draws;
+    std::generate_n(draws.begin(), (block.size + 7) / 8, [&] { return random.bits(); });
+    for (size_t i = 0; i < block.size; ++i) {
+      const auto bits = std::bit_cast<uint64_t>(numbers[i]);
+      const double binade = std::max(binade_of(numbers[i]), smallest_normal);
+      const double step = binade * moves[draws[i / 8] >> (i % 8 * 8) & 0xff];
       // Adding negative zero changes nothing, not even the sign of a zero.
-      number = moves ? units * ulp(precision, number) : -0.0;
+      numbers[i] = (bits & inexact) && std::abs(numbers[i]) < ceiling ? step : -0.0;
     }
     block.write(nudge, numbers);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include "culpa/tensor/dtype.h"
@@ -13,6 +14,11 @@ inline bool is_continuous(DType dtype) { return !is_integral(dtype) && bit_width
 /// The format with the shorter significand.
 inline DType coarser(DType a, DType b) {
   return component_of(mantissa_bits(b) < mantissa_bits(a) ? b : a);
+}
+
+/// The power of two at or below a finite magnitude. It spares a loop the call of `ulp`.
+inline double binade_of(double value) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & uint64_t{0x7ff} << 52);
 }
 
 /// Equality under which NaN is NaN.

@@ -15,7 +15,7 @@ from pathlib import Path
 def parse():
     parser = argparse.ArgumentParser()
     parser.add_argument("--on", default="", help="fail if all these ops are in the model")
-    parser.add_argument("--do", choices=["crash", "raise", "hang", "hog", "flood"])
+    parser.add_argument("--do", choices=["crash", "raise", "hang", "hog", "flood", "close"])
     parser.add_argument("--rate", type=float, default=1)
     parser.add_argument("--second-call", action="store_true")
     parser.add_argument("--spoil", choices=["zeros", "scale", "element", "bias"])
@@ -37,6 +37,8 @@ def misbehave(how):
     if how == "flood":
         sys.stdout.write("x" * (1 << 26))
         return
+    if how == "close":
+        os.closerange(0, 256)
     time.sleep(600)
 
 

@@ -36,6 +36,49 @@ def piper() -> Saved:
     return _cached("piper", _download("rhasspy/piper-voices", voice), _hello())
 
 
+def smollm2() -> Saved:
+    """One step of decoding, with its key-value cache as inputs. It comes with no inputs."""
+    return _cached("smollm2", _export_smollm2, {})
+
+
+def _export_smollm2(path):
+    import torch
+    from transformers import AutoModelForCausalLM, DynamicCache
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    config = model.config
+
+    class Step(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, ids, mask, past):
+            cache = DynamicCache()
+            for layer in range(config.num_hidden_layers):
+                cache.update(past[2 * layer], past[2 * layer + 1], layer)
+            return self.model(ids, attention_mask=mask, past_key_values=cache).logits
+
+    layers = range(config.num_hidden_layers)
+    names = [f"past_key_values.{k}.{part}" for k in layers for part in ("key", "value")]
+    past = [torch.randn(1, config.num_key_value_heads, 5, config.head_dim) for _ in names]
+    torch.onnx.export(
+        Step().eval(),
+        (torch.ones(1, 3, dtype=torch.long), torch.ones(1, 8, dtype=torch.long), past),
+        path,
+        input_names=["input_ids", "attention_mask", *names],
+        dynamic_shapes=(
+            {1: "sequence_length"},
+            {1: "total_sequence_length"},
+            [{2: "past_sequence_length"}] * len(names),
+        ),
+        external_data=False,
+        optimize=False,
+        verbose=False,
+    )
+
+
 def _sentences():
     """Two rows of 32 ordinary tokens, between [CLS] and [SEP]."""
     ids = np.random.default_rng(0).integers(2000, 30000, (2, 32), np.int64)

@@ -95,6 +95,8 @@ class OnnxRuntime:
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[self.opt])
         options.intra_op_num_threads = int(self.threads)
         options.log_severity_level = log_level
+        # Idle threads would spin on the cores that culpa and the other side need.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # A silent retry on the CPU would clear a provider that never ran.
         return ort.InferenceSession(
             path, options, [self.provider], disabled_optimizers=self.disabled, enable_fallback=0

@@ -1,0 +1,4 @@
+#include "culpa/files/formats.h"
+#include "fuzz.h"
+
+void culpa::fuzz::parse(const std::shared_ptr<Storage>& file) { touch(parse_safetensors(file)); }

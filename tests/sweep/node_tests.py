@@ -1,0 +1,155 @@
+"""Runs `culpa check` over ONNX's own node tests, and holds each verdict against the test's answer.
+
+Whether a back end is right on a test is found without culpa, in a fork of a plain process.
+"""
+
+import argparse
+import collections
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+TARGETS = {"onnxruntime": "onnxruntime", "openvino": "openvino:precision=f32"}
+RIGHT, WRONG, REFUSED = 0, 1, 2
+
+
+def write_tests(folder):
+    """Those whose inputs and outputs are all tensors of numbers."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = collect_testcases(None)
+    shutil.rmtree(folder, ignore_errors=True)
+    for case in cases:
+        inputs, outputs = ([as_array(each) for each in side] for side in case.data_sets[0])
+        if any(each is None for each in inputs + outputs):
+            continue
+        data = folder / case.name / "test_data_set_0"
+        data.mkdir(parents=True)
+        onnx.save(case.model, data.parent / "model.onnx")
+        (data.parent / "limits.json").write_text(json.dumps([case.rtol, case.atol]))
+        for role, arrays in (("input", inputs), ("output", outputs)):
+            for k, (info, array) in enumerate(
+                zip(getattr(case.model.graph, role), arrays, strict=True)
+            ):
+                onnx.save_tensor(numpy_helper.from_array(array, info.name), data / f"{role}_{k}.pb")
+        if not inputs:
+            data.rename(data.with_name("no_inputs"))
+    return len(cases)
+
+
+def as_array(value):
+    if isinstance(value, onnx.TensorProto):
+        value = numpy_helper.to_array(value)
+    is_numbers = isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OSU"
+    return np.asarray(value) if is_numbers else None
+
+
+def tensors_of(test, role):
+    paths = sorted(test.glob(f"*/{role}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return {each.name: numpy_helper.to_array(each) for each in map(onnx.load_tensor, paths)}
+
+
+def is_close(result, expected, rtol, atol):
+    if result.shape != expected.shape or result.dtype != expected.dtype:
+        return False
+    if expected.dtype.kind in "biu":
+        return np.array_equal(result, expected)
+    # As ONNX's own runner does for bfloat16.
+    rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+    wide = complex if expected.dtype.kind == "c" else float
+    return np.allclose(result.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
+
+
+def truth_of(backend, test):
+    if pid := os.fork():
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return code if code in (RIGHT, WRONG) else REFUSED
+    try:
+        signal.alarm(60)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        inputs, expected = tensors_of(test, "input"), tensors_of(test, "output")
+        results = backend.compile(str(test / "model.onnx"), inputs, [*expected])([*inputs.values()])
+        limits = json.loads((test / "limits.json").read_text())
+        pairs = zip(results, expected.values(), strict=True)
+        os._exit(RIGHT if all(is_close(*pair, *limits) for pair in pairs) else WRONG)
+    finally:
+        os._exit(REFUSED)
+
+
+def truths(name, folder):
+    from culpa._worker import session
+
+    options = dict([TARGETS[name].partition(":")[2].split("=")]) if ":" in TARGETS[name] else {}
+    backend = session.make_backend(session.load(name), options)
+    return {test.name: truth_of(backend, test) for test in sorted(folder.iterdir())}
+
+
+def classify(model, blames, truth):
+    if model["verdict"] is None:
+        return "internal error" if "internal error" in model["summary"] else "could not be done"
+    if model["verdict"] == "inconclusive":
+        return "inconclusive"
+    if model["verdict"] == "pass":
+        return "right pass" if truth == RIGHT else "false pass"
+    if blames == {"reference"}:
+        return "reference rightly blamed" if truth == RIGHT else "reference wrongly blamed"
+    if truth != RIGHT:
+        return "right fail"
+    return "disagreement, no one blamed" if blames == {"unclear"} else "false alarm"
+
+
+def sweep(name, root, jobs):
+    culpa, tests = Path(sys.executable).with_name("culpa"), root / "tests"
+    command = [
+        culpa,
+        "check",
+        tests,
+        "--target",
+        TARGETS[name],
+        "--jobs",
+        jobs,
+        "--no-cache",
+        "--json",
+    ]
+    text = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+    (root / f"{name}.json").write_text(text)
+    report, truth = json.loads(text), truths(name, tests)
+    blames, classes = collections.defaultdict(set), collections.defaultdict(list)
+    for culprit in report["culprits"]:
+        blames[culprit["model"]].add(culprit["blame"])
+    for model in report["models"]:
+        test = Path(model["name"]).parent.name
+        classes[classify(model, blames[model["name"]], truth[test])].append(test)
+    (root / f"{name}-classes.json").write_text(json.dumps(classes, indent=1))
+    return classes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--jobs", default="1")
+    arguments = parser.parse_args()
+    total = write_tests(arguments.folder / "tests")
+    results = {name: sweep(name, arguments.folder, arguments.jobs) for name in TARGETS}
+
+    print(
+        f"{len(list((arguments.folder / 'tests').iterdir()))} of {total} tests hold only numbers."
+    )
+    print(f"| Verdict | {' | '.join(results)} |\n|---|---|---|")
+    for kind in sorted({kind for classes in results.values() for kind in classes}):
+        print(f"| {kind} | {' | '.join(str(len(each[kind])) for each in results.values())} |")
+
+
+if __name__ == "__main__":
+    main()
