@@ -3,6 +3,7 @@
 PYTHON ?= python3
 JOBS ?= 2
 FUZZ_SECONDS ?= 5
+SWEEP_EVERY ?= 1
 
 UV_VERSION := 0.13.15
 UV_HOME := build/uv-$(UV_VERSION)
@@ -74,7 +75,7 @@ fuzz: build/asan/build.ninja .venv/test.stamp ## Run each fuzzer for FUZZ_SECOND
 	  -artifact_prefix=build/corpus/@-
 
 sweep: .venv/test.stamp build ## Hold culpa's verdicts against ONNX's own node tests
-	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS)
+	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS) --every $(SWEEP_EVERY)
 
 bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
 	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.command import faulty, hunt, nodes_of
-from support.graphs import OPENVINO, chain, normal, write
+from support.graphs import BYTES, OPENVINO, chain, normal, write
 
 DTYPES = {"float": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 
@@ -109,3 +109,19 @@ def test_a_length_that_rounds_the_other_way_is_no_crash(tmp_path):
 
     assert report["culprits"] == [] and report["verdict"] != "fail"
     assert any("can change a shape" in each["reason"] for each in report["unchecked"])
+
+
+@pytest.mark.full
+def test_optimisers_that_ignore_a_new_attribute_convict_nobody(tmp_path):
+    text = """g (float[1, 2, 4, 4] x) => (float[1, 8, 2, 2] y) {
+        y = SpaceToDepth <blocksize = 2, mode = "CRD"> (x) }"""
+    saved = write(tmp_path, text, {"x": normal(1, 2, 4, 4)}, opset=28)
+
+    assert hunt(saved, "onnxruntime", command="check")["verdict"] == "pass"
+
+
+def test_a_check_passes_though_the_second_opinion_is_itself_wrong(tmp_path):
+    saved = write(tmp_path, "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }", BYTES)
+    report = hunt(saved, "onnxruntime", command="check")
+
+    assert report["verdict"] == "pass" and "is itself wrong" in report["notes"][0]

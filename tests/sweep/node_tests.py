@@ -22,13 +22,13 @@ TARGETS = {"onnxruntime": "onnxruntime", "openvino": "openvino:precision=f32"}
 RIGHT, WRONG, REFUSED = 0, 1, 2
 
 
-def write_tests(folder):
+def write_tests(folder, every):
     """Those whose inputs and outputs are all tensors of numbers."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
+        cases = sorted(collect_testcases(None), key=lambda case: case.name)[::every]
     shutil.rmtree(folder, ignore_errors=True)
     for case in cases:
         inputs, outputs = ([as_array(each) for each in side] for side in case.data_sets[0])
@@ -95,9 +95,11 @@ def truths(name, folder):
     return {test.name: truth_of(backend, test) for test in sorted(folder.iterdir())}
 
 
-def classify(model, blames, truth):
+def classify(model, blames, truth, is_random):
     if model["verdict"] is None:
         return "internal error" if "internal error" in model["summary"] else "could not be done"
+    if is_random and model["verdict"] != "fail":
+        return "random, and listed as unchecked"
     if model["verdict"] == "inconclusive":
         return "inconclusive"
     if model["verdict"] == "pass":
@@ -126,11 +128,14 @@ def sweep(name, root, jobs):
     (root / f"{name}.json").write_text(text)
     report, truth = json.loads(text), truths(name, tests)
     blames, classes = collections.defaultdict(set), collections.defaultdict(list)
+    unchecked = report["unchecked"]
+    random = {each["name"].split("/")[0] for each in unchecked if "random" in each["reason"]}
     for culprit in report["culprits"]:
         blames[culprit["model"]].add(culprit["blame"])
     for model in report["models"]:
         test = Path(model["name"]).parent.name
-        classes[classify(model, blames[model["name"]], truth[test])].append(test)
+        kind = classify(model, blames[model["name"]], truth[test], test in random)
+        classes[kind].append(test)
     (root / f"{name}-classes.json").write_text(json.dumps(classes, indent=1))
     return classes
 
@@ -139,8 +144,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", default="1")
+    parser.add_argument("--every", type=int, default=1, help="take one test in so many")
     arguments = parser.parse_args()
-    total = write_tests(arguments.folder / "tests")
+    total = write_tests(arguments.folder / "tests", arguments.every)
     results = {name: sweep(name, arguments.folder, arguments.jobs) for name in TARGETS}
 
     print(

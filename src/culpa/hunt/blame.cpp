@@ -30,6 +30,14 @@ bool sides_with_target(const Outcome& witness, const Outcome& target) {
   return true;
 }
 
+bool is_plain(const Prober& prober, Backend& backend) {
+  return std::ranges::any_of(prober.lab->backends.authorities(prober.model->format()),
+                             [&](const Authority& authority) {
+                               return authority.standing < Standing::Optimising &&
+                                      authority.spec.name == backend.info().spec.name;
+                             });
+}
+
 /// Other runtimes are given what the same exporter writes.
 Ruling exporter_or_runtime(const Case& culprit, const BackendInfo& target) {
   const std::optional<Fault>& fault = culprit.outcome.fault;
@@ -91,7 +99,7 @@ Ruling assign_blame(const Case& culprit) {
   std::vector<std::shared_ptr<Backend>> for_target, for_reference;
   const auto lead = [&] { return std::ssize(for_target) - std::ssize(for_reference); };
   Witnesses witnesses(culprit.prober, Witnesses::Order::PlainFirst);
-  bool was_asked = false;
+  bool was_asked = false, has_plain_support = false;
   while (lead() >= 0 && lead() < kMarginAgainstReference) {
     const std::optional<Prober> witness = witnesses.next();
     if (!witness)
@@ -102,8 +110,13 @@ Ruling assign_blame(const Case& culprit) {
       for_reference.push_back(witness->backend);
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
       for_target.push_back(witness->backend);
+    // Optimisers often share a blind spot, such as an attribute that is newer than their importers.
+    // So no number of them outweighs a back end that runs the op as written.
+    has_plain_support = !for_target.empty() && is_plain(culprit.prober, *for_target.front());
+    if (has_plain_support && !is_plain(culprit.prober, *culprit.prober.reference->backend()))
+      return {Blame::Reference, for_target.front()};
   }
-  if (lead() < 0)
+  if (lead() < 0 && !has_plain_support)
     return {Blame::Target, for_reference.front()};
   if (lead() > 0)
     return {Blame::Reference, for_target.front()};

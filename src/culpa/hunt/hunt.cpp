@@ -118,8 +118,11 @@ private:
       } catch (const Fault&) {
         return false;
       }
-      is_disputed_ |= search.state().unexplained.has_value();
-      if (search.state().unexplained)
+      // With no search, the model is not run again without what was found.
+      const bool is_unexplained =
+          search.state().unexplained && (lab_.options.search || search.state().convicted.empty());
+      is_disputed_ |= is_unexplained;
+      if (is_unexplained)
         report_.unchecked.push_back({"", fmt::format("{} gives other results than both sides, for "
                                                      "no cause that could be found",
                                                      name)});

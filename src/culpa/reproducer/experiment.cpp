@@ -59,6 +59,7 @@ Json write_outputs(const std::vector<Experiment::Output>& outputs, const fs::pat
 Json write_settings(const Experiment& experiment, const fs::path& folder) {
   std::map<std::string, std::string> options = experiment.target.spec.options;
   options.erase("python");
+  options.erase("resource");
   Json settings = {{"model", experiment.program},
                    {"options", options},
                    {"inputs", write_inputs(experiment.inputs, folder)},
