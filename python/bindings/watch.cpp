@@ -128,7 +128,9 @@ BackendRecord record_of(const Side& side) {
 /// A method of the ledger, as a function of its `Watch`.
 template <typename Result, typename... Args>
 auto on_ledger(Result (Ledger::*method)(Args...)) {
-  return [method](Watch& watch, Args... args) { return (watch.ledger().*method)(args...); };
+  return [method](Watch& watch, Args... args) {
+    return (watch.ledger().*method)(std::forward<Args>(args)...);
+  };
 }
 
 } // namespace

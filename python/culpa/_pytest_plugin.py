@@ -36,7 +36,7 @@ def pytest_pycollect_makeitem(collector: Any, name: str, obj: object) -> list[py
     golden = sys.modules.get("culpa.golden")
     if golden is None or not collector.funcnamefilter(name):
         return None
-    tests = obj if isinstance(obj, dict) else {"": obj}
+    tests: dict[Any, Any] = obj if isinstance(obj, dict) else {"": obj}
     if not tests or not all(isinstance(test, golden.Test) for test in tests.values()):
         return None
     return [

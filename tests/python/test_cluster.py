@@ -72,6 +72,7 @@ def test_the_target_runs_where_its_resource_is(cluster, tmp_path):
     assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
     assert not cluster.files_on("device") and not cluster.files_on("head")
     start = "hunt", saved.model, "--cluster", cluster.address, "--target"
+    assert "expected --cluster" in error_of(*start[:2], "--target", "onnx:resource=npu")
     assert "has the resource tpu" in error_of(*start, "onnxruntime:resource=tpu")
 
 

@@ -30,3 +30,9 @@ def test_an_output_folder_is_known_as_ours_and_no_field_is_lost(tmp_path):
     assert old.keys() <= new.keys()
     assert old["culprits"][0].keys() <= new["culprits"][0].keys()
     assert old["culprits"][0]["mismatch"].keys() <= new["culprits"][0]["mismatch"].keys()
+
+
+def test_a_dump_of_a_launcher_replays():
+    report = report_of("replay", RELEASED / "launcher-1" / "culprit-1")
+
+    assert [each["nodes"] for each in report["culprits"]] == [["subtract"]]

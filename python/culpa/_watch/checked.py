@@ -81,7 +81,7 @@ class Attempt:
         gathered = args
         if owner._takes_descriptors:
             gathered, self.form = descriptors.gather(args, owner._each_dtype())
-        self.arguments: Arguments = {**dict(enumerate(gathered)), **kwargs}
+        self.arguments: Arguments = dict([*enumerate(gathered), *kwargs.items()])
         if owner._takes_descriptors and len(gathered) == len(args):
             self.launch = functools.partial(launch, owner._kernel, self.arguments, self.form)
         self.tensors = [key for key, value in self.arguments.items() if is_tensor(value)]

@@ -1,6 +1,7 @@
 """Tensors that a launcher takes as pointer, offset, sizes and strides."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +20,9 @@ def gather(args: Sequence[Any], dtypes: Iterator[Any]) -> tuple[list[Any], str]:
         group = args[position : position + 4]
         if _is_descriptor(group):
             form = "base" if is_tensor(group[0]) else "address"
-            gathered.append(_view(*group) if form == "base" else _view_memory(*group, dtypes))
+            start, offset, sizes, strides = group
+            view = _view if form == "base" else functools.partial(_view_memory, dtypes=dtypes)
+            gathered.append(view(start, offset, sizes, strides))
             position += 4
         else:
             gathered.append(args[position])
@@ -60,7 +63,7 @@ def _view_memory(
     dtype = dtype if is_torch else np.dtype(dtype)
     last = offset + sum((size - 1) * step for size, step in zip(sizes, strides, strict=True))
     length = (last + 1 if math.prod(sizes) else 1) * dtype.itemsize
-    memory = (ctypes.c_byte * length).from_address(address)
+    memory: Any = (ctypes.c_byte * length).from_address(address)
     if is_torch:
         import torch
 

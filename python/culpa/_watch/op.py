@@ -114,7 +114,8 @@ class Op:
         lines = [f"{names[k]} = {names[k]}.clone()" for k in self.written if k in self.read]
         for k, (shape, dtype) in self._outs.items():
             lines.append(f"{names[k]} = torch.empty({shape}, dtype={dtype}, device=DEVICE)")
-        call = source.call(self.func, *self._with(names), _spell)
+        args, kwargs = self._with(names)
+        call = source.call(self.func, args, kwargs, _spell)
         lines.append(
             f"y = torch.utils._pytree.tree_leaves({call})" if self._is_sequence else f"y = {call}"
         )

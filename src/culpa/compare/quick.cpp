@@ -12,7 +12,7 @@ bool quickly_matches(const Tensor& actual, const Tensor& expected, Tolerance tol
   const DType dtype = expected.dtype();
   const bool fits_double = is_float(dtype) || (is_integral(dtype) && bit_width(dtype) < 64);
   if (actual.dtype() != dtype || actual.shape() != expected.shape() || !fits_double ||
-      expected.size() > kMostElements || !(tolerance.rtol >= 0 && tolerance.atol >= 0))
+      expected.size() > kMostElements || !(tolerance.rtol >= 0) || !(tolerance.atol >= 0))
     return false;
   std::array<double, kMostElements> got, want;
   load(actual, 0, std::span(got).first(actual.size()));

@@ -97,6 +97,7 @@ Correspondence::Correspondence(std::array<const Graph*, 2> graphs,
         step.results.push_back(link->second);
     for (const size_t side : {kConverted, kSource}) {
       std::vector<ValueId> results;
+      results.reserve(step.results.size());
       for (const size_t link : step.results)
         results.push_back(links[link].values[side]);
       step.nodes[side] = cone(*graphs[side], linked[side], std::move(results), step.operands);

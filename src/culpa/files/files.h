@@ -1,4 +1,4 @@
-// The tensor files that users have. Every failure throws an `Error` that names the file and the cause.
+// The tensor files that users have. Every failure throws an `Error` with the file and the cause.
 #pragma once
 
 #include <functional>

@@ -51,8 +51,8 @@ Tensor transformed(const Tensor& input, Values values, int large_exponent, Rando
     any() = NAN;
     break;
   case Values::Infinity:
-    any() = -INFINITY;
-    any() = INFINITY;
+    any() = -HUGE_VAL;
+    any() = HUGE_VAL;
     break;
   case Values::WholeNumbers:
     scale_to(numbers, 2);

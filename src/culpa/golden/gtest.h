@@ -30,7 +30,7 @@ inline void expect_golden(const Test& test, const Options& options = {},
 
 namespace detail {
 
-MATCHER_P2(IsWithin, expected, tolerance,
+MATCHER_P2(is_within, expected, tolerance,
            fmt::format("is {}within rtol={}, atol={} of the expected {}", negation ? "not " : "",
                        tolerance.rtol, tolerance.atol, describe(expected))) {
   if (arg.dtype() != expected.dtype() || arg.shape() != expected.shape())
@@ -40,7 +40,7 @@ MATCHER_P2(IsWithin, expected, tolerance,
   return comparison.matches();
 }
 
-MATCHER_P2(IsOfType, dtype, shape, (negation ? "is not " : "is ") + describe(dtype, shape)) {
+MATCHER_P2(is_of_type, dtype, shape, (negation ? "is not " : "is ") + describe(dtype, shape)) {
   return arg.dtype() == dtype && arg.shape() == shape;
 }
 
@@ -48,13 +48,15 @@ MATCHER_P2(IsOfType, dtype, shape, (negation ? "is not " : "is ") + describe(dty
 
 /// Matches a tensor of the same dtype and shape. The default tolerance is torch.testing's.
 inline auto is_close_to(const Tensor& expected, std::optional<Tolerance> tolerance = {}) {
-  return detail::IsWithin(expected, tolerance.value_or(default_tolerance(expected.dtype())));
+  return detail::is_within(expected, tolerance.value_or(default_tolerance(expected.dtype())));
 }
 
 /// NaN equals NaN.
 inline auto is_equal_to(const Tensor& expected) { return is_close_to(expected, Tolerance{}); }
 
-inline auto has_type(DType dtype, Shape shape) { return detail::IsOfType(dtype, std::move(shape)); }
+inline auto has_type(DType dtype, Shape shape) {
+  return detail::is_of_type(dtype, std::move(shape));
+}
 
 } // namespace golden
 } // namespace culpa

@@ -148,7 +148,8 @@ public:
     cl_uint position = 0;
     const auto pass = [&](const auto& value) {
       // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer is passed as its handle.
-      require(OPENCL(clSetKernelArg)(kernel_.get(), position, sizeof value, &value),
+      require(OPENCL(clSetKernelArg)(kernel_.get(), position, sizeof value,
+                                     static_cast<const void*>(&value)),
               fmt::format("passing argument {}", position));
       ++position;
     };

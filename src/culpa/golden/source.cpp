@@ -30,6 +30,7 @@ std::vector<Scalar> scalars_for(const Source& source, const Launch& launch) {
   if (source.scalars)
     return source.scalars(launch);
   std::vector<Scalar> scalars;
+  scalars.reserve(launch.point.sizes.size());
   for (const Point::Extent& extent : launch.point.sizes)
     scalars.emplace_back(static_cast<int32_t>(extent.value));
   return scalars;

@@ -140,6 +140,8 @@ Report hunt_folder(const HuntJob& job, Progress& progress,
       errors[index] = error.what();
     } catch (const Cancelled& cancelled) {
       errors[index] = cancelled.what();
+    } catch (const std::exception& error) {
+      errors[index] = fmt::format("internal error, please report it: {}", error.what());
     }
     std::error_code ignored;
     if (!job.options.out.empty()) // This does nothing unless it is empty.

@@ -147,6 +147,9 @@ std::vector<fs::path> files_read_by(const HuntJob& job) {
 
 Report run_hunt(HuntJob job, const Host& host, Progress& progress,
                 const Cancellation& cancellation) {
+  for (const Spec& spec : {job.options.target, job.options.reference.value_or(Spec())})
+    if (job.cluster.empty() && spec.options.contains("resource"))
+      throw Error("{} asks for a resource; expected --cluster ADDRESS too", spec.name);
   const std::vector<fs::path> in_use = files_read_by(job);
   return deliver(job.options.out, job.ci, in_use, [&](const fs::path& staging) {
     job.options.staging = staging;

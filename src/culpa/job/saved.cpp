@@ -141,6 +141,7 @@ Report check_against_saved(const HuntJob& job, const Model& model, const Host& h
   Report report{.verdict = Verdict::Fail, .diff = DiffRecord()};
   try {
     std::vector<Sample> actual;
+    actual.reserve(inputs.size());
     for (const Sample& sample : inputs)
       actual.push_back(run_untouched(model, target, sample));
     ReadOptions reading = typed_like(job.reading, actual.front(), &graph);
@@ -151,6 +152,7 @@ Report check_against_saved(const HuntJob& job, const Model& model, const Host& h
 
     // Exposing a value changes how the target compiles, so that waits until the outputs are wrong.
     std::vector<Sample> inner;
+    inner.reserve(expected.size());
     for (Sample& sample : expected)
       inner.push_back(take_inner(sample, graph));
     report = diff(actual, expected, &graph, job.options.tolerances);

@@ -89,7 +89,8 @@ std::map<std::string, TensorHint> parse_hints(const Strings& shapes, const Strin
   }
   for (const std::string& text : dtypes) {
     const auto [name, rest] = split_name(text);
-    if (!(hints[name].dtype = dtype_named(trim(rest))))
+    hints[name].dtype = dtype_named(trim(rest));
+    if (!hints[name].dtype)
       throw Error("--dtype has '{}'; expected a format, as in float32 or ids:int64", text);
   }
   return hints;

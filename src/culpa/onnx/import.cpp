@@ -160,8 +160,9 @@ private:
       if (has_default && !fed_.contains(input.name))
         continue;
       if (!input.dtype)
-        throw Error("input '{}' is not a tensor of numbers, and culpa can feed nothing else",
-                    input.name);
+        throw Error(
+            "input '{}' is not a tensor of numbers in a format that culpa has, so it cannot be fed",
+            input.name);
       values_[id].is_constant = false;
       inputs_.push_back({id, *input.dtype, input.shape});
     }

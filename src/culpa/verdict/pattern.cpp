@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -18,8 +19,9 @@ void for_each_wrong(const Tensor& wrong, Visit visit) {
   for (const char flag : wrong.bytes()) {
     if (flag)
       visit(at);
-    for (size_t axis = at.size(); axis-- > 0 && ++at[axis] == wrong.shape()[axis];)
-      at[axis] = 0;
+    for (size_t axis = at.size(); axis-- > 0; at[axis] = 0)
+      if (++at[axis] < wrong.shape()[axis])
+        break;
   }
 }
 
@@ -135,8 +137,8 @@ std::string where_errors_lie(const Tensor& wrong, std::span<const Tiling> tiling
   if (const std::string tails = in_tails(wrong, axes); !tails.empty())
     return "only " + tails;
   Strings parts;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
-    if (std::string part = axis->part(); !part.empty())
+  for (const Axis& axis : axes | std::views::reverse)
+    if (std::string part = axis.part(); !part.empty())
       parts.push_back(std::move(part));
   return parts.empty() ? "" : "only " + join(parts, " of ");
 }
