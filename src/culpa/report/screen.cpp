@@ -61,7 +61,7 @@ std::string aligned(const Strings& cells, const std::vector<Slot>& slots) {
 
 size_t display_width(std::string_view text) {
   // fmt knows each character's width, and shows it in how much it pads.
-  return 2 * text.size() - fmt::formatted_size("{:<{}}", text, text.size());
+  return 2 * text.size() - fmt::format("{:<{}}", text, text.size()).size();
 }
 
 void Screen::verbatim(std::string_view text, size_t depth, Style style) {
