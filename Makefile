@@ -59,6 +59,7 @@ test-full: .venv-old .venv-litert .venv/test.stamp wheel build ## Run those, lon
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 
 build/%/build.ninja: CMakePresets.json | system-packages
+	@scripts/install-system-packages requirements/debian-sanitizers.txt
 	cmake --preset $* -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 sanitize: build/asan/build.ninja build/tsan/build.ninja ## Run the C++ tests under ASan, UBSan and TSan
