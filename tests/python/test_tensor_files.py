@@ -134,7 +134,7 @@ def test_refuses_a_forged_shape(npy, shape, message):
 
 @pytest.mark.parametrize(
     ("field", "value", "message"),
-    [("file_size", 1 << 40, "more than the archive can hold"), ("CRC", 1, "damaged")],
+    [("file_size", 1 << 32, "more than the archive can hold"), ("CRC", 1, "damaged")],
 )
 def test_refuses_a_forged_directory(npz, field, value, message):
     content = io.BytesIO()
