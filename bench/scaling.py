@@ -13,7 +13,9 @@ from support.large import run_watched
 def measure(nodes: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         model = chain(Path(folder), nodes).model
-        report, memory, seconds = run_watched("check", model, "--target", "onnxruntime:opt=basic")
+        report, memory, seconds = run_watched(
+            "check", model, "--target", "onnxruntime:opt=basic", "--reference", "onnx"
+        )
     assert report["verdict"] == "pass"
     return seconds, memory / 1e6
 

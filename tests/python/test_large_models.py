@@ -41,7 +41,14 @@ def test_values_that_exceed_the_memory(folder, rows, memory):
 
 @full
 def test_a_hundred_thousand_nodes_in_a_row(tmp_path):
-    report = report_of("hunt", chain(tmp_path, 100_000).model, "--target", "onnxruntime:opt=basic")
+    report = report_of(
+        "hunt",
+        chain(tmp_path, 100_000).model,
+        "--target",
+        "onnxruntime:opt=basic",
+        "--reference",
+        "onnx",
+    )
     assert (report["verdict"], report["node_count"]) == ("pass", 100_000)
 
 

@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kBatchNodes = 16384;
 /// Bounds the compiles spent on a back end that can run hardly any piece alone.
 constexpr int kMostSplits = 48;
+constexpr double kLongestSecondOpinion = 180;
 
 DType declared_precision(Backend& backend) {
   return backend.info().precision.value_or(DType::Float64);
@@ -135,6 +136,9 @@ Budget Prober::budget(size_t node_count) const {
   Budget budget{.compile_seconds = 120 + static_cast<double>(node_count),
                 .run_seconds = (backend->info().is_external ? 30 : 10) + 300 * reference->seconds(),
                 .memory_bytes = physical_memory_bytes() / 4 * 3};
+  // A second opinion that runs out of time accuses nobody, and the next back end is asked.
+  if (!is_target)
+    budget.compile_seconds = std::min(budget.compile_seconds, kLongestSecondOpinion);
   if (is_target && options.timeout > 0)
     budget.compile_seconds = budget.run_seconds = options.timeout;
   if (is_target && options.max_memory > 0)
