@@ -24,11 +24,11 @@ def test_importing_culpa_imports_no_framework():
     assert "culpa._core" in loaded and not FRAMEWORKS & set(loaded)
 
 
-def install_and_hunt(requirement, folder):
+def install_and_hunt(folder, *requirements):
     """Gives the new environment's site-packages."""
     output_of(sys.executable, "-m", "venv", folder / "env")
     pins = ROOT / "requirements" / "demo.txt"
-    output_of(folder / "env/bin/pip", "install", "--quiet", "-c", pins, requirement, cwd=folder)
+    output_of(folder / "env/bin/pip", "install", "--quiet", "-c", pins, *requirements, cwd=folder)
     runpy.run_path(str(ROOT / "examples" / "transformer.py"))["write"](folder)
     hunt = [
         "hunt",
@@ -50,7 +50,7 @@ def install_and_hunt(requirement, folder):
 @pytest.mark.full
 def test_the_wheel_is_self_contained(tmp_path):
     (wheel,) = (ROOT / "dist").glob("*manylinux*.whl")
-    packages = install_and_hunt(f"{wheel}[onnxruntime,onnx]", tmp_path)
+    packages = install_and_hunt(tmp_path, f"{wheel}[onnxruntime,onnx]")
 
     assert {"culpa/py.typed", "culpa/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     libraries = output_of("ldd", *packages.glob("culpa/_core*.so"))
@@ -60,4 +60,4 @@ def test_the_wheel_is_self_contained(tmp_path):
 
 @pytest.mark.full
 def test_pip_installs_from_a_git_url(tmp_path):
-    install_and_hunt(f"culpa[onnxruntime,onnx] @ git+{ROOT.as_uri()}", tmp_path)
+    install_and_hunt(tmp_path, f"git+{ROOT.as_uri()}", "onnxruntime", "onnx")
