@@ -79,7 +79,9 @@ sweep: .venv/test.stamp build ## Hold culpa's verdicts against ONNX's own node t
 	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS) --every $(SWEEP_EVERY)
 
 bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
-	@for script in $(BENCHMARKS); do echo "$$script"; $(BIN)/python "$$script" || exit; done
+	@status=0; for script in $(BENCHMARKS); do \
+	  echo "$$script"; $(BIN)/python "$$script" || status=1; \
+	done; exit $$status
 
 # The wheel is built from the sdist, which shows that the sdist is whole.
 wheel: .venv/wheel.stamp ## Build an sdist and a self-contained wheel into dist/
