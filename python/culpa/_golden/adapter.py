@@ -12,9 +12,9 @@ import cloudpickle
 import numpy as np
 
 from culpa._golden import kernels, nests, signatures
-from culpa._golden.devices import numpy_dtype
 from culpa._golden.records import Buffer, Point
 from culpa._watch.arrays import snapshot
+from culpa._worker.wire import dtype_named
 
 if TYPE_CHECKING:
     from culpa.golden import Test
@@ -113,7 +113,7 @@ class Adapter:
         places = zip(nests.slots_of(skeleton), nests.slots_of(self._results), outputs, strict=False)
         for k, (ours, theirs, output) in enumerate(places):
             if (ours.is_number or theirs.is_number) and tensors[k].ndim == 0:
-                number, dtype = np.asarray(tensors[k].item()), numpy_dtype(output.dtype)
+                number, dtype = np.asarray(tensors[k].item()), dtype_named(output.dtype)
                 if number.dtype.kind != "f" or "float" in dtype.name:
                     tensors[k] = number.astype(dtype)
         return tensors

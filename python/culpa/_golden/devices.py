@@ -4,18 +4,12 @@ import math
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from culpa import _core
 from culpa._golden.records import Buffer, UnavailableError
 from culpa._tensors import view_bytes
-
-PACKED = ("int4", "uint4", "float4_e2m1fn")
-
-
-def numpy_dtype(name: str) -> Any:
-    return np.dtype(getattr(ml_dtypes, name, name))
+from culpa._worker.wire import PACKED
 
 
 def view(buffer: Buffer, as_torch: bool) -> Any:

@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include <nlohmann/json.hpp>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "culpa/cli/arguments.h"
@@ -50,12 +49,6 @@ private:
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     throw Error("cannot write to standard output");
-}
-
-/// Zero unless standard output is a terminal.
-size_t terminal_width() {
-  winsize size{};
-  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
 class Command {
@@ -108,7 +101,8 @@ private:
   ExitCode show(const Report& report) const {
     const char* no_colour = std::getenv("NO_COLOR");
     const bool use_colour = is_smart_terminal(STDOUT_FILENO) && !(no_colour && *no_colour);
-    print(json_ ? to_json(report) : render_for_terminal(report, use_colour, terminal_width()));
+    print(json_ ? to_json(report)
+                : render_for_terminal(report, use_colour, terminal_width(STDOUT_FILENO)));
     if (report.verdict == Verdict::Inconclusive)
       return Inconclusive;
     return report.verdict == Verdict::Pass ? Passed : Failed;

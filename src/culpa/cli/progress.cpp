@@ -16,17 +16,18 @@ namespace {
 
 constexpr const char* kClearLine = "\r\x1b[K";
 constexpr size_t kBarWidth = 20;
-
-size_t terminal_width() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
+constexpr size_t kUsualWidth = 80;
 
 } // namespace
 
 bool is_smart_terminal(int descriptor) {
   const char* term = std::getenv("TERM");
   return ::isatty(descriptor) && !(term && std::string_view(term) == "dumb");
+}
+
+size_t terminal_width(int descriptor) {
+  winsize size{};
+  return ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
 ConsoleProgress::ConsoleProgress() : is_terminal_(is_smart_terminal(STDERR_FILENO)) {}
@@ -76,7 +77,8 @@ void ConsoleProgress::draw_bar() const {
   const std::string bar =
       fmt::format("[{:<{}}] {} ({}, {:.0f} s)", std::string(filled, '=') + '>', kBarWidth, stage_,
                   counted(compiles_, "compile"), seconds_since(start_));
-  std::fputs((kClearLine + bar.substr(0, terminal_width() - 1)).c_str(), stderr);
+  const size_t width = terminal_width(STDERR_FILENO);
+  std::fputs((kClearLine + bar.substr(0, (width > 0 ? width : kUsualWidth) - 1)).c_str(), stderr);
 }
 
 } // namespace culpa

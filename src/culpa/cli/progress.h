@@ -35,5 +35,7 @@ private:
 
 /// Whether the descriptor is a terminal that understands escape sequences.
 bool is_smart_terminal(int descriptor);
+/// Zero unless it is a terminal that knows its width.
+size_t terminal_width(int descriptor);
 
 } // namespace culpa
