@@ -71,9 +71,9 @@ sanitize: build/asan/build.ninja build/tsan/build.ninja ## Run the C++ tests und
 fuzz: build/asan/build.ninja .venv/test.stamp ## Run each fuzzer for FUZZ_SECONDS
 	cmake --build --preset asan --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	PYTHONPATH=tests/python $(BIN)/python tests/fuzz/seeds.py build/corpus
-	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I @ build/asan/tests/fuzz/fuzz_@ build/corpus/@ \
-	  -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
-	  -artifact_prefix=build/corpus/@-
+	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I @ env build/asan/tests/fuzz/fuzz_@ \
+	  build/corpus/@ -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
+	  -print_funcs=0 -print_final_stats=1 -artifact_prefix=build/corpus/@-
 
 sweep: .venv/test.stamp build ## Hold culpa's verdicts against ONNX's own node tests
 	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS) --every $(SWEEP_EVERY)

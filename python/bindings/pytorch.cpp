@@ -80,7 +80,7 @@ Subject load_torch(nb::handle given, const HuntJob& job) {
         given.is_none()
             ? nb::module_::import_("culpa._hunt")
                   .attr("capture_file")(job.model, job.options.target.name, job.backward)
-            : nb::borrow(given);
+            : given.attr("result")();
     Subject subject;
     for (const nb::handle trace : captured.attr("traces"))
       add_trace(subject, trace);

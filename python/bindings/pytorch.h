@@ -6,8 +6,8 @@
 
 namespace culpa {
 
-/// This interpreter, with the PyTorch front end. `captured` is a model that Python has traced
-/// already, or None; it must outlive the host. The host's functions take the GIL themselves.
+/// This interpreter, with the PyTorch front end. `captured` is the future of a model that Python
+/// traces, or None; it must outlive the host. The host's functions take the GIL themselves.
 Host python_host(nanobind::handle captured);
 
 } // namespace culpa

@@ -22,6 +22,8 @@ using namespace nb::literals;
 
 /// The module `culpa._tensors`. It is never released, so that it needs no GIL at exit.
 nb::handle python_half;
+/// Its function of that name, which every comparison calls twice.
+nb::handle exportable;
 
 /// As in "float" and 32.
 std::optional<DType> dtype_sized(std::string_view family, int bits) {
@@ -147,7 +149,7 @@ void write_array(const fs::path& path, nb::handle array) { write_npy(path, to_te
 } // namespace
 
 Tensor to_tensor(nb::handle value) {
-  const nb::object exporter = python_half.attr("exportable")(value);
+  const nb::object exporter = exportable(value);
   if (!nb::isinstance<nb::capsule>(exporter) && nb::hasattr(exporter.type(), "__array_struct__"))
     return from_numpy(exporter);
   return from_dlpack(exporter);
@@ -187,6 +189,7 @@ nb::object to_numpy(const Tensor& tensor) {
 
 void bind_tensor(nb::module_& module) {
   python_half = nb::module_::import_("culpa._tensors").release();
+  exportable = nb::getattr(python_half, "exportable").release();
   module.def("read_npy", read_array, "path"_a, "raw_dtype"_a = nb::none());
   module.def("read_npz", read_arrays, "path"_a, "raw_dtypes"_a = nb::dict());
   module.def("write_npy", write_array, "path"_a, "tensor"_a);

@@ -69,11 +69,11 @@ def find_culprits(
     }
     target = "litert" if target is None and predicate is None else target
     with prepare(torch_model, (args, kwargs, dynamic_shapes), target, predicate, False) as settings:
-        calls = [call for trace in settings["captured"].traces for call in trace.calls]
-        stack_traces = {(call.name, call.source): call.stack_trace for call in calls}
         job = Job(settings | chosen)
         job.outcome.add_done_callback(lambda _: listener.found_so_far.put(None))
         try:
+            calls = [call for trace in job.captured.result().traces for call in trace.calls]
+            stack_traces = {(call.name, call.source): call.stack_trace for call in calls}
             while found := listener.found_so_far.get():
                 yield Culprit(found, stack_traces)
                 listener.may_go_on.release()

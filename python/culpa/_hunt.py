@@ -8,6 +8,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,8 +106,8 @@ def prepare(
             from culpa._torch import capture
 
             subject = capture.Subject(model, *call)
-            captured = capture.capture(subject, settings["target"], with_gradients=backward)
-            yield settings | {"captured": captured, "name": type(model).__name__}
+            trace = partial(capture.capture, subject, settings["target"], with_gradients=backward)
+            yield settings | {"capture": trace, "name": type(model).__name__}
         elif any(each is not None for each in call):
             raise ValueError("args, kwargs and dynamic_shapes are for a module; expected `inputs`")
         elif isinstance(model, str | os.PathLike):

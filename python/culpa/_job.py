@@ -9,7 +9,7 @@ from culpa._report import Report
 
 # What `_core.hunt` takes.
 DEFAULTS: dict[str, Any] = {
-    **dict.fromkeys(("model", "captured", "listener", "reference", "out", "max_memory")),
+    **dict.fromkeys(("model", "listener", "reference", "out", "max_memory")),
     **dict.fromkeys(("input_files", "samples", "rtol", "atol", "input_shapes", "val_range"), ()),
     **dict.fromkeys(("timeout", "max_seconds"), 0.0),
     **dict.fromkeys(("seed", "iterations", "jobs"), 1),
@@ -26,10 +26,18 @@ DEFAULTS: dict[str, Any] = {
 class Job:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.outcome: Future[Report] = Future()
+        self.captured: Future[Any] = Future()
         self._cancellation = _core.Cancellation()
         # A daemon, since a generator that is never finished leaves its job waiting.
         self._thread = threading.Thread(target=self._run, args=(settings,), daemon=True)
         self._thread.start()
+        # On the caller's thread, whose modes PyTorch keeps. The workers start meanwhile.
+        try:
+            self.captured.set_result(settings["capture"]() if "capture" in settings else None)
+        except BaseException as error:
+            self.captured.set_exception(error)
+            self.finish()
+            raise
 
     def cancel(self) -> None:
         self._cancellation.request()
@@ -40,7 +48,10 @@ class Job:
         self._thread.join()
 
     def _run(self, settings: dict[str, Any]) -> None:
+        settings = (
+            DEFAULTS | settings | {"captured": self.captured if "capture" in settings else None}
+        )
         try:
-            self.outcome.set_result(Report(*_core.hunt(DEFAULTS | settings, self._cancellation)))
+            self.outcome.set_result(Report(*_core.hunt(settings, self._cancellation)))
         except BaseException as error:
             self.outcome.set_exception(error)

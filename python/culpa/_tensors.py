@@ -6,12 +6,11 @@ from typing import Any
 
 def exportable(value: Any) -> Any:
     """Returns `value` in a form that C++ can view: a NumPy array, or something DLPack can carry."""
-    if hasattr(type(value), "__array_struct__"):
-        return value
+    # Asked first, since asking a type for what it lacks is slow.
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         return torch.to_dlpack(_materialize(value, torch))
-    if hasattr(value, "__dlpack__"):
+    if hasattr(type(value), "__array_struct__") or hasattr(value, "__dlpack__"):
         return value
     if isinstance(value, bool | int | float | complex):
         import numpy as np

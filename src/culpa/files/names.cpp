@@ -1,7 +1,7 @@
 #include "culpa/files/names.h"
+#include "culpa/support/text.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 namespace culpa {
@@ -103,9 +103,7 @@ std::optional<size_t> position_named(std::string_view name) {
   const std::string_view prefix = without_number(name);
   if (!prefix.empty() && prefix != "arr_" && prefix != "input_" && prefix != "output_")
     return std::nullopt;
-  size_t position = 0;
-  const auto parsed = std::from_chars(name.begin() + prefix.size(), name.end(), position);
-  return parsed.ec == std::errc() ? std::optional(position) : std::nullopt;
+  return parse_whole_number(name.substr(prefix.size()));
 }
 
 std::string name_for_position(size_t position) { return "arr_" + std::to_string(position); }

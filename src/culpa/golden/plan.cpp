@@ -1,11 +1,11 @@
 #include "culpa/golden/plan.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "culpa/golden/case.h"
 #include "culpa/golden/inferred_sizes.h"
+#include "culpa/support/text.h"
 
 namespace culpa::golden {
 namespace {
@@ -126,8 +126,9 @@ bool parse_word(std::string_view word, Enum last, Enum& into) {
 }
 
 bool parse_count(std::string_view text, int64_t& into) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), into);
-  return error == std::errc() && end == text.end() && into >= 0;
+  const std::optional<uint64_t> count = parse_whole_number(text, INT64_MAX);
+  into = static_cast<int64_t>(count.value_or(0));
+  return count.has_value();
 }
 
 bool parse_extent(std::string_view word, Point& point) {

@@ -1,7 +1,8 @@
 #include "culpa/golden/settings.h"
+#include "culpa/support/text.h"
 
-#include <charconv>
 #include <cstdlib>
+#include <limits>
 
 namespace culpa::golden {
 namespace {
@@ -13,11 +14,11 @@ std::string variable(const char* name) {
 
 template <typename Number>
 Number whole_number(std::string_view text, std::string_view what) {
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end() || text.starts_with('-'))
+  const std::optional<uint64_t> number =
+      parse_whole_number(text, std::numeric_limits<Number>::max());
+  if (!number)
     throw Error("{} is '{}'; expected a whole number", what, text);
-  return number;
+  return static_cast<Number>(*number);
 }
 
 uint64_t default_seed() {

@@ -31,6 +31,8 @@ struct Cut : Piece {
   std::vector<ValueId> nudged;
   /// It stands for the user's model as it is, rather than for a copy of all its nodes.
   bool is_untouched = false;
+  /// Its verdict only steers a search, so a gross error fails without the noise being measured.
+  bool is_hint = false;
 
   /// The tensors for `inputs`.
   std::vector<Tensor> feeds() const;

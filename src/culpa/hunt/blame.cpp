@@ -89,6 +89,20 @@ std::optional<Prober> Witnesses::next() {
   return std::nullopt;
 }
 
+void Witnesses::prepare_next() const {
+  try {
+    if (!untried_.empty())
+      prober_.lab->backends.open(untried_.front().spec, prober_.model->format());
+  } catch (const Error&) {
+    return; // `next` passes over it.
+  }
+}
+
+void summon_witness(const Prober& prober) {
+  if (!is_definitive(prober))
+    Witnesses(prober, Witnesses::Order::PlainFirst).prepare_next();
+}
+
 Ruling assign_blame(const Case& culprit) {
   const BackendInfo& target = culprit.prober.backend->info();
   if (!target.exporter.empty())

@@ -14,6 +14,8 @@ public:
 
   /// A prober for the next one, against the same reference.
   std::optional<Prober> next();
+  /// Has the next one import its framework meanwhile.
+  void prepare_next() const;
 
 private:
   const Prober& prober_;
@@ -29,6 +31,9 @@ struct Ruling {
   std::shared_ptr<Backend> witness;
   std::string note;
 };
+
+/// Starts the back end that `assign_blame` will ask first about wrong results, without waiting.
+void summon_witness(const Prober& prober);
 
 /// Asks other back ends who is right, since references have bugs too.
 Ruling assign_blame(const Case& culprit);

@@ -198,7 +198,8 @@ private:
     if (state.first->fails())
       report_.failure = state.first->fault ? state.first->fault->message : "";
     report_.mismatch = mismatch_of(graph_, state.first_cut, *state.first);
-    report_.healed = is_search_over_ && !state.convicted.empty() && !state.unexplained;
+    report_.healed =
+        is_search_over_ && !state.convicted.empty() && !state.unexplained && !state.is_rest_unknown;
     if (state.unexplained && lab_.options.search)
       describe_unexplained(state);
     report_.verdict = verdict(state);

@@ -27,6 +27,9 @@ std::vector<NodeSet> chunks_of(const NodeSet& nodes, size_t count) {
 /// A round drops each chunk of the guess in turn. The next guess is what is left without all the
 /// chunks that could go, which is right unless the piece holds two bugs. So the guess is tested in
 /// the same compile as its own chunks, and if it passes, the chunks are dropped one after another.
+///
+/// Since the guess gets a full verdict, its candidates need only a hint, which spares measuring
+/// their noise. Should the hints ever lead nowhere, the rest is done without them.
 class Narrowing {
 public:
   Narrowing(const Prober& prober, Failing start, size_t bytes_per_round)
@@ -55,13 +58,17 @@ public:
     proposed_.clear();
     for (NodeSet& nodes : sets)
       proposed_.push_back(prober_.cut(best_.piece.with_nodes(std::move(nodes))));
+    for (size_t k = 0; takes_hints_ && !is_careful_ && k < chunks_.size(); ++k)
+      proposed_[k].is_hint = true;
     return proposed_;
   }
 
   void learn(std::span<const Outcome> outcomes) {
     if (std::exchange(is_careful_, false)) {
+      bool has_gained = false;
       for (size_t k = 0; k < outcomes.size(); ++k)
-        adopt(k, outcomes);
+        has_gained |= adopt(k, outcomes);
+      takes_hints_ &= has_gained;
       guess_ = best_.piece.nodes;
     } else if (outcomes.size() == chunks_.size() || adopt(chunks_.size(), outcomes)) {
       guess_anew(outcomes.first(chunks_.size()));
@@ -78,9 +85,10 @@ private:
     return std::min(guess_.size(), std::max(affordable, fewest_chunks_));
   }
 
-  /// Makes candidate `k` the best, if it fails and is smaller.
+  /// Makes candidate `k` the best, if it surely fails and is smaller.
   bool adopt(size_t k, std::span<const Outcome> outcomes) {
-    if (!outcomes[k].has_wrong_results() || proposed_[k].nodes.size() >= best_.piece.nodes.size())
+    if (!outcomes[k].has_wrong_results() || proposed_[k].is_hint ||
+        proposed_[k].nodes.size() >= best_.piece.nodes.size())
       return false;
     best_ = {proposed_[k], outcomes[k]};
     return true;
@@ -114,6 +122,7 @@ private:
   std::vector<NodeSet> spare_;
   std::vector<Cut> proposed_;
   size_t fewest_chunks_ = kFewestChunks;
+  bool takes_hints_ = true;
   bool is_careful_ = false;
   bool is_done_ = false;
 };

@@ -52,18 +52,31 @@ NoiseMeter::NoiseMeter(const Model& model, Reference& reference, DType precision
     readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
   }
   groups_.push_back({0, cuts_.size()});
+  if (cuts_.size() == 1)
+    remembered_ = reference.noise_memo().find(cuts_.front(), precision);
 }
 
 void NoiseMeter::rerun_gently() {
+  if (remembered_) {
+    readings_ = {remembered_->after_gentle};
+    return;
+  }
   rerun({Pass::Force::None});
   for (uint64_t seed = 0; seed < kGentleReruns; ++seed)
     rerun({Pass::Force::Gentle, seed});
 }
 
 void NoiseMeter::rerun_harshly() {
+  if (remembered_) {
+    readings_ = {remembered_->after_harsh};
+    return;
+  }
+  const NoiseReading after_gentle = readings_.front();
   for (uint64_t seed = kGentleReruns; seed < kGentleReruns + kHarshPairs; ++seed)
     for (const int direction : {1, -1})
       rerun({Pass::Force::Harsh, seed, direction});
+  if (cuts_.size() == 1 && readings_.front().is_measurable)
+    reference_.noise_memo().keep({cuts_.front(), precision_, after_gentle, readings_.front()});
 }
 
 void NoiseMeter::rerun(Pass pass) {
@@ -104,7 +117,7 @@ std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) {
   // Together the nudges are as large as all of a model's values, so they go straight to a file.
   // Candidates for one culprit overlap, so most serve several cuts.
   const std::span cuts = std::span(cuts_).subspan(group.first, group.stop - group.first);
-  FileWriter file(scratch_.new_path(".nudges"));
+  FileWriter file(reference_.scratch().new_path(".nudges"));
   std::unordered_map<const Tensor*, size_t> offsets;
   for (const Cut& cut : cuts)
     for (const ValueId id : cut.nudged)
@@ -132,7 +145,7 @@ void NoiseMeter::record(const Group& group, Pass pass, const Results& results) {
     for (size_t k = 0; k < cut.outputs.size(); ++k) {
       const std::optional<Tensor>& result = results.at(next++);
       const Tensor& expected = cut.values->at(cut.outputs[k]);
-      Reading& reading = readings_[index];
+      NoiseReading& reading = readings_[index];
       std::optional<Tensor>& still = stills_[index][k];
       const bool is_alike = result && same_type(*result, expected);
       if (pass.force == Pass::Force::None) {

@@ -4,8 +4,6 @@
 #include <vector>
 
 #include "culpa/hunt/reference.h"
-#include "culpa/support/scratch.h"
-#include "culpa/verdict/allowance.h"
 
 namespace culpa {
 
@@ -13,21 +11,13 @@ namespace culpa {
 /// rounding can move their outputs. All the cuts share one compile.
 class NoiseMeter {
 public:
-  struct Reading {
-    /// One for each output of the cut.
-    std::vector<Reruns> outputs;
-    /// Whether the reference could run the nudged cut at all.
-    bool is_measurable = true;
-    /// Whether a rerun changed a shape, as when a rounded length flips.
-    bool is_unstable = false;
-  };
-
   /// `precision` is the widest format that floats are taken to be computed in.
   NoiseMeter(const Model& model, Reference& reference, DType precision, std::vector<Cut> cuts);
 
   void rerun_gently();
+  /// Requires the gentle reruns.
   void rerun_harshly();
-  const Reading& reading(size_t cut) const { return readings_[cut]; }
+  const NoiseReading& reading(size_t cut) const { return readings_[cut]; }
 
 private:
   /// Cuts from `first` up to `stop`, in one program.
@@ -51,15 +41,15 @@ private:
   std::vector<Tensor> feeds(const Group& group, Pass pass);
   void record(const Group& group, Pass pass, const Results& results);
 
-  Scratch scratch_;
   const Model& model_;
   Reference& reference_;
   DType precision_;
   std::vector<Cut> cuts_;
-  std::vector<Reading> readings_;
+  std::vector<NoiseReading> readings_;
   /// For each output of each cut, its result with no nudge, if that is not the expected one.
   std::vector<Results> stills_;
   std::vector<Group> groups_;
+  std::shared_ptr<const NoiseMemo::Entry> remembered_;
 };
 
 } // namespace culpa

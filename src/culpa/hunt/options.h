@@ -44,6 +44,8 @@ struct HuntOptions {
   /// For the target's process. Zero is most of the machine's.
   size_t max_memory = 0;
   size_t jobs = 1;
+  /// Whether the reference may work while the target does.
+  bool overlaps = true;
   bool anonymize = false;
   /// Where probes are remembered. If empty, they are not.
   std::filesystem::path cache;

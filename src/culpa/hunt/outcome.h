@@ -14,8 +14,9 @@ struct Evidence {
   Judgement judgement;
   /// Why it is unchecked, if it is.
   std::string reason;
-  /// Both are unset if it could not be compared.
+  /// Unset if it could not be compared.
   std::optional<Tensor> actual;
+  /// Set at least if it fails.
   std::optional<Allowance> allowance;
 };
 

@@ -135,14 +135,12 @@ Budget Prober::budget(size_t node_count) const {
   // times slower than the reference's, and an external tool compiles each time that it runs.
   Budget budget{.compile_seconds = 120 + static_cast<double>(node_count),
                 .run_seconds = (backend->info().is_external ? 30 : 10) + 300 * reference->seconds(),
-                .memory_bytes = physical_memory_bytes() / 4 * 3};
+                .memory_bytes = memory_limit(is_target ? options.max_memory : 0)};
   // A second opinion that runs out of time accuses nobody, and the next back end is asked.
   if (!is_target)
     budget.compile_seconds = std::min(budget.compile_seconds, kLongestSecondOpinion);
   if (is_target && options.timeout > 0)
     budget.compile_seconds = budget.run_seconds = options.timeout;
-  if (is_target && options.max_memory > 0)
-    budget.memory_bytes = options.max_memory;
   return budget;
 }
 
@@ -233,7 +231,7 @@ std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
   return kept;
 }
 
-std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
+Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts) const {
   const BackendInfo& info = backend->info();
   const Program program = model->assemble(cuts, {info.is_external, anonymous});
   const std::vector<Tensor> feeds = feeds_of(cuts, info.judges);
@@ -241,27 +239,39 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
   for (const Cut& cut : cuts)
     node_count += cut.nodes.size();
 
-  std::vector<Outcome> kept;
+  Calls made;
   size_t call = 1;
   try {
     const std::unique_ptr<Executable> executable = backend->compile(program, budget(node_count));
     const size_t runs = lab->options.depth == Depth::Compile ? 0 : calls;
-    for (Results previous; call <= runs && !all_fail(kept); ++call) {
+    for (Results previous; call <= runs; ++call) {
       Results results = executable->run(feeds);
       if (!compares() || (call > 1 && same_results(results, previous)))
         continue;
-      std::vector<Outcome> outcomes = referee(*model, *reference, standard, cuts,
-                                              share_out(cuts, results, program.outputs.size()));
-      for (Outcome& outcome : outcomes)
-        outcome.call = call;
-      keep_worse(kept, std::move(outcomes));
+      made.results.emplace_back(call, share_out(cuts, results, program.outputs.size()));
       previous = std::move(results);
     }
   } catch (const Fault& fault) {
-    Outcome outcome = Outcome::of(fault);
-    outcome.call = call;
-    return std::vector(cuts.size(), outcome);
+    made.fault = Outcome::of(fault);
+    made.fault->call = call;
   }
+  return made;
+}
+
+std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
+  const Calls made = compile_and_call(cuts);
+  std::vector<Outcome> kept;
+  for (const auto& [call, results] : made.results) {
+    std::vector<Outcome> outcomes =
+        referee(*model, *reference, standard, cuts, results, on_gross_error);
+    for (Outcome& outcome : outcomes)
+      outcome.call = call;
+    keep_worse(kept, std::move(outcomes));
+    if (all_fail(kept))
+      return kept;
+  }
+  if (made.fault)
+    return std::vector(cuts.size(), *made.fault);
   return compares() ? kept : std::vector(cuts.size(), Outcome{.is_clearly_right = true});
 }
 
@@ -269,7 +279,7 @@ std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) 
   Hash hash;
   hash.add(attempt_number).add(calls).add(name_of(standard.precision));
   for (const Cut& cut : cuts) {
-    hash.add(cut.dynamic != nullptr).add(cut.is_untouched);
+    hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(cut.is_hint);
     for (const std::vector<uint32_t>* ids : {&cut.nodes, &cut.outputs})
       hash.add({reinterpret_cast<const char*>(ids->data()), ids->size() * sizeof(uint32_t)});
   }

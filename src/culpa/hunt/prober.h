@@ -46,8 +46,17 @@ struct Prober {
   bool anonymous = false;
   /// Valid only for cuts of the values that it was opened for.
   std::shared_ptr<ProbeCache> cache;
+  /// By the time that this is called, the back end has been released.
+  Glimpse on_gross_error;
 
 private:
+  /// What came of one compile: each call whose results are new, and the fault that ended it.
+  struct Calls {
+    std::vector<std::pair<size_t, std::vector<Results>>> results;
+    std::optional<Outcome> fault;
+  };
+
+  Calls compile_and_call(std::span<const Cut> cuts) const;
   /// The outcomes of one program. After a fault, all of them hold it.
   std::vector<Outcome> probe_batch(std::span<const Cut> cuts) const;
   std::vector<Outcome> attempt(std::span<const Cut> cuts) const;

@@ -51,6 +51,15 @@ struct Hearing {
     evidence.allowance = std::move(allowance);
     evidence.reason = evidence.judgement.grade == Grade::Unchecked ? kTooNoisy : "";
   }
+  /// Requires a continuous format.
+  bool has_half_its_digits() const {
+    return evidence.judgement.relative_error <=
+           std::sqrt(ulp(coarser(precision, expected->dtype()), 1));
+  }
+  bool is_gross() const {
+    return is_open && evidence.judgement.grade == Grade::Fail && is_continuous(expected->dtype()) &&
+           !has_half_its_digits();
+  }
   void leave_unchecked(std::string_view reason) {
     evidence.judgement.grade = Grade::Unchecked;
     evidence.reason = reason;
@@ -71,8 +80,9 @@ Hearing hear(ValueId value, const Cut& cut, const std::optional<Tensor>& actual,
     const Tensor& expected = *hearing.expected;
     const std::optional<Tolerance> tolerance = standard.tolerances.of(expected.dtype());
     hearing.evidence.actual = actual;
-    hearing.judge_by(tolerance ? Allowance::for_tolerance(*tolerance)
-                               : Allowance::for_rounding(expected, hearing.precision));
+    if (!same_bytes(*actual, expected))
+      hearing.judge_by(tolerance ? Allowance::for_tolerance(*tolerance)
+                                 : Allowance::for_rounding(expected, hearing.precision));
     const Grade grade = hearing.evidence.judgement.grade;
     hearing.is_open =
         grade != Grade::Pass && lineage && !tolerance && actual->dtype() == expected.dtype();
@@ -84,7 +94,7 @@ Hearing hear(ValueId value, const Cut& cut, const std::optional<Tensor>& actual,
   return hearing;
 }
 
-void hear_again(Hearing& hearing, const NoiseMeter::Reading& reading, const Reruns& reruns) {
+void hear_again(Hearing& hearing, const NoiseReading& reading, const Reruns& reruns) {
   if (hearing.evidence.judgement.flaw == Flaw::Type) {
     if (reading.is_unstable)
       hearing.leave_unchecked("rounding alone can change its shape");
@@ -102,6 +112,14 @@ void hear_again(Hearing& hearing, const NoiseMeter::Reading& reading, const Reru
                               "reference could not be rerun to measure its noise");
   }
   hearing.is_open &= hearing.evidence.judgement.grade == Grade::Fail;
+}
+
+void go_by_gross_errors(std::vector<Hearing>& hearings) {
+  for (Hearing& hearing : hearings)
+    if (hearing.is_gross())
+      hearing.is_open = false;
+    else if (hearing.is_open)
+      hearing.leave_unchecked("its noise was not measured");
 }
 
 /// The least of a cut that computes its open outputs. It has no outputs if none is open.
@@ -156,8 +174,7 @@ bool is_clearly_right(const Hearing& hearing, const Standard& standard) {
   const DType dtype = hearing.expected->dtype();
   if (standard.tolerances.of(dtype) || judgement.relative_error == 0)
     return true;
-  return is_continuous(dtype) &&
-         judgement.relative_error <= std::sqrt(ulp(coarser(hearing.precision, dtype), 1));
+  return is_continuous(dtype) && hearing.has_half_its_digits();
 }
 
 Outcome conclude(std::vector<Hearing> hearings, const Standard& standard) {
@@ -183,7 +200,8 @@ Outcome conclude(std::vector<Hearing> hearings, const Standard& standard) {
 } // namespace
 
 std::vector<Outcome> referee(const Model& model, Reference& reference, const Standard& standard,
-                             std::span<const Cut> cuts, std::span<const Results> results) {
+                             std::span<const Cut> cuts, std::span<const Results> results,
+                             const Glimpse& on_gross_error) {
   std::vector<std::vector<Hearing>> hearings(cuts.size());
   for (size_t index = 0; index < cuts.size(); ++index) {
     const Cut& cut = cuts[index];
@@ -194,6 +212,12 @@ std::vector<Outcome> referee(const Model& model, Reference& reference, const Sta
           cut.outputs[k], cut, results[index][k],
           lineage == lineages.end() ? std::nullopt : std::optional(lineage->second), standard));
     }
+    if (std::ranges::none_of(hearings[index], &Hearing::is_gross))
+      continue;
+    if (on_gross_error)
+      on_gross_error(conclude(hearings[index], standard));
+    if (cut.is_hint)
+      go_by_gross_errors(hearings[index]);
   }
   settle(model, reference, standard.precision, cuts, hearings);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "culpa/hunt/options.h"
@@ -15,10 +16,15 @@ struct Standard {
   Tolerances tolerances;
 };
 
+/// Is given a first look at a cut, before its noise is measured.
+using Glimpse = std::function<void(const Outcome&)>;
+
 /// Judges what a back end made of some cuts, one `Results` for each. Noise is measured only for
-/// outputs whose error half a unit in the last place does not explain.
+/// outputs whose error half a unit in the last place does not explain. An error is gross
+/// if it leaves under half of the digits right.
 std::vector<Outcome> referee(const Model& model, Reference& reference, const Standard& standard,
-                             std::span<const Cut> cuts, std::span<const Results> results);
+                             std::span<const Cut> cuts, std::span<const Results> results,
+                             const Glimpse& on_gross_error = {});
 
 /// How far each output of a cut may be off, with its noise measured. Unset for one that cannot be
 /// compared.

@@ -7,9 +7,22 @@
 
 namespace culpa {
 
+Values edge_of(const Model& model, const Sample& sample) {
+  const Graph& graph = model.graph();
+  Values edge = model.constants();
+  for (const Input& input : graph.inputs())
+    edge.set(input.value,
+             std::ranges::find(sample, graph.value(input.value).name, &NamedTensor::name)->tensor);
+  return edge;
+}
+
 Reference::Reference(std::shared_ptr<Backend> backend, size_t memory_bytes)
-    : backend_(std::move(backend)),
-      memory_bytes_(memory_bytes > 0 ? memory_bytes : physical_memory_bytes() / 4 * 3) {}
+    : backend_(std::move(backend)), memory_bytes_(memory_limit(memory_bytes)) {}
+
+Scratch& Reference::scratch() {
+  std::call_once(has_scratch_, [&] { scratch_.emplace(); });
+  return *scratch_;
+}
 
 std::unique_ptr<Executable> Reference::compile(const Model& model, std::span<const Cut> cuts,
                                                size_t memory_bytes) {
@@ -58,12 +71,7 @@ SharedValues Reference::complete(const Model& model, const NodeSet& nodes, const
 }
 
 SharedValues Reference::capture(const Model& model, const Sample& sample) {
-  const Graph& graph = model.graph();
-  Values edge = model.constants();
-  for (const Input& input : graph.inputs())
-    edge.set(input.value,
-             std::ranges::find(sample, graph.value(input.value).name, &NamedTensor::name)->tensor);
-  return complete(model, graph.all_nodes(), edge);
+  return complete(model, model.graph().all_nodes(), edge_of(model, sample));
 }
 
 std::optional<Cut> Reference::recompute(const Model& model, const Cut& cut) {

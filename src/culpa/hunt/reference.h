@@ -3,8 +3,13 @@
 #include <atomic>
 
 #include "culpa/backend/backend.h"
+#include "culpa/hunt/noise_memo.h"
+#include "culpa/support/scratch.h"
 
 namespace culpa {
+
+/// The model's constants and inputs. Requires a sample that fits it.
+Values edge_of(const Model& model, const Sample& sample);
 
 /// The trusted back end, as the source of expected values. Thread-safe.
 class Reference {
@@ -16,6 +21,9 @@ public:
   /// The longest that a run with every value kept has taken.
   double seconds() const { return seconds_; }
   size_t compiles() const { return compiles_; }
+  NoiseMemo& noise_memo() { return noise_memo_; }
+  /// For what it is fed. The folder is made on first use.
+  Scratch& scratch();
 
   /// Runs the model on a sample that fits it, and keeps every value. Throws `Fault`.
   SharedValues capture(const Model& model, const Sample& sample);
@@ -43,6 +51,9 @@ private:
   std::atomic<size_t> stretch_ = std::numeric_limits<size_t>::max();
   std::atomic<double> seconds_ = 0;
   std::atomic<size_t> compiles_ = 0;
+  std::once_flag has_scratch_;
+  std::optional<Scratch> scratch_;
+  NoiseMemo noise_memo_;
 };
 
 } // namespace culpa

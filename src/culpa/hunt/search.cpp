@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "culpa/finding/wording.h"
+#include "culpa/hunt/blame.h"
 #include "culpa/hunt/dynamic_axes.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/steadiness.h"
@@ -40,7 +41,11 @@ std::string cache_context(const Prober& prober, const Values& values, const Outc
     for (const ValueId output : node.outputs)
       add_tensor(hash, node.is_random ? values.find(output) : nullptr);
   // A compiler under development changes without a new version, and then so does this.
-  hash.add(Signatures(prober.graph()).of(whole)).add(fmt::format("{:.3g}", whole.score.rms));
+  if (whole.fault)
+    hash.add(Signatures(prober.graph()).of(whole));
+  for (const Evidence& evidence : whole.evidence)
+    hash.add(fmt::format("{} {:.3g}", evidence.judgement.flaw == Flaw::Type,
+                         evidence.judgement.relative_error));
   return hash.hex();
 }
 
@@ -77,6 +82,8 @@ void Search::examine_scope() {
   const std::optional<Outcome> unexplained_before = state_.unexplained;
   if (!whole.is_clearly_right)
     open_cache(whole);
+  if (whole.has_wrong_results())
+    summon_witness(prober_);
   while (true) {
     state_.unexplained = whole.fails() ? whole : unexplained_before;
     const bool seemed_steady = prober_.attempts == 1;
@@ -99,7 +106,8 @@ void Search::examine_scope() {
   for (const Evidence& evidence : whole.evidence)
     if (evidence.judgement.grade == Grade::Unchecked)
       list_once({prober_.graph().value(evidence.value).name, evidence.reason});
-  if (whole.grade == Grade::Unchecked && whole.evidence.empty())
+  state_.is_rest_unknown = whole.grade == Grade::Unchecked && whole.evidence.empty();
+  if (state_.is_rest_unknown)
     list_once({"", whole.reason});
   // A user's own tool can change unseen, so its probes serve only to resume.
   if (prober_.cache && prober_.backend->info().is_external)
@@ -107,6 +115,8 @@ void Search::examine_scope() {
 }
 
 Outcome Search::run_whole() {
+  scouting_ = {};
+  scouted_windows_.reset();
   const Graph& graph = prober_.graph();
   const NodeSet nodes = remaining(), steady_nodes = deterministic(graph, nodes);
   const auto rest = [&](const NodeSet& kept) {
@@ -127,11 +137,12 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   Prober twice = prober_.fresh();
   twice.calls = std::max<size_t>(twice.calls, 2);
   const Clock::time_point start = Clock::now();
-  const size_t compiles_before = prober_.lab->compiles;
-  Outcome outcome = twice.probe(cut);
+  Lab& lab = *prober_.lab;
+  const size_t uncounted_before = lab.compiles - lab.locating_compiles;
+  Outcome outcome = probe_and_scout(twice, cut);
   // A run that only shows the model to be healed has located nothing.
   if (prober_.purpose == Prober::Purpose::Locating && (state_.convicted.empty() || outcome.fails()))
-    prober_.lab->locating_compiles += prober_.lab->compiles - compiles_before;
+    lab.locating_compiles = lab.compiles - uncounted_before;
 
   // What is fed into the middle of a model has the reference's shapes. Where the target has rounded
   // a length the other way it cannot take that, through no fault of its own.
@@ -154,12 +165,36 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   if (is_unsteady) {
     prober_.lab->progress.begin("Measuring how often it fails");
     measure_steadiness(twice, cut).equip(prober_);
+    scouting_ = {}; // It may have missed what only shows now and then.
   }
   return outcome;
 }
 
+/// After a gross error the same rounds follow, whether or not noise excuses it. So the target need
+/// not wait for the reference.
+Outcome Search::probe_and_scout(Prober prober, const Cut& cut) {
+  const HuntOptions& options = prober.lab->options;
+  const bool is_first_run = !has_tried_nodes_ && !is_erratic_ && !state_.has_erratic_culprit;
+  if (is_first_run && options.overlaps && options.max_memory == 0 && prober.attempts == 1)
+    prober.on_gross_error = [&](const Outcome& glimpse) {
+      if (scouting_.valid())
+        return;
+      open_cache(glimpse);
+      scouting_ = std::async(std::launch::async, scout, prober_, values_, remaining());
+    };
+  try {
+    Outcome outcome = prober.probe(cut);
+    if (scouting_.valid())
+      scouting_.wait();
+    return outcome;
+  } catch (...) {
+    scouting_ = {}; // This waits for it too.
+    throw;
+  }
+}
+
 void Search::open_cache(const Outcome& whole) {
-  if (const fs::path& folder = prober_.lab->options.cache; !folder.empty())
+  if (const fs::path& folder = prober_.lab->options.cache; !folder.empty() && !prober_.cache)
     prober_.cache = std::make_shared<ProbeCache>(folder, cache_context(prober_, *values_, whole));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <set>
 #include <vector>
 
 #include "culpa/hunt/case.h"
 #include "culpa/hunt/isolate.h"
-#include "culpa/hunt/narrow.h"
-#include "culpa/hunt/survey.h"
+#include "culpa/hunt/scout.h"
 
 namespace culpa {
 
@@ -33,6 +33,8 @@ public:
     /// A culprit's failure comes and goes with its surroundings. More such would be arbitrary sets
     /// of nodes, each at the cost of hundreds of probes, so wrong results are searched no further.
     bool has_erratic_culprit = false;
+    /// The last run of the whole model gave nothing that could be judged.
+    bool is_rest_unknown = false;
   };
 
   /// `on_case` is given each culprit as soon as it is confirmed.
@@ -47,6 +49,7 @@ private:
   void examine_scope();
   Outcome run_whole();
   Outcome run_thoroughly(const Cut& cut);
+  Outcome probe_and_scout(Prober prober, const Cut& cut);
   void open_cache(const Outcome& whole);
   NodeSet remaining() const;
   std::shared_ptr<const DynamicAxes> dynamic_axes();
@@ -85,6 +88,10 @@ private:
   /// The nodes that count as the whole model: all of them, unless the user has capped pieces.
   NodeSet scope_;
   Cut whole_;
+  /// The rounds that were run while the whole model's noise was measured. It is never still running
+  /// outside `probe_and_scout`.
+  std::future<Scouting> scouting_;
+  std::optional<std::vector<Failing>> scouted_windows_;
   bool has_tried_nodes_ = false;
   bool has_tried_windows_ = false;
   bool is_gradual_ = false;

@@ -75,10 +75,13 @@ bool Search::try_repeats(const Outcome& whole) {
 bool Search::try_single_nodes(const Outcome& whole) {
   if (std::exchange(has_tried_nodes_, true) || is_erratic_)
     return false;
-  prober_.lab->progress.begin("Running each node alone", 1);
   // With a model that is right, this locates nothing.
   const bool is_aside = whole.is_clearly_right && !state_.convicted.empty();
-  const Survey singles = survey(is_aside ? prober_.fresh() : prober_, values_, remaining());
+  Scouting scouted = scouting_.valid() ? scouting_.get() : Scouting();
+  scouted_windows_ = std::move(scouted.windows);
+  const Survey singles = scouted.singles ? std::move(*scouted.singles)
+                                         : probe_single_nodes(is_aside ? prober_.fresh() : prober_,
+                                                              values_, remaining());
   if (!whole.is_clearly_right && try_lower_precision(singles)) {
     has_tried_nodes_ = false;
     return true;
@@ -164,17 +167,12 @@ bool Search::try_windows() {
   std::vector<NodeSet> pending = windows(graph, deterministic(graph, remaining()));
   bool found = false;
   while (!pending.empty()) {
-    prober_.lab->progress.begin("Running neighbouring nodes together", 1);
-    std::vector<Cut> cuts;
-    for (const NodeSet& nodes : pending)
-      if (NodeSet rest = without(nodes, state_.convicted); rest.size() > 1)
-        cuts.push_back(prober_.cut({std::move(rest), values_}));
+    for (NodeSet& nodes : pending)
+      nodes = without(nodes, state_.convicted);
     // After the first round, this mostly shows that the culprits were all there was.
-    const std::vector<Outcome> outcomes = (found ? prober_.fresh() : prober_).probe_all(cuts);
-    std::vector<Failing> failing;
-    for (size_t k = 0; k < cuts.size(); ++k)
-      if (outcomes[k].has_wrong_results())
-        failing.push_back({cuts[k], outcomes[k]});
+    std::vector<Failing> failing =
+        scouted_windows_ ? *std::exchange(scouted_windows_, std::nullopt)
+                         : probe_windows(found ? prober_.fresh() : prober_, values_, pending);
     if (failing.empty())
       break;
     prober_.lab->locating_compiles += found;

@@ -49,11 +49,14 @@ std::string_view without_punctuation(std::string_view word) {
 
 } // namespace
 
-Signatures::Signatures(const Graph& graph) {
-  for (const Node& node : graph.nodes())
-    names_.insert(node.name);
-  for (const Value& value : graph.values())
-    names_.insert(value.name);
+bool Signatures::is_name(std::string_view word) const {
+  if (names_.empty()) {
+    for (const Node& node : graph_.nodes())
+      names_.insert(node.name);
+    for (const Value& value : graph_.values())
+      names_.insert(value.name);
+  }
+  return names_.contains(word);
 }
 
 std::string Signatures::of(const Outcome& outcome) const {
@@ -78,7 +81,7 @@ std::string Signatures::gist(std::string_view message) const {
   Strings words;
   for (std::string token; words.size() < kWordsKept && stream >> token;) {
     const std::string_view word = without_punctuation(token);
-    if (!word.empty() && std::ranges::all_of(word, is_letter) && !names_.contains(word))
+    if (!word.empty() && std::ranges::all_of(word, is_letter) && !is_name(word))
       words.emplace_back(word);
   }
   return join(words, " ");

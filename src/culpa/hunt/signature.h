@@ -11,7 +11,7 @@ namespace culpa {
 class Signatures {
 public:
   /// The graph must outlive this.
-  explicit Signatures(const Graph& graph);
+  explicit Signatures(const Graph& graph) : graph_(graph) {}
 
   /// The phase, the cause, and the message without names and numbers. All wrong results share one
   /// signature. Empty for an outcome that does not fail.
@@ -19,8 +19,11 @@ public:
 
 private:
   std::string gist(std::string_view message) const;
+  bool is_name(std::string_view word) const;
 
-  std::unordered_set<std::string_view> names_;
+  const Graph& graph_;
+  /// Gathered for the first message, since wrong results have none.
+  mutable std::unordered_set<std::string_view> names_;
 };
 
 } // namespace culpa

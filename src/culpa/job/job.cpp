@@ -121,6 +121,7 @@ Report hunt_model(HuntJob job, const Host& host, Workers& workers, Progress& pro
   if (!is_isolated) {
     workers.stop_isolating(host.local_sessions);
     job.options.jobs = 1;
+    job.options.overlaps = false;
   }
   const bool is_plain = job.reference_model.empty() && job.load_outputs.empty() &&
                         job.save_inputs.empty() && job.save_outputs.empty();

@@ -70,11 +70,7 @@ void require_as_many(size_t actual, size_t expected, const fs::path& path) {
 /// The model's outputs as it stands. Throws `Fault`.
 Sample run_untouched(const Model& model, Reference& target, const Sample& inputs) {
   const Graph& graph = model.graph();
-  const auto values = std::make_shared<Values>(model.constants());
-  for (const Input& input : graph.inputs())
-    values->set(
-        input.value,
-        std::ranges::find(inputs, graph.value(input.value).name, &NamedTensor::name)->tensor);
+  const auto values = std::make_shared<Values>(edge_of(model, inputs));
   const Cut whole = untouched(graph, values);
   const Results results = target.compile(model, {&whole, 1})->run(whole.feeds());
   for (size_t k = 0; k < std::min(results.size(), whole.outputs.size()); ++k)

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 
 #include "culpa/onnx/messages.h"
 #include "culpa/support/error.h"
 #include "culpa/support/file.h"
 #include "culpa/support/limits.h"
+#include "culpa/support/text.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa::onnx {
@@ -61,12 +61,11 @@ std::string listed_data(std::string_view tensor, DType dtype) {
 }
 
 size_t parse_size(std::string_view text, std::string_view user) {
-  size_t size = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
-  if (error != std::errc() || end != text.end())
+  const std::optional<uint64_t> size = parse_whole_number(text);
+  if (!size)
     throw Error("tensor '{}' gives '{}' as the offset or length of its data; expected a number",
                 user, text);
-  return size;
+  return *size;
 }
 
 Message tensor_header(std::string_view name, const Tensor& tensor) {

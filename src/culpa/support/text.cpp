@@ -125,6 +125,13 @@ std::optional<double> parse_number(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
+std::optional<uint64_t> parse_whole_number(std::string_view text, uint64_t most) {
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() && number <= most ? std::optional(number)
+                                                                     : std::nullopt;
+}
+
 std::string printable(std::string_view text) { return escape(text, ""); }
 
 std::string shell_word(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,6 +28,8 @@ std::string shorten(std::string_view text, size_t limit);
 
 /// The number that is all of `text`, if it is one.
 std::optional<double> parse_number(std::string_view text);
+/// Takes only digits.
+std::optional<uint64_t> parse_whole_number(std::string_view text, uint64_t most = UINT64_MAX);
 
 /// With control characters and broken UTF-8 spelt as escapes, so that it cannot steer a terminal.
 std::string printable(std::string_view text);

@@ -124,14 +124,20 @@ bool same_type(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 
+bool same_bytes(const Tensor& a, const Tensor& b) {
+  return same_type(a, b) && a.is_contiguous() && b.is_contiguous() && a.bytes() == b.bytes();
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
-  return same_type(a, b) && compare(a, b, {}).matches();
+  return same_bytes(a, b) || (same_type(a, b) && compare(a, b, {}).matches());
 }
 
 Judgement judge(const Tensor& actual, const Tensor& expected, const Allowance& allowance) {
   const Limits& limits = allowance.limits();
   if (!same_type(actual, expected))
     return {.grade = Grade::Fail, .flaw = Flaw::Type, .limits = limits};
+  if (same_bytes(actual, expected))
+    return {.limits = limits};
 
   Tally tally(limits), zeros(limits);
   Leaders leaders;

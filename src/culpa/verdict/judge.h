@@ -39,6 +39,9 @@ struct Judgement {
 
 bool same_type(const Tensor& a, const Tensor& b);
 
+/// Whether the tensors have one type and the same bytes. It stops at the first that differs.
+bool same_bytes(const Tensor& a, const Tensor& b);
+
 /// Whether the tensors have one type and equal elements, taking NaN as equal to NaN.
 bool identical(const Tensor& a, const Tensor& b);
 

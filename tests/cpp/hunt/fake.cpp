@@ -102,12 +102,15 @@ private:
 Vector compute(const Node& node, const std::unordered_map<ValueId, Vector>& values) {
   const float scale = node.op == "Mul" ? 1.1F : (node.op == "Div" ? 1 / 1.1F : 1);
   const float shift = node.op == "Sub" ? -0.11F : (scale == 1 ? 0.11F : 0);
-  const float weight = scale / static_cast<float>(node.inputs.size());
+  const float weight = node.op == "Forget" ? 0 : scale / static_cast<float>(node.inputs.size());
   Vector result;
   result.fill(shift);
   for (const Operand& operand : node.inputs)
     std::ranges::transform(result, values.at(operand.value), result.begin(),
                            [=](float sum, float number) { return sum + weight * number; });
+  if (node.op == "Chaos")
+    for (float& number : result)
+      number = std::sin(number * 1e6F);
   return result;
 }
 
@@ -128,6 +131,12 @@ public:
       return bug.when == Bug::When::OneCompileInThree && !is_one_in_three();
     });
     raise_faults(library_.bugs, Fault::Phase::Compile);
+    if (library_.programs_loaded && ++*library_.programs_loaded > 1)
+      throw Error("the device is busy");
+  }
+  ~FakeExecutable() override {
+    if (library_.programs_loaded)
+      --*library_.programs_loaded;
   }
 
   Results run(std::span<const Tensor> inputs) override {
@@ -177,6 +186,9 @@ private:
     std::unordered_map<ValueId, Vector> values, nudges;
     for (size_t k = 0; k < cut.nudged.size(); ++k)
       nudges[cut.nudged[k]] = to_vector(inputs[cut.inputs.size() + k]);
+    const auto moves = [](const auto& nudge) { return nudge.second != Vector{}; };
+    if (library_.has_fragile_shapes && std::ranges::any_of(nudges, moves))
+      throw Fault(Fault::Phase::Run, Fault::Cause::Exception, "the shapes do not match");
     const auto define = [&](ValueId id, Vector vector) {
       if (nudges.contains(id))
         std::ranges::transform(vector, nudges.at(id), vector.begin(), std::plus());

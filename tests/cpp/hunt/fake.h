@@ -1,6 +1,7 @@
 // A front end and back ends that live in the test's process, and in which bugs can be planted.
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "culpa/backend/backend.h"
@@ -8,6 +9,7 @@
 namespace culpa::fake {
 
 /// Each op scales and shifts the mean of its operands, so an error neither fades nor explodes.
+/// But "Chaos" makes a large error of the least, and "Forget" gives a constant.
 struct Step {
   std::string op;
   /// Value 0 is the model's input, and value `k + 1` is the result of node `k`.
@@ -48,8 +50,12 @@ struct FakeLibrary {
   bool declares_precision = false;
   /// It adds this many units in the last place to every result.
   float drift = 0;
+  /// A nudge changes a shape, so that the run fails.
+  bool has_fragile_shapes = false;
   /// It is interrupted in every compile after so many.
   size_t compile_limit = std::numeric_limits<size_t>::max();
+  /// If set, it is like a device that holds one program at a time.
+  std::shared_ptr<std::atomic<int>> programs_loaded;
 };
 
 /// The authorities are "reference", "witness" and "arbiter". Only those in `libraries` are

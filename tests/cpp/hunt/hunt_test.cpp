@@ -6,6 +6,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
+#include "culpa/hunt/baseline.h"
+#include "culpa/hunt/prober.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
 #include "hunt/fake.h"
@@ -177,6 +179,56 @@ TEST_F(Hunting, FindsAFusionBugThatExposureHides) {
     EXPECT_EQ(culprit_at(report, first).kind, Kind::WrongValue);
     EXPECT_TRUE(culprit_at(report, first).mismatch);
   }
+}
+
+// Without the node that forgets it, the chaos shows, and looks as wrong as the bug does.
+TEST_F(Hunting, IsNotMisledByAGrossErrorThatIsOnlyNoise) {
+  library("target").drift = 1;
+  for (const Bug& bug : {bad_fusion(2, 2), bad_fusion(0, 4)})
+    EXPECT_LE(find(chain(4, {{1, "Chaos"}, {2, "Forget"}}), {bug}).compiles, 9);
+}
+
+TEST_F(Hunting, PassesAChaoticModelWhoseNodesAreRight) {
+  library("target").drift = 1;
+  const Report report = run(chain(40, {{20, "Chaos"}}));
+  EXPECT_EQ(report.verdict, Verdict::Pass);
+  EXPECT_THAT(report.culprits, IsEmpty());
+}
+
+TEST_F(Hunting, KeepsToOneProgramAtATimeWhileAThreadScouts) {
+  library("target").programs_loaded = std::make_shared<std::atomic<int>>(0);
+  const std::vector<Bug> bugs = {bad_fusion(90, 5), bad_fusion(170, 2)};
+  const Report overlapped = find(chain(200), bugs);
+  options.overlaps = false;
+  const Report serial = find(chain(200), bugs);
+  EXPECT_EQ(overlapped.compiles, serial.compiles);
+  EXPECT_EQ(overlapped.total_compiles, serial.total_compiles);
+}
+
+TEST_F(Hunting, MeasuresTheNoiseOfACulpritOnce) {
+  library("target").bugs = {wrong_value({1}), wrong_value({2})};
+  Progress progress;
+  Lab lab{options, backends, progress};
+  const std::shared_ptr<const Model> model = make_model(chain(4));
+  const Baseline baseline = establish_baseline(lab, *model, {});
+  const Prober prober(lab, model, backends.open(options.target, ""), baseline.reference);
+  const auto compiles_for = [&](NodeId node) {
+    const size_t before = baseline.reference->compiles();
+    EXPECT_TRUE(prober.probe(prober.cut({{node}, baseline.first})).fails());
+    return baseline.reference->compiles() - before;
+  };
+  EXPECT_EQ(compiles_for(1), 1);
+  EXPECT_EQ(compiles_for(1), 0);
+  EXPECT_EQ(compiles_for(2), 1);
+}
+
+TEST_F(Hunting, IsNotHealedIfTheRestCannotBeJudged) {
+  library("reference").has_fragile_shapes = true;
+  library("target").bugs = {crash({10}), fault({30}, Phase::Run, Cause::Exception, "bad shape")};
+  const Report report = run(chain(40));
+  EXPECT_THAT(nodes_of(report.culprits), ElementsAre(NodeSet{10}));
+  EXPECT_THAT(report.unchecked, Contains(Field(&Unchecked::reason, HasSubstr("change a shape"))));
+  EXPECT_FALSE(report.healed);
 }
 
 TEST_F(Hunting, FindsTwoFusionBugsInOneWindow) {

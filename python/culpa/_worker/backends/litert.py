@@ -18,6 +18,13 @@ class LiteRt(TorchBackend):
     def describe(self) -> dict[str, Any]:
         return {"version": importlib.metadata.version("litert-torch"), "wants_examples": True}
 
+    @staticmethod
+    def warm_up() -> None:
+        """A conversion imports these on its way, which takes as long as all the rest of it."""
+        TorchBackend.warm_up()
+        for name in ("scipy.cluster.vq", "scipy.sparse.csgraph", "jaxlib.mlir.dialects.mhlo"):
+            importlib.import_module(name)
+
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         converted = litert_torch.convert(module, tuple(examples), dynamic_shapes=shapes_of(dynamic))
         return self.restore(converted, None)
