@@ -14,7 +14,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "python"))
 
 import numpy as np
 import onnx
-from _timing import best_times
+from _timing import Timeline, follow
 from polygraphy.json import save_json
 from support import models
 from support.cases import ONNX_CASES, Saved
@@ -29,29 +29,23 @@ for level in ("ORT_DISABLE_ALL", "ORT_ENABLE_ALL"):
     options = ort.SessionOptions()
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     ort.InferenceSession(sys.argv[1], options).run(None, dict(numpy.load(sys.argv[2])))
+print("done")
 """
 
 
-def hunt(saved: Saved, guilty: list[str]) -> tuple[float, float, int]:
-    """The seconds until the culprit is located, those in all, and the compiles."""
+def hunt(saved: Saved, guilty: list[str]) -> Timeline:
     command = [CULPA, "hunt", saved.model, "--inputs", saved.inputs, "--target", "onnxruntime"]
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, "--no-cache", "--json"], stdout=output, stderr=subprocess.PIPE, text=True
-        )
-        assert process.stderr is not None
-        confirming = [time.perf_counter() for line in process.stderr if "Confirming" in line]
-        process.wait()
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        report = json.load(output)
-    assert [each["nodes"] for each in report["culprits"]] == [guilty]
-    return confirming[0] - start, seconds, report["compiles"]
+    timeline = follow([*command, "--no-cache", "--json"])
+    assert [each["nodes"] for each in json.loads(timeline.output)["culprits"]] == [guilty]
+    return timeline
 
 
-def reduce_with_polygraphy(saved: Saved, folder: Path) -> tuple[float, int]:
-    """Its documented recipe. Gives the seconds, and the nodes that are left."""
+def compiles_of(timeline: Timeline) -> int:
+    return int(json.loads(timeline.output)["compiles"])
+
+
+def reduce_with_polygraphy(saved: Saved, guilty: list[str], folder: Path) -> float:
+    """The seconds that its documented recipe takes."""
     inputs = dict(np.load(saved.inputs))
     save_json([inputs], folder / "inputs.json")
     shapes = [f"{name}:{list(array.shape)}".replace(" ", "") for name, array in inputs.items()]
@@ -68,25 +62,33 @@ def reduce_with_polygraphy(saved: Saved, folder: Path) -> tuple[float, int]:
     start = time.perf_counter()
     for step in steps:
         subprocess.run([POLYGRAPHY, *step.split()], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start, len(onnx.load(folder / "reduced.onnx").graph.node)
+    seconds = time.perf_counter() - start
+    assert [node.name for node in onnx.load(folder / "reduced.onnx").graph.node] == guilty
+    return seconds
 
 
 def main(folder: Path) -> None:
     minilm, (guilty,) = graft(models.minilm(), [BUG], folder / "minilm")
     piper, _ = graft(models.piper(), [BUG], folder / "piper")
-    located, seconds, compiles = min(hunt(minilm, guilty) for _ in range(3))
     plain_run = [sys.executable, "-c", PLAIN, minilm.model, minilm.inputs]
-    (plain,) = best_times([lambda: subprocess.run(plain_run, check=True)], 3)
+    # They take turns, so that a busy spell of the machine slows them alike.
+    turns = [(hunt(minilm, guilty), follow(plain_run)) for _ in range(7)]
+    assert all(plain.output == "done\n" for _, plain in turns)
+    ours = min((each for each, _ in turns), key=lambda each: each.seconds)
+    located = min(each.until("Confirming") for each, _ in turns)
+    plain = min(each.seconds for _, each in turns)
+    compiles, more = compiles_of(ours), compiles_of(hunt(piper, guilty))
+    theirs = reduce_with_polygraphy(minilm, guilty, folder)
 
-    print("| Work | culpa | Against | Ratio |\n|---|---|---|---|")
+    print("| Work | culpa | Against | Result |\n|---|---|---|---|")
     print(
-        f"| Until located | {located:.1f} s | A plain run, {plain:.2f} s | {located / plain:.1f} |"
+        f"| The whole hunt | {ours.seconds:.1f} s | Polygraphy, {theirs:.0f} s"
+        f" | {theirs / ours.seconds:.0f} times faster |\n"
+        f"| Until located | {located:.2f} s | A plain run, {plain:.2f} s"
+        f" | {located / plain:.1f} times as long |\n"
+        f"| In Piper | {more} compiles | MiniLM, {compiles} | {more - compiles:+} |\n"
     )
-    more = hunt(piper, guilty)[2]
-    print(f"| In Piper | {more} compiles | MiniLM, {compiles} | {more - compiles:+} |", flush=True)
-    theirs, nodes = reduce_with_polygraphy(minilm, folder)
-    peer = f"Polygraphy, {theirs:.0f} s, to {nodes} nodes"
-    print(f"| The whole hunt | {seconds:.1f} s | {peer} | {theirs / seconds:.1f} times faster |")
+    print(ours.profile())
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support import large, models
-from support.command import nodes_of, report_of
+from support.command import faulty, nodes_of, report_of
 from support.graphs import chain, write
 
 full = pytest.mark.full
@@ -30,6 +30,15 @@ def hunt_within(saved, guilty, memory, out):
 @full
 def test_more_than_two_gigabytes_of_weights(folder):
     hunt_within(*large.heavy(folder, layers=33), "4G", folder / "found")
+
+
+def test_weights_that_a_tool_gets_in_one_file_are_not_held_in_memory(folder):
+    saved, _ = large.heavy(folder, layers=3)
+    flags = "--inputs", saved.inputs, "--target", faulty(), "--reference", "onnx"
+    report, own_memory, _ = large.run_watched("check", saved.model, *flags)
+
+    assert {row["local"]["verdict"] for row in report["rows"]} == {"pass"}
+    assert own_memory < 60e6
 
 
 @pytest.mark.parametrize(

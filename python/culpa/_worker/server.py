@@ -5,6 +5,7 @@ The server runs nothing itself, so a crash, a hang or a corrupted heap costs one
 
 import contextlib
 import gc
+import importlib
 import os
 import resource
 import select
@@ -18,6 +19,9 @@ from typing import NoReturn
 from . import session
 
 CONTROL_FD = 3
+# Only models with narrow floats need it, and its import takes longer than most compiles. So the
+# server imports it once a child has, and says so by a signal.
+SLOW_MODULE, SLOW_MODULE_SIGNAL = "ml_dtypes", signal.SIGUSR1
 
 
 class Server:
@@ -28,11 +32,14 @@ class Server:
         self.children: dict[int, socket.socket] = {}
         self.signals, self.signal_writer = socket.socketpair()
         self.poller = select.poll()
+        self.pid = os.getpid()
+        self.has_slow_module = SLOW_MODULE in sys.modules
 
     def serve(self) -> None:
         self.signal_writer.setblocking(False)
         signal.set_wakeup_fd(self.signal_writer.fileno())
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGCHLD, SLOW_MODULE_SIGNAL):
+            signal.signal(number, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         self.poller.register(self.control, select.POLLIN)
         self.poller.register(self.signals, select.POLLIN)
@@ -40,8 +47,7 @@ class Server:
             while True:
                 for fd, _ in self.poller.poll():
                     if fd == self.signals.fileno():
-                        self.signals.recv(4096)
-                        self.reap()
+                        self.heed(self.signals.recv(4096))
                     elif not self.accept():
                         return
         finally:
@@ -50,6 +56,13 @@ class Server:
                 end_group(pid)
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(pid, 0)
+
+    def heed(self, signals: bytes) -> None:
+        self.reap()
+        if SLOW_MODULE_SIGNAL in signals:
+            self.has_slow_module = True
+            with contextlib.suppress(Exception):
+                importlib.import_module(SLOW_MODULE)
 
     def accept(self) -> bool:
         """Starts a session. False once culpa has gone, however it ended."""
@@ -73,16 +86,21 @@ class Server:
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for number in (signal.SIGCHLD, signal.SIGTERM, SLOW_MODULE_SIGNAL):
+                signal.signal(number, signal.SIG_DFL)
             for other in (self.control, self.signals, self.signal_writer, *self.children.values()):
                 other.close()
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            session.serve(self.backend, channel)
+            session.serve(self.backend, channel, self.tell_of_slow_module)
         finally:
             os._exit(0)
+
+    def tell_of_slow_module(self) -> None:
+        if SLOW_MODULE in sys.modules and not self.has_slow_module and os.getppid() == self.pid:
+            self.has_slow_module = True
+            os.kill(self.pid, SLOW_MODULE_SIGNAL)
 
     def reap(self) -> None:
         for pid in list(self.children):

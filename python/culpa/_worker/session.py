@@ -135,11 +135,15 @@ def answerer(backend: ModuleType | Exception) -> Callable[[str | bytes], Message
     return lambda request: answer(session, json.loads(request))
 
 
-def serve(backend: ModuleType | Exception, channel: socket.socket) -> None:
+def serve(
+    backend: ModuleType | Exception, channel: socket.socket, after_each: Callable[[], None]
+) -> None:
     send(channel, {"pid": os.getpid()})
     respond = answerer(backend)
     for line in channel.makefile("rb"):
-        send(channel, respond(line))
+        reply = respond(line)
+        after_each()  # Once it has the reply, culpa may end this process.
+        send(channel, reply)
 
 
 def local(name: str) -> Callable[[str], str]:

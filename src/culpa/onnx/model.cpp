@@ -9,7 +9,7 @@
 namespace culpa::onnx {
 namespace {
 
-/// Well below protobuf's limit of 2 GiB, and leaves room to hold the file in memory.
+/// Well below protobuf's limit of 2 GiB. Whoever reads the file holds it in memory.
 constexpr size_t kMaxInlineBytes = size_t{256} << 20;
 
 size_t constant_bytes(std::span<const Cut> cuts) {

@@ -176,7 +176,11 @@ std::shared_ptr<Storage> TensorReader::map_beside(std::string_view location,
 }
 
 Message make_tensor_proto(std::string_view name, const Tensor& tensor) {
-  return tensor_header(name, tensor).add(TensorTag::Raw, tensor.contiguous().bytes());
+  return start_tensor_proto(name, tensor).append(tensor.contiguous().bytes());
+}
+
+Message start_tensor_proto(std::string_view name, const Tensor& tensor) {
+  return tensor_header(name, tensor).announce(TensorTag::Raw, tensor.byte_size());
 }
 
 Message make_external_tensor_proto(std::string_view name, const Tensor& tensor,

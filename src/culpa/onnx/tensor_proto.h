@@ -44,6 +44,8 @@ private:
 
 /// A TensorProto that holds its data.
 Message make_tensor_proto(std::string_view name, const Tensor& tensor);
+/// The same, up to where its data starts.
+Message start_tensor_proto(std::string_view name, const Tensor& tensor);
 /// A TensorProto whose data is at `offset` in the file `location`, beside the model.
 Message make_external_tensor_proto(std::string_view name, const Tensor& tensor,
                                    std::string_view location, size_t offset);

@@ -114,6 +114,13 @@ public:
     protozero::pbf_writer(encoded_).add_int64(tag, integer);
     return *this;
   }
+  /// Only the start of a field, whose `size` bytes are written elsewhere.
+  Message& announce(uint32_t tag, size_t size) {
+    const auto wire = static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited);
+    protozero::add_varint_to_buffer(&encoded_, tag << 3U | wire);
+    protozero::add_varint_to_buffer(&encoded_, size);
+    return *this;
+  }
   Message& append(std::string_view encoded_fields) {
     encoded_ += encoded_fields;
     return *this;

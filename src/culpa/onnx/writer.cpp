@@ -47,7 +47,9 @@ public:
     /// Set where names must differ from those of other cuts, or leave room for the nudges'.
     std::optional<size_t> number;
     bool anonymous = false;
+    /// Large constants go to one of these: a file of their own, or the end of the model's.
     TensorFile* weights = nullptr;
+    NamedTensors* appendix = nullptr;
   };
 
   CutWriter(const Imported& model, const Cut& cut, Style style, Message& graph, Program& program)
@@ -141,9 +143,12 @@ private:
     } else if (!tensor) {
       graph_.add(GraphTag::Initializer, rewriter_.tensor(source.initializer));
     } else {
-      graph_.add(GraphTag::Initializer, is_small || !style_.weights
-                                            ? make_tensor_proto(name, *tensor)
-                                            : write_weight(name, tensor->contiguous()));
+      if (is_small)
+        graph_.add(GraphTag::Initializer, make_tensor_proto(name, *tensor));
+      else if (style_.weights)
+        graph_.add(GraphTag::Initializer, write_weight(name, tensor->contiguous()));
+      else
+        style_.appendix->push_back({name, *tensor});
       // A runtime may not fold an initializer that could be overridden, so the listing matters.
       if (source.input || model_.proto.ir_version < kIrWithPureConstants)
         graph_.add(GraphTag::Input,
@@ -206,6 +211,49 @@ private:
   Pseudonyms value_pseudonyms_{'v'}, node_pseudonyms_{'n'}, symbol_pseudonyms_{'d'};
 };
 
+/// All of a ModelProto but its graph.
+Message envelope(const Imported& model, const std::vector<const NodeProto*>& nodes,
+                 const Views& opsets, bool anonymous) {
+  Message message;
+  message.add(ModelTag::IrVersion, model.proto.ir_version);
+
+  std::set<std::string_view> domains;
+  for (const Views* group : {&opsets, &model.proto.opsets})
+    for (const std::string_view opset : *group)
+      if (domains.insert(opset_domain(opset)).second)
+        message.add(ModelTag::Opset, opset);
+
+  Scopes scopes(model.proto);
+  std::set<const FunctionProto*> called;
+  for (const NodeProto* node : nodes)
+    for (const FunctionProto* function : scopes.of_node(*node).functions)
+      called.insert(function);
+  const Rewriter rewriter{.tensors = model.tensors, .strip = anonymous};
+  for (const FunctionProto* function : called)
+    message.add(ModelTag::Function, rewriter.function(function->bytes));
+  return message;
+}
+
+/// The appendix ends the graph, and goes straight from its mapping to the file.
+void write_model(const fs::path& path, Message start, const Message& graph,
+                 const NamedTensors& appendix) {
+  std::vector<Message> headers;
+  size_t graph_size = graph.encoded().size();
+  for (const auto& [name, tensor] : appendix) {
+    const std::string proto = start_tensor_proto(name, tensor).encoded();
+    headers.push_back(
+        Message().announce(GraphTag::Initializer, proto.size() + tensor.byte_size()).append(proto));
+    graph_size += headers.back().encoded().size() + tensor.byte_size();
+  }
+  FileWriter file(path);
+  file.write(start.announce(ModelTag::Graph, graph_size).encoded());
+  file.write(graph.encoded());
+  for (size_t k = 0; k < appendix.size(); ++k) {
+    file.write(headers[k].encoded());
+    file.write(appendix[k].tensor.contiguous().bytes());
+  }
+}
+
 } // namespace
 
 Program write_program(const Imported& model, std::span<const Cut> cuts, const fs::path& path,
@@ -217,21 +265,22 @@ Program write_program(const Imported& model, std::span<const Cut> cuts, const fs
   const std::string_view name = model.proto.graph.name;
   graph.add(GraphTag::Name, anonymous || name.empty() ? "main" : name);
   std::vector<const NodeProto*> callers;
+  NamedTensors appendix;
   for (size_t number = 0; const Cut& cut : cuts) {
     const bool is_numbered = cuts.size() > 1 || !cut.nudged.empty();
     const CutWriter::Style style{is_numbered ? std::optional(number) : std::nullopt, anonymous,
-                                 weights};
+                                 weights, &appendix};
     CutWriter(model, cut, style, graph, program).write();
     for (const NodeId id : cut.nodes)
       if (model.graph.node(id).has_body)
         callers.push_back(&model.proto_of(id));
     ++number;
   }
-  Message wrapped = wrap_graph(model, graph, callers, {}, anonymous);
+  Message start = envelope(model, callers, {}, anonymous);
   if (cuts.front().is_untouched)
     for (const std::string_view entry : model.proto.metadata)
-      wrapped.add(ModelTag::Metadata, entry);
-  write_file(path, wrapped.encoded());
+      start.add(ModelTag::Metadata, entry);
+  write_model(path, std::move(start), graph, appendix);
   return program;
 }
 
@@ -255,26 +304,8 @@ Message make_cast(std::string_view input, std::string_view output, DType dtype) 
 }
 
 Message wrap_graph(const Imported& model, const Message& graph,
-                   const std::vector<const NodeProto*>& nodes, const Views& opsets,
-                   bool anonymous) {
-  Message wrapped;
-  wrapped.add(ModelTag::IrVersion, model.proto.ir_version).add(ModelTag::Graph, graph);
-
-  std::set<std::string_view> domains;
-  for (const Views* group : {&opsets, &model.proto.opsets})
-    for (const std::string_view opset : *group)
-      if (domains.insert(opset_domain(opset)).second)
-        wrapped.add(ModelTag::Opset, opset);
-
-  Scopes scopes(model.proto);
-  std::set<const FunctionProto*> called;
-  for (const NodeProto* node : nodes)
-    for (const FunctionProto* function : scopes.of_node(*node).functions)
-      called.insert(function);
-  const Rewriter rewriter{.tensors = model.tensors, .strip = anonymous};
-  for (const FunctionProto* function : called)
-    wrapped.add(ModelTag::Function, rewriter.function(function->bytes));
-  return wrapped;
+                   const std::vector<const NodeProto*>& nodes, const Views& opsets) {
+  return envelope(model, nodes, opsets, /*anonymous=*/false).add(ModelTag::Graph, graph);
 }
 
 std::vector<Dimension> pinned(const Shape& shape) {

@@ -24,8 +24,7 @@ Message make_cast(std::string_view input, std::string_view output, DType dtype);
 /// A ModelProto round `graph`, with the operator sets of `model` and the functions that `nodes`
 /// call. Where `opsets` names a domain, its version is used.
 Message wrap_graph(const Imported& model, const Message& graph,
-                   const std::vector<const NodeProto*>& nodes, const Views& opsets = {},
-                   bool anonymous = false);
+                   const std::vector<const NodeProto*>& nodes, const Views& opsets = {});
 
 std::vector<Dimension> pinned(const Shape& shape);
 

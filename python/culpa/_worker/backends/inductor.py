@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import multiprocessing
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -43,6 +44,17 @@ def parse_settings(text: str) -> dict[str, Any]:
         return {ast.unparse(each.targets[0]): ast.literal_eval(each.value) for each in lines}
     except (AttributeError, SyntaxError, ValueError):
         raise ValueError(f"config is {text!r}; expected NAME=VALUE; NAME=VALUE...") from None
+
+
+def try_instruction_sets(cpu_vec_isa: Any) -> None:
+    """Inductor builds a test of each, one after another, and keeps what it learns on disk."""
+    flags, children = set(cpu_vec_isa.x86_isa_checker()), []
+    for each in cpu_vec_isa.supported_vec_isa_list:
+        if flags.issuperset(str(each).split()):
+            children.append(multiprocessing.get_context("fork").Process(target=bool, args=[each]))
+            children[-1].start()
+    for child in children:
+        child.join()
 
 
 @dataclass
@@ -147,6 +159,8 @@ class Inductor(Eager):
         # The precompiled header takes ten seconds to build, and ignores the cache's own variable.
         headers = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
         codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
+        if not headers.exists():
+            try_instruction_sets(cpu_vec_isa)
         cpu_vec_isa.pick_vec_isa()
         for stage in (pre_grad, joint_graph, post_grad):
             stage.lazy_init()
