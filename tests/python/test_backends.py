@@ -132,3 +132,25 @@ sys.addaudithook(note)
 
     # By the reference, the target's first child, and the worker behind that.
     assert 0 < len(log.read_text()) <= 3 < report["total_compiles"]
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
+@pytest.mark.parametrize(("name", "code", "least"), [("int4", 22, -8), ("uint4", 21, 0)])
+def test_four_bit_integers_cross_both_ways(target, name, code, least, tmp_path):
+    text = f"""g ({name}[3,5] q, float[3,5] x) => (float[3,5] y, {name}[3,5] z) {{
+        y = Cast <to = 1> (q)  z = Cast <to = {code}> (x) }}"""
+    numbers = np.arange(least, least + 15).reshape(3, 5)
+    inputs = {"q": numbers.astype(getattr(ml_dtypes, name)), "x": np.float32(numbers[::-1])}
+    saved = write(tmp_path, text, inputs, opset=21)
+    report = hunt(saved, target, "--reference", "onnx", "--dtype", f"q:{name}")
+
+    assert (report["verdict"], report["unchecked"]) == ("pass", [])
+
+
+def test_an_input_that_cannot_be_handed_over_accuses_no_node(tmp_path):
+    text = "g (int4[4] q) => (float[4] y) { y = Cast <to = 1> (q) }"
+    saved = write(tmp_path, text, {"q": np.arange(4).astype(ml_dtypes.int4)}, opset=21)
+    report = hunt(saved, "tvm", "--dtype", "q:int4")
+
+    assert (report["verdict"], report["culprits"]) == ("inconclusive", [])
+    assert "no int4 input" in report["unchecked"][0]["reason"]

@@ -122,6 +122,10 @@ def test_bad_back_ends(saved, target, cause):
     assert cause in hunt_error(saved, target=target)
 
 
+def test_a_check_accuses_no_node_on_a_target_that_runs_nothing(saved):
+    assert "only copies its input" in error_of("check", saved.model, "--target", "exec:cmd=false")
+
+
 def test_a_back_end_that_is_not_installed(saved, environment_with):
     python = environment_with(lambda name: name.startswith("numpy"))
     message = hunt_error(saved, target=f"openvino:python={python}")

@@ -19,7 +19,7 @@ import onnx
 from onnx import numpy_helper
 
 TARGETS = {"onnxruntime": "onnxruntime", "openvino": "openvino:precision=f32"}
-RIGHT, WRONG, REFUSED = 0, 1, 2
+RIGHT, ROUNDED, WRONG, REFUSED = range(4)
 
 
 def write_tests(folder, every):
@@ -71,18 +71,34 @@ def is_close(result, expected, rtol, atol):
     return np.allclose(result.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
 
 
+def is_within_rounding(result, expected, scale):
+    """Off by a few units in the last place of the largest answer, as after a cancellation."""
+    if expected.dtype.kind != "f":
+        return False
+    units = 16 if expected.itemsize > 2 else 2
+    return is_close(result, expected, 0, units * np.finfo(expected.dtype).eps * scale)
+
+
+def grade(results, answers, limits):
+    missed = [pair for pair in zip(results, answers, strict=True) if not is_close(*pair, *limits)]
+    if not missed:
+        return RIGHT
+    floats = [each[np.isfinite(each)] for each in answers if each.dtype.kind == "f"]
+    scale = max((float(np.abs(each).max(initial=0)) for each in floats), default=0)
+    return ROUNDED if all(is_within_rounding(*pair, scale) for pair in missed) else WRONG
+
+
 def truth_of(backend, test):
     if pid := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return code if code in (RIGHT, WRONG) else REFUSED
+        return code if code in (RIGHT, ROUNDED, WRONG) else REFUSED
     try:
         signal.alarm(60)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         inputs, expected = tensors_of(test, "input"), tensors_of(test, "output")
         results = backend.compile(str(test / "model.onnx"), inputs, [*expected])([*inputs.values()])
         limits = json.loads((test / "limits.json").read_text())
-        pairs = zip(results, expected.values(), strict=True)
-        os._exit(RIGHT if all(is_close(*pair, *limits) for pair in pairs) else WRONG)
+        os._exit(grade(results, [*expected.values()], limits))
     finally:
         os._exit(REFUSED)
 
@@ -96,6 +112,8 @@ def truths(name, folder):
 
 
 def classify(model, blames, truth, is_random):
+    if model["verdict"] is None and "only copies its input" in model["summary"]:
+        return "right refusal of the opset" if truth == REFUSED else "false alarm"
     if model["verdict"] is None:
         return "internal error" if "internal error" in model["summary"] else "could not be done"
     if is_random and model["verdict"] != "fail":
@@ -103,10 +121,14 @@ def classify(model, blames, truth, is_random):
     if model["verdict"] == "inconclusive":
         return "inconclusive"
     if model["verdict"] == "pass":
-        return "right pass" if truth == RIGHT else "false pass"
+        passes = {
+            RIGHT: "right pass",
+            ROUNDED: "pass, where the test asks for more than rounding allows",
+        }
+        return passes.get(truth, "false pass")
     if blames == {"reference"}:
-        return "reference rightly blamed" if truth == RIGHT else "reference wrongly blamed"
-    if truth != RIGHT:
+        return "reference rightly blamed" if truth <= ROUNDED else "reference wrongly blamed"
+    if truth > ROUNDED:
         return "right fail"
     return "disagreement, no one blamed" if blames == {"unclear"} else "false alarm"
 

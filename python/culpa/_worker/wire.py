@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .backends.nibbles import unpack
+
 Array = NDArray[Any]
 ALIGNMENT = 64
 PACKED = ("int4", "uint4", "float4_e2m1fn")
@@ -23,10 +25,6 @@ def map_file(path: str) -> mmap.mmap:
     # Copy on write: a back end that changes its inputs must not change culpa's.
     with Path(path).open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-
-
-def unpack(packed: Array, count: int) -> Array:
-    return np.stack([packed & 0xF, packed >> 4], axis=1).reshape(-1)[:count]
 
 
 def read(places: list[dict[str, Any]]) -> list[Array]:

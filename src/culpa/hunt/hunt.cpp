@@ -94,7 +94,7 @@ private:
     lab_.progress.begin("Checking the kernels that both sides share");
     Witnesses witnesses(search_->prober(), Witnesses::Order::FastestFirst);
     while (const std::optional<Prober> witness = witnesses.next())
-      if (cross_examine(*witness))
+      if (cross_examine(*witness, witnesses))
         return;
     report_.unchecked.push_back(
         {"", "the kernels that the target shares with the reference went unchecked, since no "
@@ -102,7 +102,7 @@ private:
   }
 
   /// False if the witness cannot run the model.
-  bool cross_examine(const Prober& witness) {
+  bool cross_examine(const Prober& witness, Witnesses& others) {
     const Outcome opinion = witness.probe(search_->state().first_cut);
     if (opinion.fault)
       return false;
@@ -121,14 +121,27 @@ private:
       // With no search, the model is not run again without what was found.
       const bool is_unexplained =
           search.state().unexplained && (lab_.options.search || search.state().convicted.empty());
-      is_disputed_ |= is_unexplained;
-      if (is_unexplained)
+      if (is_unexplained && is_upheld_by(others)) {
+        report_.notes.push_back(fmt::format("{} is itself wrong on the whole model.", name));
+      } else if (is_unexplained) {
+        is_disputed_ = true;
         report_.unchecked.push_back({"", fmt::format("{} gives other results than both sides, for "
                                                      "no cause that could be found",
                                                      name)});
+      }
     }
     report_.notes.push_back(fmt::format("{} checked the kernels that both sides share.", name));
     return true;
+  }
+
+  /// Whether the next witness that can run the model agrees with both sides.
+  bool is_upheld_by(Witnesses& witnesses) const {
+    if (samples_.size() > 1)
+      return false;
+    while (const std::optional<Prober> witness = witnesses.next())
+      if (const Outcome opinion = witness->probe(search_->state().first_cut); !opinion.fault)
+        return opinion.is_clearly_right;
+    return false;
   }
 
   void weigh_dissent(Case culprit, const std::string& witness) {

@@ -208,8 +208,11 @@ std::shared_ptr<const DynamicAxes> Search::dynamic_axes() {
 }
 
 bool Search::explain(const Outcome& whole) {
-  if (!prober_.lab->options.search)
+  if (!prober_.lab->options.search) {
+    if (whole.fails() && whole.fault && explained_signatures_.empty())
+      rule_out_broken_target(whole);
     return try_single_nodes(whole);
+  }
   if (whole.fails() && whole.fault)
     return try_repeats(whole) || try_bisection(whole) || try_harder();
   if (!prober_.compares() || state_.has_erratic_culprit ||

@@ -339,6 +339,16 @@ TEST_F(Hunting, CatchesASharedKernelWithAThirdBackEnd) {
   EXPECT_EQ(report.culprits[0].blame, Blame::Target);
 }
 
+TEST_F(Hunting, LetsAFourthBackEndOutvoteAWitnessThatIsWrongOnlyAsAWhole) {
+  options = {.target = {"reference"}, .recipe = options.recipe, .search = false};
+  library("witness").bugs = {wrong_value({5, 6})};
+  EXPECT_EQ(run(chain(20)).verdict, Verdict::Inconclusive);
+  backends.libraries["arbiter"] = library("witness");
+  EXPECT_EQ(run(chain(20)).verdict, Verdict::Inconclusive);
+  backends.libraries["arbiter"] = {};
+  EXPECT_EQ(run(chain(20)).verdict, Verdict::Pass);
+}
+
 TEST_F(Hunting, SaysWhetherSharedKernelsWereChecked) {
   options.target = {"reference"};
   Report report = run(chain(50));

@@ -14,6 +14,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime as ort
 
+from .nibbles import pack, unpack
+
 LEVELS = {
     "none": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -27,8 +29,12 @@ EXTRA_FORMATS = {
     18: "float8_e4m3fnuz",
     19: "float8_e5m2",
     20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
     24: "float8_e8m0fnu",
 }
+PACKED = (21, 22, 23)
 # Rewrite rules can be disabled like passes, but the log names only the pass that holds them.
 RULES = (
     "CastElimination CastChainElimination ClipQuantRewrite ConvAddFusion ConvBNFusion "
@@ -42,9 +48,14 @@ RULES = (
 def to_value(array: Any) -> Any:
     array = np.require(array, requirements="C")
     for code, name in EXTRA_FORMATS.items():
+        if array.dtype.name == name and code in PACKED:
+            value = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), code)
+            if bits := pack(array).tobytes():
+                ctypes.memmove(value.data_ptr(), bits, len(bits))
+            return value
         if array.dtype.name == name:
-            bits = array.view(f"u{array.itemsize}")
-            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, code)
+            items = array.view(f"u{array.itemsize}")
+            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(items, code)
     return ort.OrtValue.ortvalue_from_numpy(array)
 
 
@@ -56,8 +67,10 @@ def from_value(value: Any) -> Any:
     import ml_dtypes
 
     dtype = np.dtype(getattr(ml_dtypes, EXTRA_FORMATS[value.element_type()]))
-    bits = ctypes.string_at(value.data_ptr(), int(np.prod(value.shape())) * dtype.itemsize)
-    return np.frombuffer(bits, dtype).reshape(value.shape())
+    count, is_packed = int(np.prod(value.shape())), value.element_type() in PACKED
+    size = (count + 1) // 2 if is_packed else count * dtype.itemsize
+    bits = np.frombuffer(ctypes.string_at(value.data_ptr(), size), np.uint8)
+    return (unpack(bits, count) if is_packed else bits).view(dtype).reshape(value.shape())
 
 
 @dataclass

@@ -12,6 +12,8 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import numpy as np
 import openvino as ov
 
+from .nibbles import pack, unpack
+
 PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 # Formats that NumPy lacks. They cross as plain bits.
 EXTRA_FORMATS = {
@@ -19,6 +21,9 @@ EXTRA_FORMATS = {
     "f8e4m3": "float8_e4m3fn",
     "f8e5m2": "float8_e5m2",
     "f8e8m0": "float8_e8m0fnu",
+    "i4": "int4",
+    "u4": "uint4",
+    "f4e2m1": "float4_e2m1fn",
 }
 
 
@@ -29,8 +34,7 @@ def bytes_of(tensor: Any) -> Any:
 def to_ov(array: Any, element: Any) -> Any:
     tensor = ov.Tensor(element, ov.Shape(array.shape))
     if element.bitwidth < 8:
-        codes = np.pad(array.view(np.uint8).reshape(-1) & 0xF, (0, array.size % 2))
-        bytes_of(tensor)[:] = codes[::2] | codes[1::2] << 4
+        bytes_of(tensor)[:] = pack(array)
     elif array.size:
         bytes_of(tensor)[:] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     return tensor
@@ -43,7 +47,9 @@ def from_ov(tensor: Any) -> Any:
     import ml_dtypes
 
     dtype = getattr(ml_dtypes, EXTRA_FORMATS[name])
-    return bytes_of(tensor).copy().view(dtype).reshape(tuple(tensor.shape))
+    bits = bytes_of(tensor)
+    bits = unpack(bits, tensor.size) if tensor.element_type.bitwidth == 4 else bits.copy()
+    return bits.view(dtype).reshape(tuple(tensor.shape))
 
 
 @dataclass

@@ -33,9 +33,24 @@ class Skip:
         return info.name not in self.names
 
 
+class NoBridgeError(Exception):
+    culpa_cause = "skip"
+
+
+def is_packed(dtype: Any) -> bool:
+    """TVM's bridge to NumPy takes no 4-bit integers, which is no fault of any op."""
+    return str(dtype) in ("int4", "uint4")
+
+
+def to_vm(array: Any, device: Any) -> Any:
+    if is_packed(array.dtype):
+        raise NoBridgeError(f"TVM takes no {array.dtype} input from NumPy")
+    return tvm.runtime.tensor(array.copy(), device)
+
+
 def from_vm(value: Any) -> Any:
     if hasattr(value, "numpy"):
-        return value.numpy()
+        return None if is_packed(value.dtype) else value.numpy()
     # A shape arrives as a tuple of integers, and a size as an integer.
     is_shape = isinstance(value, int) or all(isinstance(size, int) for size in value)
     return (
@@ -79,7 +94,7 @@ class Tvm:
         machine = relax.VirtualMachine(executable, device)
 
         def run(arrays: list[Any]) -> list[Any]:
-            result = machine["main"](*(tvm.runtime.tensor(each.copy(), device) for each in arrays))
+            result = machine["main"](*(to_vm(each, device) for each in arrays))
             return [from_vm(value) for value in (result if returns_tuple else [result])]
 
         return run
