@@ -125,3 +125,13 @@ def test_a_check_passes_though_the_second_opinion_is_itself_wrong(tmp_path):
     report = hunt(saved, "onnxruntime", command="check")
 
     assert report["verdict"] == "pass" and "is itself wrong" in report["notes"][0]
+
+
+@pytest.mark.full
+def test_optimisers_that_share_a_mistake_do_not_convict_the_standard(tmp_path):
+    """Since this opset the window's constants are 0.54 and 0.46, and they keep the old ones."""
+    text = "g (int32 size) => (float[N] y) { y = HammingWindow (size) }"
+    saved = write(tmp_path, text, {"size": np.array(10, np.int32)}, opset=29)
+    (culprit,) = hunt(saved, OPENVINO, "--reference", "onnx", command="check")["culprits"]
+
+    assert culprit["blame"] == "unclear"

@@ -14,16 +14,7 @@ bool Channel::means_out_of_memory(std::string_view message) {
 
 json Channel::ask(const json& request, Fault::Phase phase) {
   constexpr size_t kLongestMessage = 4000;
-  static const auto t0 = std::chrono::steady_clock::now();
-  const auto now = [&] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - t0).count();
-  };
-  const double t1 = now(); // TRACE
   json reply = exchange(request.dump(-1, ' ', true, json::error_handler_t::replace), phase);
-  if (getenv("TRACE"))
-    fprintf(stderr, "   %.3f +%.3f %s %s in=%zu\n", t1, now() - t1, request["do"].dump().c_str(),
-            request.value("options", json()).dump().substr(0, 40).c_str(),
-            request.value("inputs", json()).size()); // TRACE
   if (!reply.contains("error"))
     return reply;
   const std::string cause = reply.at("cause");

@@ -110,9 +110,13 @@ Ruling assign_blame(const Case& culprit) {
   if (culprit.outcome.fault || is_definitive(culprit.prober))
     return {Blame::Target};
 
+  // Optimisers often share a blind spot, such as an attribute that is newer than their importers.
+  // So no number of them outweighs a back end that runs the op as written, on either side.
+  const Prober& prober = culprit.prober;
+  const bool is_reference_plain = is_plain(prober, *prober.reference->backend());
   std::vector<std::shared_ptr<Backend>> for_target, for_reference;
   const auto lead = [&] { return std::ssize(for_target) - std::ssize(for_reference); };
-  Witnesses witnesses(culprit.prober, Witnesses::Order::PlainFirst);
+  Witnesses witnesses(prober, Witnesses::Order::PlainFirst);
   bool was_asked = false, has_plain_support = false;
   while (lead() >= 0 && lead() < kMarginAgainstReference) {
     const std::optional<Prober> witness = witnesses.next();
@@ -124,15 +128,13 @@ Ruling assign_blame(const Case& culprit) {
       for_reference.push_back(witness->backend);
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
       for_target.push_back(witness->backend);
-    // Optimisers often share a blind spot, such as an attribute that is newer than their importers.
-    // So no number of them outweighs a back end that runs the op as written.
-    has_plain_support = !for_target.empty() && is_plain(culprit.prober, *for_target.front());
-    if (has_plain_support && !is_plain(culprit.prober, *culprit.prober.reference->backend()))
+    has_plain_support = !for_target.empty() && is_plain(prober, *for_target.front());
+    if (has_plain_support && !is_reference_plain)
       return {Blame::Reference, for_target.front()};
   }
   if (lead() < 0 && !has_plain_support)
     return {Blame::Target, for_reference.front()};
-  if (lead() > 0)
+  if (lead() > 0 && (!is_reference_plain || has_plain_support || is_plain(prober, *prober.backend)))
     return {Blame::Reference, for_target.front()};
   return {.note = was_asked ? "Other back ends did not settle who is right."
                             : "No third back end could run it, so the reference may be the one "

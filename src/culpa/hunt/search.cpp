@@ -155,7 +155,7 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   // A vendor's tool is the likeliest to be flaky and the slowest to start, and a hunt that has
   // found nothing is the worst to be wrong about.
   const bool is_crucial = twice.backend->info().is_command && state_.convicted.empty();
-  const double patience = getenv("HASTY") ? 0 : is_crucial ? 8 : 0.25; // TRACE
+  const double patience = is_crucial ? 8 : 0.25;
   bool is_unsteady = outcome.fails() && outcome.call > prober_.calls;
   if (!outcome.fails() && twice.attempts == 1 && samples_ == 1)
     if (std::optional<Outcome> failure = retry_pass(twice, cut, seconds_since(start), patience)) {
