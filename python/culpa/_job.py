@@ -48,9 +48,8 @@ class Job:
         self._thread.join()
 
     def _run(self, settings: dict[str, Any]) -> None:
-        settings = (
-            DEFAULTS | settings | {"captured": self.captured if "capture" in settings else None}
-        )
+        captured = self.captured if "capture" in settings else None
+        settings = DEFAULTS | settings | {"captured": captured}
         try:
             self.outcome.set_result(Report(*_core.hunt(settings, self._cancellation)))
         except BaseException as error:

@@ -16,7 +16,7 @@ Worker::Worker(std::string python, const fs::path& program, const std::string& m
   auto [ours, theirs] = make_socket_pair();
   control_ = std::move(ours);
   // Whatever a killed compiler leaves in its temporary folder goes with ours.
-  // NumPy's idle threads would spin for a tenth of a second after each fork.
+  // NumPy's idle threads would spin for a tenth of a second, on a core that the other side needs.
   const Strings environment = {"TMPDIR=" + scratch.folder().string(), "ORT_DISABLE_TELEMETRY=1",
                                "OPENBLAS_THREAD_TIMEOUT=16"};
   pid_ = spawn({python_, program.string(), module}, environment, theirs, log_);

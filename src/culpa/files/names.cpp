@@ -1,5 +1,4 @@
 #include "culpa/files/names.h"
-#include "culpa/support/text.h"
 
 #include <algorithm>
 #include <set>
