@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -68,9 +67,3 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(tmp_path):
     log = subprocess.run(command, capture_output=True).stderr
     assert b"s] Running the whole model\n" in log
     assert b"\r" not in log
-
-
-def test_importing_culpa_imports_no_framework():
-    code = "import sys, culpa; print(sorted({'numpy', 'onnx', 'torch'} & set(sys.modules)))"
-
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -19,6 +19,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 
 import culpa
+from culpa import _core
 
 full = pytest.mark.full
 pytestmark = pytest.mark.filterwarnings("ignore::culpa._watch.tap.MismatchWarning")
@@ -355,7 +356,7 @@ def test_bad_use():
 def test_real_bugs_of_an_older_pytorch(name, is_in_a_kernel, tmp_path):
     package = tmp_path / "packages" / "culpa"
     package.mkdir(parents=True)
-    for entry in [*Path(culpa.__file__).parent.iterdir(), Path(culpa._core.__file__)]:
+    for entry in [*Path(culpa.__file__).parent.iterdir(), Path(_core.__file__)]:
         if not (package / entry.name).exists():
             (package / entry.name).symlink_to(entry)
     report = in_own_process(TORCH_CASES[name].path, LITERT_PYTHON, PYTHONPATH=str(package.parent))

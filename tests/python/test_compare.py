@@ -1,4 +1,3 @@
-import subprocess
 import sys
 import tracemalloc
 
@@ -171,8 +170,3 @@ def test_assert_close_says_where_and_how_much():
 
 def test_a_long_list_of_problems_is_cut():
     assert str(culpa.compare([0] * 25, [1] * 25)).endswith("\nand 15 more")
-
-
-def test_importing_culpa_imports_no_framework():
-    script = "import sys, culpa; print({'numpy', 'ml_dtypes', 'torch'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

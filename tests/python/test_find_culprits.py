@@ -13,6 +13,7 @@ from support.modules import Lambda, aten, takes_cos_for_sin
 from support.odd_ops import TwoAmongThirty, halve
 
 import culpa
+from culpa import _core
 
 LITERT = f"litert:python={LITERT_PYTHON}"
 
@@ -181,7 +182,7 @@ except Exception as error:
 def test_a_script_in_litert_torchs_own_environment(tmp_path, monkeypatch):
     package = tmp_path / "culpa"
     package.mkdir()
-    for path in [*Path(culpa.__file__).parent.iterdir(), Path(culpa._core.__file__)]:
+    for path in [*Path(culpa.__file__).parent.iterdir(), Path(_core.__file__)]:
         (package / path.name).symlink_to(path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     finished = run(IN_A_SCRIPT, LITERT_PYTHON)

@@ -20,8 +20,15 @@ def output_of(*command, **options):
 
 
 def test_importing_culpa_imports_no_framework():
-    loaded = output_of(sys.executable, "-c", "import culpa, sys; print(*sys.modules)").split()
-    assert "culpa._core" in loaded and not FRAMEWORKS & set(loaded)
+    script = "from culpa import *; import sys; print(*sys.modules)"
+    loaded = output_of(sys.executable, "-c", script).split()
+    assert "culpa._core" in loaded and not {"ml_dtypes", *FRAMEWORKS} & set(loaded)
+
+
+def test_the_command_does_not_wait_for_the_api():
+    script = "import culpa.__main__, sys; print(*sys.modules); print(*dir(culpa))"
+    loaded, names = map(str.split, output_of(sys.executable, "-c", script).splitlines())
+    assert "culpa._hunt" not in loaded and "hunt" in names
 
 
 def install_and_hunt(folder, *requirements):

@@ -1,5 +1,6 @@
 """Tensors cross between processes in files, which the reader maps."""
 
+import functools
 import math
 import mmap
 from pathlib import Path
@@ -19,6 +20,12 @@ def dtype_named(name: str) -> np.dtype[Any]:
     if not hasattr(np, name):
         import ml_dtypes  # noqa: F401 - teaches NumPy the name
     return np.dtype(name)
+
+
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, and a batch has thousands of tensors."""
+    return dtype.name
 
 
 def map_file(path: str) -> mmap.mmap:
@@ -49,6 +56,8 @@ def span_of(array: Array) -> tuple[Array, list[int]]:
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         array = array.copy()
     strides = [stride // array.itemsize for stride in array.strides]
+    if array.flags.c_contiguous:
+        return array.reshape(-1), strides
     last = sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
     bits = array.view(f"V{array.itemsize}")
     length = last + 1 if array.size else 0
@@ -65,7 +74,7 @@ def write(results: list[Any], path: Path) -> list[dict[str, Any] | None]:
             array = np.asarray(result, result.dtype.newbyteorder("="))
             span, strides = span_of(array)
             file.write(bytes(-file.tell() % ALIGNMENT))
-            place = {"dtype": array.dtype.name, "shape": array.shape, "strides": strides}
+            place = {"dtype": name_of(array.dtype), "shape": array.shape, "strides": strides}
             places.append({**place, "offset": file.tell()})
             file.write(span.view(np.uint8).data)
     return places

@@ -1,7 +1,7 @@
 #include "culpa/hunt/noise.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <future>
 #include <unordered_set>
 #include <utility>
 
@@ -61,9 +61,10 @@ void NoiseMeter::rerun_gently() {
     readings_ = {remembered_->after_gentle};
     return;
   }
-  rerun({Pass::Force::None});
+  std::vector<Pass> passes{{Pass::Force::None}};
   for (uint64_t seed = 0; seed < kGentleReruns; ++seed)
-    rerun({Pass::Force::Gentle, seed});
+    passes.push_back({Pass::Force::Gentle, seed});
+  rerun(passes);
 }
 
 void NoiseMeter::rerun_harshly() {
@@ -72,29 +73,38 @@ void NoiseMeter::rerun_harshly() {
     return;
   }
   const NoiseReading after_gentle = readings_.front();
+  std::vector<Pass> passes;
   for (uint64_t seed = kGentleReruns; seed < kGentleReruns + kHarshPairs; ++seed)
     for (const int direction : {1, -1})
-      rerun({Pass::Force::Harsh, seed, direction});
+      passes.push_back({Pass::Force::Harsh, seed, direction});
+  rerun(passes);
   if (cuts_.size() == 1 && readings_.front().is_measurable)
     reference_.noise_memo().keep({cuts_.front(), precision_, after_gentle, readings_.front()});
 }
 
-void NoiseMeter::rerun(Pass pass) {
-  for (Group& group : std::exchange(groups_, {}))
-    rerun(std::move(group), pass);
+void NoiseMeter::rerun(std::span<const Pass> passes) {
+  // Making nudges takes about as long as running them, so the next are made meanwhile.
+  std::future<Nudges> next;
+  for (size_t k = 0; k < passes.size() && !groups_.empty(); ++k) {
+    const Nudges nudges = k == 0 ? make_nudges(passes[k]) : next.get();
+    if (k + 1 < passes.size())
+      next = std::async(std::launch::async, &NoiseMeter::make_nudges, this, passes[k + 1]);
+    for (Group& group : std::exchange(groups_, {}))
+      rerun(std::move(group), passes[k], nudges);
+  }
 }
 
-void NoiseMeter::rerun(Group group, Pass pass) {
+void NoiseMeter::rerun(Group group, Pass pass, const Nudges& nudges) {
   const size_t count = group.stop - group.first;
   try {
     if (!group.executable)
       group.executable = reference_.compile(model_, std::span(cuts_).subspan(group.first, count));
-    record(group, pass, group.executable->run(feeds(group, pass)));
+    record(group, pass, group.executable->run(feeds(group, nudges)));
   } catch (const Fault& fault) {
     group.executable = nullptr;
     if (count > 1) {
-      rerun({group.first, group.first + count / 2}, pass);
-      return rerun({group.first + count / 2, group.stop}, pass);
+      rerun({group.first, group.first + count / 2}, pass, nudges);
+      return rerun({group.first + count / 2, group.stop}, pass, nudges);
     }
     if (fault.phase == Fault::Phase::Compile || pass.force == Pass::Force::None) {
       readings_[group.first].is_measurable = false;
@@ -113,27 +123,31 @@ Tensor NoiseMeter::nudge_for(const Tensor& value, ValueId id, Pass pass) const {
   return make_nudge(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
 }
 
-std::vector<Tensor> NoiseMeter::feeds(const Group& group, Pass pass) {
+NoiseMeter::Nudges NoiseMeter::make_nudges(Pass pass) const {
   // Together the nudges are as large as all of a model's values, so they go straight to a file.
   // Candidates for one culprit overlap, so most serve several cuts.
-  const std::span cuts = std::span(cuts_).subspan(group.first, group.stop - group.first);
   FileWriter file(reference_.scratch().new_path(".nudges"));
   std::unordered_map<const Tensor*, size_t> offsets;
-  for (const Cut& cut : cuts)
+  for (const Cut& cut : cuts_)
     for (const ValueId id : cut.nudged)
       if (const auto [entry, is_new] = offsets.try_emplace(&cut.values->at(id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
         file.write(nudge_for(*entry->first, id, pass).bytes());
       }
 
-  const std::shared_ptr<Storage> nudges = Storage::map_temporary(file.path());
+  const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
+  Nudges nudges;
+  for (const auto& [value, offset] : offsets)
+    nudges.try_emplace(value, storage, offset, nudge_dtype(value->dtype()), value->shape());
+  return nudges;
+}
+
+std::vector<Tensor> NoiseMeter::feeds(const Group& group, const Nudges& nudges) const {
   std::vector<Tensor> tensors;
-  for (const Cut& cut : cuts) {
+  for (const Cut& cut : std::span(cuts_).subspan(group.first, group.stop - group.first)) {
     std::ranges::move(cut.feeds(), std::back_inserter(tensors));
-    for (const ValueId id : cut.nudged) {
-      const Tensor& value = cut.values->at(id);
-      tensors.emplace_back(nudges, offsets.at(&value), nudge_dtype(value.dtype()), value.shape());
-    }
+    for (const ValueId id : cut.nudged)
+      tensors.push_back(nudges.at(&cut.values->at(id)));
   }
   return tensors;
 }

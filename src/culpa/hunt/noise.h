@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "culpa/hunt/reference.h"
@@ -33,12 +34,15 @@ private:
     /// Of a harsh pass: 1 or -1.
     int direction = 0;
   };
+  /// By the value that each is added to.
+  using Nudges = std::unordered_map<const Tensor*, Tensor>;
 
-  void rerun(Pass pass);
+  void rerun(std::span<const Pass> passes);
   /// Runs a group, and adds it to `groups_`; or its halves, if one of its cuts brings it down.
-  void rerun(Group group, Pass pass);
+  void rerun(Group group, Pass pass, const Nudges& nudges);
   Tensor nudge_for(const Tensor& value, ValueId id, Pass pass) const;
-  std::vector<Tensor> feeds(const Group& group, Pass pass);
+  Nudges make_nudges(Pass pass) const;
+  std::vector<Tensor> feeds(const Group& group, const Nudges& nudges) const;
   void record(const Group& group, Pass pass, const Results& results);
 
   const Model& model_;

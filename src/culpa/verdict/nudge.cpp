@@ -10,6 +10,23 @@
 namespace culpa {
 namespace {
 
+/// Adding negative zero changes nothing, not even the sign of a zero.
+constexpr double kNoMove = -0.0;
+
+/// For each value of a byte that is drawn, the share of its binade that a number moves by.
+using Moves = std::array<double, 256>;
+
+Block::Buffer draw_moves(Random& random, const Moves& moves, size_t count) {
+  Block::Buffer drawn;
+  for (size_t first = 0; first < count; first += 8) {
+    const uint64_t bits = random.bits();
+#pragma GCC unroll 8
+    for (size_t byte = 0; byte < 8; ++byte)
+      drawn[first + byte] = moves[bits >> (byte * 8) & 0xff];
+  }
+  return drawn;
+}
+
 /// The bits of a double that are zero in a value which is exact at `precision`.
 uint64_t inexact_bits(DType precision) {
   const int high_half = mantissa_bits(precision) / 2;
@@ -29,8 +46,7 @@ Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
   const double ceiling = nudge_ceiling(value.dtype());
   const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
   const double last_place = ulp(precision, 1);
-  // For each value of a byte that is drawn, the units to move by.
-  std::array<double, 256> moves{};
+  Moves moves{};
   for (size_t draw = 0; draw < moves.size(); ++draw)
     moves[draw] =
         last_place * (plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
@@ -38,15 +54,15 @@ Tensor make_nudge(const Tensor& value, DType precision, NudgePlan plan) {
   Random random(plan.seed);
   Tensor nudge(nudge_dtype(value.dtype()), value.shape());
   for_each_block(value, [&](Block block) {
+    const Block::Buffer steps = draw_moves(random, moves, block.size);
     Block::Buffer numbers = block.read(value);
-    std::array<uint64_t, Block::kCapacity / 8> draws;
-    std::generate_n(draws.begin(), (block.size + 7) / 8, [&] { return random.bits(); });
+    // With no branch and no test of an integer, this loop is vectorised.
     for (size_t i = 0; i < block.size; ++i) {
-      const auto bits = std::bit_cast<uint64_t>(numbers[i]);
-      const double binade = std::max(binade_of(numbers[i]), smallest_normal);
-      const double step = binade * moves[draws[i / 8] >> (i % 8 * 8) & 0xff];
-      // Adding negative zero changes nothing, not even the sign of a zero.
-      numbers[i] = (bits & inexact) && std::abs(numbers[i]) < ceiling ? step : -0.0;
+      const double number = numbers[i];
+      const auto high_half = std::bit_cast<double>(std::bit_cast<uint64_t>(number) & ~inexact);
+      const double step = std::max(binade_of(number), smallest_normal) * steps[i];
+      const double if_inexact = high_half != number ? step : kNoMove;
+      numbers[i] = std::abs(number) < ceiling ? if_inexact : kNoMove;
     }
     block.write(nudge, numbers);
   });

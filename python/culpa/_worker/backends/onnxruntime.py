@@ -34,6 +34,7 @@ EXTRA_FORMATS = {
     23: "float4_e2m1fn",
     24: "float8_e8m0fnu",
 }
+EXTRA_CODES = {name: code for code, name in EXTRA_FORMATS.items()}
 PACKED = (21, 22, 23)
 # Rewrite rules can be disabled like passes, but the log names only the pass that holds them.
 RULES = (
@@ -47,16 +48,16 @@ RULES = (
 
 def to_value(array: Any) -> Any:
     array = np.require(array, requirements="C")
-    for code, name in EXTRA_FORMATS.items():
-        if array.dtype.name == name and code in PACKED:
-            value = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), code)
-            if bits := pack(array).tobytes():
-                ctypes.memmove(value.data_ptr(), bits, len(bits))
-            return value
-        if array.dtype.name == name:
-            items = array.view(f"u{array.itemsize}")
-            return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(items, code)
-    return ort.OrtValue.ortvalue_from_numpy(array)
+    code = EXTRA_CODES.get(array.dtype.type.__name__)
+    if code is None:
+        return ort.OrtValue.ortvalue_from_numpy(array)
+    if code not in PACKED:
+        items = array.view(f"u{array.itemsize}")
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(items, code)
+    value = ort.OrtValue.ortvalue_from_shape_and_type(list(array.shape), code)
+    if bits := pack(array).tobytes():
+        ctypes.memmove(value.data_ptr(), bits, len(bits))
+    return value
 
 
 def from_value(value: Any) -> Any:
