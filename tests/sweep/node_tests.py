@@ -14,6 +14,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -88,6 +89,17 @@ def grade(results, answers, limits):
     return ROUNDED if all(is_within_rounding(*pair, scale) for pair in missed) else WRONG
 
 
+def defined_part(test, inputs, outputs):
+    """The standard leaves open what a float becomes as an integer that cannot hold it."""
+    source = next(iter(inputs.values()), None)
+    ops = {node.op_type for node in onnx.load(test / "model.onnx").graph.node}
+    is_cast = ops <= {"Cast", "CastLike"} and outputs[0].shape == source.shape
+    if not is_cast or "float" not in source.dtype.name or "int" not in outputs[0].dtype.name:
+        return outputs
+    limits = ml_dtypes.iinfo(outputs[0].dtype)
+    return [outputs[0][(limits.min <= source) & (source <= limits.max)]]
+
+
 def truth_of(backend, test):
     if pid := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
@@ -98,7 +110,8 @@ def truth_of(backend, test):
         inputs, expected = tensors_of(test, "input"), tensors_of(test, "output")
         results = backend.compile(str(test / "model.onnx"), inputs, [*expected])([*inputs.values()])
         limits = json.loads((test / "limits.json").read_text())
-        os._exit(grade(results, [*expected.values()], limits))
+        sides = (defined_part(test, inputs, each) for each in (results, [*expected.values()]))
+        os._exit(grade(*sides, limits))
     finally:
         os._exit(REFUSED)
 
