@@ -74,6 +74,12 @@ def test_an_op_that_it_lacks_is_a_finding(target, tmp_path):
     assert (culprit["nodes"], culprit["kind"]) == (["odd"], "unsupported")
 
 
+def test_pieces_of_a_model_with_several_opsets(target, tmp_path):
+    text = "g (float[3] x) => (float[3] y) { t = Relu (x)  y = Neg (t) }"
+    domains = ', "com.microsoft": 1, "ai.onnx.ml": 3'
+    assert_all_checked(write(tmp_path, text, {"x": normal(3)}, domains=domains), target)
+
+
 def test_another_environment(target, tmp_path, python_without_culpa):
     separator = "," if ":" in target else ":"
     assert_all_checked(chain(tmp_path, 2), f"{target}{separator}python={python_without_culpa}")

@@ -211,17 +211,22 @@ private:
   Pseudonyms value_pseudonyms_{'v'}, node_pseudonyms_{'n'}, symbol_pseudonyms_{'d'};
 };
 
-/// All of a ModelProto but its graph.
-Message envelope(const Imported& model, const std::vector<const NodeProto*>& nodes,
-                 const Views& opsets, bool anonymous) {
-  Message message;
-  message.add(ModelTag::IrVersion, model.proto.ir_version);
+/// Fields keep the order of their numbers, as protobuf's own writers do. OpenVINO knows a model by
+/// its first few, and refuses one in which opsets come twice before the graph.
+Message before_graph(const Imported& model) {
+  return Message().add(ModelTag::IrVersion, model.proto.ir_version);
+}
 
+Message after_graph(const Imported& model, const std::vector<const NodeProto*>& nodes,
+                    const Views& opsets, const Views& metadata, bool anonymous) {
+  Message message;
   std::set<std::string_view> domains;
   for (const Views* group : {&opsets, &model.proto.opsets})
     for (const std::string_view opset : *group)
       if (domains.insert(opset_domain(opset)).second)
         message.add(ModelTag::Opset, opset);
+  for (const std::string_view entry : metadata)
+    message.add(ModelTag::Metadata, entry);
 
   Scopes scopes(model.proto);
   std::set<const FunctionProto*> called;
@@ -235,8 +240,7 @@ Message envelope(const Imported& model, const std::vector<const NodeProto*>& nod
 }
 
 /// The appendix ends the graph, and goes straight from its mapping to the file.
-void write_model(const fs::path& path, Message start, const Message& graph,
-                 const NamedTensors& appendix) {
+void write_graph(FileWriter& file, const Message& graph, const NamedTensors& appendix) {
   std::vector<Message> headers;
   size_t graph_size = graph.encoded().size();
   for (const auto& [name, tensor] : appendix) {
@@ -245,8 +249,7 @@ void write_model(const fs::path& path, Message start, const Message& graph,
         Message().announce(GraphTag::Initializer, proto.size() + tensor.byte_size()).append(proto));
     graph_size += headers.back().encoded().size() + tensor.byte_size();
   }
-  FileWriter file(path);
-  file.write(start.announce(ModelTag::Graph, graph_size).encoded());
+  file.write(Message().announce(ModelTag::Graph, graph_size).encoded());
   file.write(graph.encoded());
   for (size_t k = 0; k < appendix.size(); ++k) {
     file.write(headers[k].encoded());
@@ -276,11 +279,11 @@ Program write_program(const Imported& model, std::span<const Cut> cuts, const fs
         callers.push_back(&model.proto_of(id));
     ++number;
   }
-  Message start = envelope(model, callers, {}, anonymous);
-  if (cuts.front().is_untouched)
-    for (const std::string_view entry : model.proto.metadata)
-      start.add(ModelTag::Metadata, entry);
-  write_model(path, std::move(start), graph, appendix);
+  const Views metadata = cuts.front().is_untouched ? model.proto.metadata : Views();
+  FileWriter file(path);
+  file.write(before_graph(model).encoded());
+  write_graph(file, graph, appendix);
+  file.write(after_graph(model, callers, {}, metadata, anonymous).encoded());
   return program;
 }
 
@@ -305,7 +308,9 @@ Message make_cast(std::string_view input, std::string_view output, DType dtype) 
 
 Message wrap_graph(const Imported& model, const Message& graph,
                    const std::vector<const NodeProto*>& nodes, const Views& opsets) {
-  return envelope(model, nodes, opsets, /*anonymous=*/false).add(ModelTag::Graph, graph);
+  return before_graph(model)
+      .add(ModelTag::Graph, graph)
+      .append(after_graph(model, nodes, opsets, {}, /*anonymous=*/false).encoded());
 }
 
 std::vector<Dimension> pinned(const Shape& shape) {
