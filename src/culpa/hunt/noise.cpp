@@ -137,8 +137,12 @@ NoiseMeter::Nudges NoiseMeter::make_nudges(Pass pass) const {
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Nudges nudges;
-  for (const auto& [value, offset] : offsets)
-    nudges.try_emplace(value, storage, offset, nudge_dtype(value->dtype()), value->shape());
+  for (const Cut& cut : cuts_)
+    for (const ValueId id : cut.nudged) {
+      const Tensor& value = cut.values->at(id);
+      nudges.try_emplace(&value, storage, offsets.at(&value), nudge_dtype(value.dtype()),
+                         value.shape());
+    }
   return nudges;
 }
 
