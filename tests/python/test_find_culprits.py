@@ -67,7 +67,9 @@ def test_two_ops_among_thirty():
     report = culpa.hunt(TwoAmongThirty(), (torch.rand(10),), target=LITERT)
 
     assert [culprit.ops for culprit in report.culprits] == [["odd.halve.default"]] * 2
-    assert report.total_compiles <= 12
+    assert report.compiles <= 6
+    # A culprit is confirmed one to six times, as often as fits in two seconds.
+    assert report.total_compiles <= 16
 
 
 def test_its_signature_is_litert_torchs():
