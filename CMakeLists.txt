@@ -5,6 +5,7 @@ option(CULPA_BUILD_TESTS "Build the C++ tests" OFF)
 option(CULPA_BUILD_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
 option(CULPA_BUILD_BENCH "Build the C++ benchmarks" OFF)
 option(CULPA_BUILD_PYTHON "Build the Python extension" OFF)
+option(CULPA_UNITY_BUILD "Compile each layer as one file, which is several times quicker" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -29,7 +29,7 @@ def time_checked() -> None:
 
 
 if __name__ == "__main__":
-    print("| Tap | Times as long as unchecked |\n|---|---|")
+    print("| Hook | Times as long as unchecked |\n|---|---|")
     with torch.no_grad():
         time_lockstep("eager")
         time_lockstep("iree")

@@ -10,9 +10,9 @@
 
 #include "convert.h"
 #include "culpa/cli/cli.h"
+#include "culpa/commands/settings.h"
 #include "culpa/finding/json.h"
 #include "culpa/hunt/case.h"
-#include "culpa/job/settings.h"
 #include "culpa/support/scratch.h"
 #include "pytorch.h"
 #include "tensor.h"
@@ -30,7 +30,7 @@ HuntOptions options_from(const nb::dict& settings) {
           .reference = reference ? std::optional(Spec::parse(*reference)) : std::nullopt,
           .tolerances = {parse_tolerance(get<Strings>(settings, "rtol"), "rtol"),
                          parse_tolerance(get<Strings>(settings, "atol"), "atol")},
-          .recipe = {parse_shapes(get<Strings>(settings, "input_shapes")),
+          .inputs = {parse_shapes(get<Strings>(settings, "input_shapes")),
                      parse_ranges(get<Strings>(settings, "val_range")),
                      get<uint64_t>(settings, "seed"), get<size_t>(settings, "iterations")},
           .explain = get<bool>(settings, "explain"),

@@ -33,6 +33,6 @@ NB_MODULE(_core, module) {
   culpa::bind_compare(module);
   culpa::bind_hunt(module);
   culpa::bind_watch(module);
-  culpa::bind_shadow(module);
+  culpa::bind_op_runner(module);
   culpa::golden::bind(module);
 }

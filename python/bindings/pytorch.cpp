@@ -4,7 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "convert.h"
-#include "culpa/pytorch/pytorch.h"
+#include "culpa/frontends/torch/pytorch.h"
 #include "culpa/support/error.h"
 #include "tensor.h"
 #include "watch.h"
@@ -47,7 +47,7 @@ Input read_input(nb::handle input) {
   return {field<ValueId>(input, "variable"), *dtype_named(dtype), std::move(shape)};
 }
 
-void add_trace(Subject& subject, nb::handle source) {
+void add_trace(LoadedModel& subject, nb::handle source) {
   pytorch::Trace trace{.outputs = field<std::vector<ValueId>>(source, "outputs"),
                        .device = field<std::string>(source, "device"),
                        .whole_source = field<std::string>(source, "whole_source"),
@@ -73,7 +73,7 @@ void add_trace(Subject& subject, nb::handle source) {
   subject.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
 }
 
-Subject load_torch(nb::handle given, const HuntJob& job) {
+LoadedModel load_torch(nb::handle given, const HuntJob& job) {
   const nb::gil_scoped_acquire gil;
   try {
     const nb::object captured =
@@ -81,7 +81,7 @@ Subject load_torch(nb::handle given, const HuntJob& job) {
             ? nb::module_::import_("culpa._hunt")
                   .attr("capture_file")(job.model, job.options.target.name, job.backward)
             : given.attr("result")();
-    Subject subject;
+    LoadedModel subject;
     for (const nb::handle trace : captured.attr("traces"))
       add_trace(subject, trace);
     for (const std::string& reason : field<Strings>(captured, "unchecked"))

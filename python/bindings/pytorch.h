@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "culpa/job/job.h"
+#include "culpa/commands/job.h"
 
 namespace culpa {
 

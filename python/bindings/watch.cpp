@@ -10,8 +10,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "convert.h"
+#include "culpa/commands/settings.h"
 #include "culpa/finding/json.h"
-#include "culpa/job/settings.h"
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
 #include "culpa/watch/poison.h"
@@ -38,11 +38,11 @@ Call read_call(nb::handle call) {
             .expected = to_tensors(call.attr("expected")),
             .labels = field<Strings>(call, "labels"),
             .poisoned = field<std::vector<bool>>(call, "poisoned"),
-            .undisturbed = to_tensors(call.attr("undisturbed")),
+            .eager_values = to_tensors(call.attr("eager_values")),
             .precision = precision.empty() ? DType::Float64 : parse_dtype(precision),
             .seconds = field<double>(call, "seconds")};
   if (const auto crash = field<std::string>(call, "crash"); !crash.empty())
-    made.offence = {Kind::Crash, crash};
+    made.failure = {Kind::Crash, crash};
   if (!call.attr("rerun").is_none())
     made.rerun = [call](std::span<const Tensor> inputs) -> std::optional<std::vector<Tensor>> {
       const nb::gil_scoped_acquire gil;
@@ -89,35 +89,35 @@ auto with_call(nb::handle source, Work work, Refuse refuse) -> decltype(work(Cal
   return work(*call);
 }
 
-std::pair<std::string, bool> as_pair(Ledger::Ruling ruling) {
+std::pair<std::string, bool> as_pair(CallRecorder::Ruling ruling) {
   return {std::move(ruling.complaint), ruling.is_new};
 }
 
 auto judge_call(Watch& watch, nb::handle call) {
-  Ledger& ledger = watch.ledger();
-  return as_pair(with_call(call, std::bind_front(&Ledger::judge, &ledger),
-                           std::bind_front(&Ledger::excuse, &ledger)));
+  CallRecorder& recorder = watch.recorder();
+  return as_pair(with_call(call, std::bind_front(&CallRecorder::judge, &recorder),
+                           std::bind_front(&CallRecorder::mark_unchecked, &recorder)));
 }
 
 auto judge_whole(Watch& watch, nb::handle call, const std::string& advice) {
-  Ledger& ledger = watch.ledger();
+  CallRecorder& recorder = watch.recorder();
   return as_pair(with_call(
-      call, [&](const Call& whole) { return ledger.judge_whole(whole, advice); },
-      std::bind_front(&Ledger::leave_unchecked, &ledger)));
+      call, [&](const Call& whole) { return recorder.judge_whole(whole, advice); },
+      std::bind_front(&CallRecorder::leave_unchecked, &recorder)));
 }
 
 std::string dump_call(Watch& watch, nb::handle call) {
-  Ledger& ledger = watch.ledger();
+  CallRecorder& recorder = watch.recorder();
   return with_call(
-      call, [&](const Call& each) { return ledger.dump(each).string(); },
+      call, [&](const Call& each) { return recorder.dump(each).string(); },
       [&](const std::string& name, const std::string& reason) {
-        ledger.note(fmt::format("'{}' is not dumped, since {}.", name, reason));
+        recorder.note(fmt::format("'{}' is not dumped, since {}.", name, reason));
       });
 }
 
 void observe(Watch& watch, nb::handle call) {
   with_call(
-      call, [&](const Call& each) { return watch.ledger().observe(each), true; },
+      call, [&](const Call& each) { return watch.recorder().observe(each), true; },
       [](const std::string&, const std::string&) {});
 }
 
@@ -125,26 +125,26 @@ BackendRecord record_of(const Side& side) {
   return {side.first.substr(0, side.first.find(':')), side.second, side.first};
 }
 
-/// A method of the ledger, as a function of its `Watch`.
+/// A method of the recorder, as a function of its `Watch`.
 template <typename Result, typename... Args>
-auto on_ledger(Result (Ledger::*method)(Args...)) {
+auto on_recorder(Result (CallRecorder::*method)(Args...)) {
   return [method](Watch& watch, Args... args) {
-    return (watch.ledger().*method)(std::forward<Args>(args)...);
+    return (watch.recorder().*method)(std::forward<Args>(args)...);
   };
 }
 
 } // namespace
 
 WatchOptions watch_options_from(const nb::dict& settings) {
-  return {.ledger = {.tolerances = {parse_tolerance(get<Strings>(settings, "rtol"), "rtol"),
-                                    parse_tolerance(get<Strings>(settings, "atol"), "atol")},
-                     .filter = {.only = get<Strings>(settings, "only"),
-                                .skip = get<Strings>(settings, "skip"),
-                                .skip_first = get<size_t>(settings, "skip_first"),
-                                .once = parse_once(get<std::string>(settings, "once"), "once"),
-                                .every = get<size_t>(settings, "every")},
-                     .max_dump_bytes = parse_bytes(get<std::string>(settings, "max_dump_bytes"),
-                                                   "max_dump_bytes", 0)},
+  return {.recorder = {.tolerances = {parse_tolerance(get<Strings>(settings, "rtol"), "rtol"),
+                                      parse_tolerance(get<Strings>(settings, "atol"), "atol")},
+                       .filter = {.only = get<Strings>(settings, "only"),
+                                  .skip = get<Strings>(settings, "skip"),
+                                  .skip_first = get<size_t>(settings, "skip_first"),
+                                  .once = parse_once(get<std::string>(settings, "once"), "once"),
+                                  .every = get<size_t>(settings, "every")},
+                       .max_dump_bytes = parse_bytes(get<std::string>(settings, "max_dump_bytes"),
+                                                     "max_dump_bytes", 0)},
           .on_mismatch =
               parse_on_mismatch(get<std::string>(settings, "on_mismatch"), "on_mismatch"),
           .out = get<std::optional<fs::path>>(settings, "out").value_or("")};
@@ -160,7 +160,7 @@ void run_script(const WatchJob& job, std::shared_ptr<Watch> watch) {
   for (const std::string& word : job.command)
     command.append(nb::bytes(word.data(), word.size()));
   try {
-    nb::module_::import_("culpa._watch.script")
+    nb::module_::import_("culpa._hooks.script")
         .attr("watch")(std::move(watch), command, job.lockstep, job.target_flows,
                        job.diverts_output);
   } catch (const nb::python_error& error) {
@@ -169,7 +169,7 @@ void run_script(const WatchJob& job, std::shared_ptr<Watch> watch) {
 }
 
 void bind_watch(nb::module_& module) {
-  nb::class_<Watch>(module, "Ledger", nb::is_weak_referenceable())
+  nb::class_<Watch>(module, "CallRecorder", nb::is_weak_referenceable())
       .def("__init__",
            [](Watch* self, const nb::dict& settings) {
              new (self) Watch(watch_options_from(settings));
@@ -180,28 +180,28 @@ void bind_watch(nb::module_& module) {
                          static_cast<size_t>(watch.on_mismatch()));
                    })
       .def_prop_ro("needs_signatures",
-                   [](Watch& watch) { return watch.ledger().needs_signatures(); })
+                   [](Watch& watch) { return watch.recorder().needs_signatures(); })
       .def(
           "introduce",
           [](Watch& watch, std::string program, std::string unit, const Side& target,
              const Side& reference) {
-            watch.ledger().introduce(std::move(program), std::move(unit), record_of(target),
-                                     record_of(reference));
+            watch.recorder().introduce(std::move(program), std::move(unit), record_of(target),
+                                       record_of(reference));
           },
           "program"_a, "unit"_a, "target"_a, "reference"_a)
-      .def("admit", on_ledger(&Ledger::admit), "name"_a, "signature"_a = "", "op"_a = "")
+      .def("admit", on_recorder(&CallRecorder::admit), "name"_a, "signature"_a = "", "op"_a = "")
       .def("judge", judge_call)
       .def("judge_whole", judge_whole)
       .def("dump", dump_call)
       .def("observe", observe)
-      .def("excuse", on_ledger(&Ledger::excuse))
-      .def("note", on_ledger(&Ledger::note))
-      .def("leave_unchecked", on_ledger(&Ledger::leave_unchecked))
-      .def("stop", on_ledger(&Ledger::stop))
-      .def("set_exporter", on_ledger(&Ledger::set_exporter))
-      .def("count_compiles", on_ledger(&Ledger::count_compiles))
-      .def("show_times", on_ledger(&Ledger::show_times))
-      .def("reset", on_ledger(&Ledger::reset))
+      .def("mark_unchecked", on_recorder(&CallRecorder::mark_unchecked))
+      .def("note", on_recorder(&CallRecorder::note))
+      .def("leave_unchecked", on_recorder(&CallRecorder::leave_unchecked))
+      .def("stop", on_recorder(&CallRecorder::stop))
+      .def("set_exporter", on_recorder(&CallRecorder::set_exporter))
+      .def("count_compiles", on_recorder(&CallRecorder::count_compiles))
+      .def("show_times", on_recorder(&CallRecorder::show_times))
+      .def("reset", on_recorder(&CallRecorder::reset))
       .def(
           "report", [](Watch& watch) { return renderings(watch.publish()); }, Unlocked())
       .def("publish", [](Watch& watch) { watch.publish(); }, Unlocked());

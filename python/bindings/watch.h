@@ -2,13 +2,13 @@
 
 #include <nanobind/nanobind.h>
 
-#include "culpa/job/job.h"
+#include "culpa/commands/job.h"
 
 namespace culpa {
 
 namespace nb = nanobind;
 
-/// `settings` is made by `culpa._watch.tap`.
+/// `settings` is made by `culpa._hooks.hook`.
 WatchOptions watch_options_from(const nb::dict& settings);
 /// The JSON and the text, from which `culpa._report` makes a report.
 std::pair<std::string, std::string> renderings(const Report& report);
@@ -17,6 +17,6 @@ std::pair<std::string, std::string> renderings(const Report& report);
 void run_script(const WatchJob& job, std::shared_ptr<Watch> watch);
 
 void bind_watch(nb::module_& module);
-void bind_shadow(nb::module_& module);
+void bind_op_runner(nb::module_& module);
 
 } // namespace culpa

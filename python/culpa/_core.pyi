@@ -34,7 +34,7 @@ class Cancellation:
 def hunt(settings: dict[str, Any], cancellation: Cancellation) -> tuple[str, str]: ...
 def command_line(arguments: list[bytes]) -> int: ...
 
-class Ledger:
+class CallRecorder:
     """Every method may be called from several threads at once."""
 
     def __init__(self, settings: dict[str, Any]) -> None: ...
@@ -50,7 +50,7 @@ class Ledger:
     def needs_signatures(self) -> bool: ...
     def judge(self, call: Any) -> tuple[str, bool]:
         """Gives what is wrong with an admitted call, if anything, and whether its site is new."""
-    def excuse(self, name: str, reason: str) -> None:
+    def mark_unchecked(self, name: str, reason: str) -> None:
         """Records why an admitted call was not checked."""
     def observe(self, call: Any) -> None:
         """Looks only for the first NaN or infinity, in `expected`, of a call that is excused."""
@@ -76,7 +76,7 @@ class Ledger:
 def poison(tensor: object) -> None:
     """Fills a writable tensor in the CPU's memory with a pattern that shows what is unwritten."""
 
-class Shadow:
+class OpRunner:
     def __init__(
         self, target: str, options: dict[str, str], python: str, cache: bool, timeout: float
     ) -> None: ...

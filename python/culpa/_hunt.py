@@ -127,7 +127,7 @@ def capture_file(name: str, target: str, backward: bool) -> Any:
     except ImportError as error:
         advice = f"install it with: {sys.executable} -m pip install torch"
         raise ValueError(f"{name} needs PyTorch ({error}); {advice}") from error
-    # Standard output is for the report.
+    # ComparePolicy output is for the report.
     with contextlib.redirect_stdout(sys.stderr):
         return capture.capture(capture.load(name), target, with_gradients=backward)
 
@@ -146,7 +146,7 @@ def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) ->
         return {"target": target}
     import cloudpickle
 
-    from culpa._worker.backends.function import LOCAL_FUNCTIONS
+    from culpa.backends.function import LOCAL_FUNCTIONS
 
     function = predicate or target
     try:

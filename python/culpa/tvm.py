@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tvm
 
-from culpa._watch import tvm_arguments, tvm_timing
-from culpa._watch.call import Call, user_line
-from culpa._watch.tap import Options, Tap, open_ledger
-from culpa._watch.tvm_build import build_pair, origins_of
-from culpa._watch.tvm_case import Case, Launch, label
-from culpa._watch.tvm_check import Check
-from culpa._worker.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
+from culpa._hooks import tvm_arguments, tvm_timing
+from culpa._hooks.call import Call, user_line
+from culpa._hooks.hook import Hook, Options, open_recorder
+from culpa._hooks.tvm_build import build_pair, origins_of
+from culpa._hooks.tvm_case import Case, Launch, label
+from culpa._hooks.tvm_check import Check
+from culpa.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,7 +34,7 @@ class _Progress(threading.local):
         self.case: Case | None = None
 
 
-class Instrument(Tap):
+class Instrument(Hook):
     """For `vm.set_instrument`: runs each kernel again from `mod` on `device`, and compares.
 
     The VM is the reference and `mod` is on trial, unless `trust` is "module". A mismatch raises
@@ -65,7 +65,7 @@ class Instrument(Tap):
         if (self.mod.kind == "rpc") != tvm_arguments.is_remote(device):
             raise ValueError("only one of mod and device is remote; expected both or neither")
         settings: Any = {"on_mismatch": "raise", "rtol": rtol, "atol": atol, **options}
-        super().__init__(open_ledger(settings))
+        super().__init__(open_recorder(settings))
         self.verbose = verbose
         self.counter = 0
         self._tolerances = [_TVM_TOLERANCE if each is None else each for each in (rtol, atol)]
@@ -76,9 +76,9 @@ class Instrument(Tap):
         self._progress = _Progress()
 
         sides = [("tvm module", tvm.__version__), ("tvm VM", tvm.__version__)]
-        self._ledger.introduce("Relax VM", "kernel", *(sides if self._trusts_vm else sides[::-1]))
+        self._recorder.introduce("Relax VM", "kernel", *(sides if self._trusts_vm else sides[::-1]))
         if time_eval:
-            self._ledger.show_times()
+            self._recorder.show_times()
 
     @property
     def rtol(self) -> Any:
@@ -136,8 +136,8 @@ class Instrument(Tap):
 
     def _begin(self, name: str, arguments: Sequence[Any]) -> Launch | None:
         new = self._progress.allocations.take(arguments)
-        signature = tvm_arguments.signature_of(arguments) if self._ledger.needs_signatures else ""
-        if not (number := self._ledger.admit(name, signature)):
+        signature = tvm_arguments.signature_of(arguments) if self._recorder.needs_signatures else ""
+        if not (number := self._recorder.admit(name, signature)):
             return None
         function = self._find(name)
         if reason := _obstacle(name, function, arguments, self.device):
@@ -189,7 +189,9 @@ class Instrument(Tap):
         finally:
             if self._progress.case:
                 self._progress.case = None
-                self._ledger.excuse(case.name, "the subclass's compare did not hand it on")
+                self._recorder.mark_unchecked(
+                    case.name, "the subclass's compare did not hand it on"
+                )
 
     def _try(self, case: Case, copies: Sequence[Any], asked: Sequence[int]) -> str:
         name, check = case.name, case.check
@@ -207,9 +209,9 @@ class Instrument(Tap):
             reason = (
                 f"each side writes another part of argument {place}, so it is taken for scratch"
             )
-            self._ledger.leave_unchecked(name, reason)
+            self._recorder.leave_unchecked(name, reason)
         if reason := case.unreadable(places):
-            return self._excuse(name, reason)
+            return self._mark_unchecked(name, reason)
 
         call = case.describe(places, self._origin)
         call.seconds = self._time(case, seconds if self._trusts_vm else case.vm_seconds)
@@ -221,7 +223,9 @@ class Instrument(Tap):
         message = str(error).strip() or type(error).__name__
         # Overlapping copies may have offsets that the originals lacked, and be refused for that.
         if not self._trusts_vm or tvm_arguments.has_offsets(case.check.module.layout):
-            return self._excuse(case.name, f"the module's kernel raised: {message.splitlines()[0]}")
+            return self._mark_unchecked(
+                case.name, f"the module's kernel raised: {message.splitlines()[0]}"
+            )
         call = case.describe(case.check.settle_without_module(), self._origin)
         call.crash = message
         self._judge(call)
@@ -232,13 +236,13 @@ class Instrument(Tap):
             return clocked
         seconds = tvm_timing.evaluate(case.name, self.mod, case.check)
         if seconds is None:
-            self._ledger.note(tvm_timing.CLOCKED)
+            self._recorder.note(tvm_timing.CLOCKED)
         return clocked if seconds is None else seconds
 
     def _heal(self, case: Case, places: Sequence[int]) -> None:
         for place in places:
             if place == RETURNED:
-                self._ledger.note(f"What '{case.name}' returns cannot be replaced in a VM.")
+                self._recorder.note(f"What '{case.name}' returns cannot be replaced in a VM.")
             else:
                 write_tensor(case.arguments[place], case.check.expected[place])
 
@@ -246,7 +250,7 @@ class Instrument(Tap):
         self, name: str, ref_args: Sequence[Any], new_args: Sequence[Any], places: Sequence[int]
     ) -> str:
         """For arguments that came from the user, and not from a call of the VM's."""
-        if not (number := self._ledger.admit(name)):
+        if not (number := self._recorder.admit(name)):
             return "left out by a filter"
         self.mod.get_function(name, query_imports=True)(*new_args)
         sides = [read_call(new_args), read_call(ref_args)]
@@ -262,12 +266,12 @@ class Instrument(Tap):
         self._judge(call)
         return "compared"
 
-    def _excuse(self, name: str, reason: str) -> str:
-        self._ledger.excuse(name, reason)
+    def _mark_unchecked(self, name: str, reason: str) -> str:
+        self._recorder.mark_unchecked(name, reason)
         return f"unchecked, since {reason}"
 
     def _pass_over(self, name: str, reason: str) -> None:
-        self._say(f"{name}: {self._excuse(name, reason)}")
+        self._say(f"{name}: {self._mark_unchecked(name, reason)}")
 
     def _say(self, line: str) -> None:
         if self.verbose:

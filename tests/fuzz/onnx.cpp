@@ -1,5 +1,5 @@
-#include "culpa/onnx/import.h"
-#include "culpa/onnx/rewrite.h"
+#include "culpa/frontends/onnx/import.h"
+#include "culpa/frontends/onnx/rewrite.h"
 #include "fuzz.h"
 
 void culpa::fuzz::parse(const std::shared_ptr<Storage>& file) {

@@ -1,4 +1,4 @@
-#include "culpa/job/settings.h"
+#include "culpa/commands/settings.h"
 #include "fuzz.h"
 
 void culpa::fuzz::parse(const std::shared_ptr<Storage>& file) {

@@ -5,6 +5,7 @@ import sys
 import pytest
 from support.cases import ONNX_CASES
 from support.command import OLD_PYTHON, hunt, nodes_of, reproduce
+from support.pins import assert_pinned
 
 
 def spec_of(case, python):
@@ -21,6 +22,8 @@ def spec_of(case, python):
 def test_case(case, python, tmp_path):
     report = hunt(case.write(tmp_path), spec_of(case, python), "--out", tmp_path / "found")
 
+    if not python:
+        assert_pinned(report, "onnx", case)
     if report["target"]["version"] not in case.fails_on:
         assert (report["verdict"], report["suspects"]) == ("pass", [])
         return

@@ -22,7 +22,7 @@ import culpa
 from culpa import _core
 
 full = pytest.mark.full
-pytestmark = pytest.mark.filterwarnings("ignore::culpa._watch.tap.MismatchWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::culpa._hooks.hook.MismatchWarning")
 RELU_BUG = {"cpp.inject_relu_bug_TESTING_ONLY": "accuracy"}
 
 

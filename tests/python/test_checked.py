@@ -1,4 +1,4 @@
-"""`culpa.checked`, and through it the ledger that all taps share."""
+"""`culpa.checked`, and through it the recorder that all taps share."""
 
 import json
 import resource

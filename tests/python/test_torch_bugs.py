@@ -1,5 +1,6 @@
 """Real bugs of PyTorch's compilers are found, and healthy models draw no false alarm."""
 
+import json
 import runpy
 import sys
 
@@ -8,6 +9,7 @@ import torch
 from support import modules
 from support.cases import TORCH_CASES
 from support.command import LITERT_PYTHON, report_of, reproduce
+from support.pins import assert_pinned
 
 import culpa
 
@@ -32,6 +34,8 @@ def test_case(case, python, tmp_path):
     target = f"{case.backend}:python={python}" if python else case.backend
     report = culpa.hunt(module, args, target=target, out=tmp_path / "found")
 
+    if not python and "overrun" not in case.name:
+        assert_pinned(json.loads(report.to_json()), "torch", case)
     if report.target.version not in case.fails_on:
         assert report.verdict == "pass"
         return

@@ -13,7 +13,7 @@ import numpy as np
 
 from culpa._golden import kernels, nests, signatures
 from culpa._golden.records import Buffer, Point
-from culpa._watch.arrays import snapshot
+from culpa._hooks.arrays import snapshot
 from culpa._worker.wire import dtype_named
 
 if TYPE_CHECKING:
@@ -122,6 +122,6 @@ class Adapter:
 def _copy_for(slot: nests.Slot, array: Any) -> Any:
     if slot.device is None:
         return snapshot(array)
-    from culpa._worker.backends.torch_base import to_tensor
+    from culpa.backends.torch_base import to_tensor
 
     return to_tensor(array, slot.device)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from culpa._watch.arrays import is_torch
+from culpa._hooks.arrays import is_torch
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch
 
 from culpa._report import Record
 from culpa._torch import source
-from culpa._worker.backends import torch_base
+from culpa.backends import torch_base
 
 RUN = """
 with torch.no_grad():

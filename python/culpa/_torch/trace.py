@@ -107,7 +107,7 @@ class Trace:
         self.device = "cpu"
         self.whole_source = ""
         self.notes: list[str] = []
-        self._names = {"self", "aten", "torch", "operator", "nudged", "constant", "DEVICE"}
+        self._names = {"self", "aten", "torch", "operator", "perturbed", "constant", "DEVICE"}
 
     def add_input(self, node: fx.Node, example: Any) -> Variable:
         variable = self._variable(node.name)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from . import outpost
+from . import node_agent
 from .session import Message
 
 CHUNK = 16 << 20
@@ -23,8 +23,8 @@ class Node:
 
     def __init__(self, identifier: str) -> None:
         placement = NodeAffinitySchedulingStrategy(identifier, soft=False)
-        actor = ray.remote(num_cpus=0, max_concurrency=1024)(outpost.Outpost)
-        self.outpost = actor.options(scheduling_strategy=placement).remote()
+        actor = ray.remote(num_cpus=0, max_concurrency=1024)(node_agent.NodeAgent)
+        self.node_agent = actor.options(scheduling_strategy=placement).remote()
         self.sessions = 0
         self.is_lost = False
         self._sent: dict[str, int] = {}
@@ -33,7 +33,7 @@ class Node:
     def send(self, paths: list[str]) -> None:
         with self._sending:
             gone = [path for path in self._sent if not Path(path).exists()]
-            writes = [self.outpost.remove.remote(gone)] if gone else []
+            writes = [self.node_agent.remove.remote(gone)] if gone else []
             for path in gone:
                 del self._sent[path]
             for path in paths:
@@ -44,14 +44,16 @@ class Node:
                             ray.get(writes)
                             writes = []
                         writes.append(
-                            self.outpost.write.remote(path, file.tell() - len(data), data)
+                            self.node_agent.write.remote(path, file.tell() - len(data), data)
                         )
                     self._sent[path] = file.tell()
             ray.get(writes)
 
     def fetch(self, path: str) -> None:
         with Path(path).open("wb") as file:
-            while file.write(ray.get(self.outpost.read.remote(path, file.tell(), CHUNK))) == CHUNK:
+            while (
+                file.write(ray.get(self.node_agent.read.remote(path, file.tell(), CHUNK))) == CHUNK
+            ):
                 pass
         # The copy stays, since results are what later pieces are fed.
         with self._sending:
@@ -86,7 +88,7 @@ class Session:
         if self._node:
             self._node.sessions -= 1
             if self._number is not None:
-                self._node.outpost.close.remote(self._number)
+                self._node.node_agent.close.remote(self._number)
 
     def _wait(self, promise: Any) -> Any:
         while not ray.wait([promise], timeout=0.1)[0]:
@@ -101,9 +103,11 @@ class Session:
         self._number = None
         node = self._node = self._cluster.choose(self._wanted["resource"])
         node.send([str(path) for path in PROGRAM.rglob("*.py")])
-        self._root = self._wait(node.outpost.root.remote())
+        self._root = self._wait(node.node_agent.root.remote())
         self._number = self._wait(
-            node.outpost.open.remote(str(PROGRAM), self._wanted["module"], self._wanted["python"])
+            node.node_agent.open.remote(
+                str(PROGRAM), self._wanted["module"], self._wanted["python"]
+            )
         )
         if self._compile:
             self._exchange(node, self._compile)
@@ -123,7 +127,7 @@ class Session:
                 each | {"file": each["file"] and there(each["file"])} for each in request[key]
             ]
         node.send(list(dict.fromkeys(paths)))
-        reply: Message = self._wait(node.outpost.ask.remote(self._number, moved))
+        reply: Message = self._wait(node.node_agent.ask.remote(self._number, moved))
         if "outputs" in reply:
             node.fetch(request["into"])
         if "error" in reply:
@@ -139,7 +143,7 @@ class Cluster:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
             raise RuntimeError(f"cannot reach a Ray cluster at {address}: {error}") from None
-        ray.cloudpickle.register_pickle_by_value(outpost)
+        ray.cloudpickle.register_pickle_by_value(node_agent)
         self._nodes: dict[str, Node] = {}
         self._choosing = threading.Lock()
         Cluster._all.append(self)
@@ -148,7 +152,7 @@ class Cluster:
     def leave_all() -> None:
         nodes = [node for each in Cluster._all for node in each._nodes.values() if not node.is_lost]
         ray.wait(
-            [node.outpost.leave.remote() for node in nodes], num_returns=len(nodes), timeout=10
+            [node.node_agent.leave.remote() for node in nodes], num_returns=len(nodes), timeout=10
         )
 
     def choose(self, resource: str) -> Node:

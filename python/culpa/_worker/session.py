@@ -122,7 +122,7 @@ def answer(session: Session, request: Message) -> Message:
 
 def load(name: str) -> ModuleType | Exception:
     try:
-        return importlib.import_module(f".backends.{name}", __package__)
+        return importlib.import_module(f"..backends.{name}", __package__)
     except Exception as error:
         return error
 

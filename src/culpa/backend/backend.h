@@ -67,7 +67,7 @@ struct BackendInfo {
   /// Code by which its own users get these options.
   std::string recipe;
   /// Options under which it optimises less, mildest first.
-  std::vector<Spec> retreats;
+  std::vector<Spec> fallback_options;
   /// Python that defines `Backend`, for a reproducer.
   std::string source;
 };
@@ -105,18 +105,19 @@ public:
 
   /// Throws `Error` if the back end is not installed, or refuses its options.
   virtual const BackendInfo& info() = 0;
-  /// Each executable lives in a fresh process. Throws `Fault`.
-  virtual std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) = 0;
-  /// Null unless it takes PyTorch programs.
-  virtual std::unique_ptr<Library> open_library(const Budget& /*budget*/) { return nullptr; }
-  /// The optimisations that the option `disable` can switch off.
-  virtual Strings passes(const Program& /*program*/, const Budget& /*budget*/) { return {}; }
   /// What it has had to do to programs so far, which the user should know.
   virtual Strings notes() { return {}; }
+
+private:
+  // Everything else is asked through a runner, which supplies the budget and describes these.
+  friend class Runner;
+  virtual std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) = 0;
+  virtual std::unique_ptr<Library> open_library(const Budget& /*budget*/) { return nullptr; }
+  virtual Strings passes(const Program& /*program*/, const Budget& /*budget*/) { return {}; }
 };
 
 /// How far a back end is to be trusted, most first.
-enum class Standing : uint8_t {
+enum class TrustLevel : uint8_t {
   /// What it computes is what the model means.
   Definitive,
   /// It runs each op as written, so it shares no bug with an optimiser.
@@ -125,9 +126,9 @@ enum class Standing : uint8_t {
 };
 
 /// A back end that can give a second opinion. It may not be installed.
-struct Authority {
+struct Oracle {
   Spec spec;
-  Standing standing = Standing::Optimising;
+  TrustLevel trust = TrustLevel::Optimising;
 };
 
 /// The back ends within reach.
@@ -138,7 +139,7 @@ public:
   /// Starts the back end without waiting for it. Throws `Error` for an unknown name.
   virtual std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) = 0;
   /// The default reference first, then the others by speed.
-  virtual std::vector<Authority> authorities(const std::string& format) const = 0;
+  virtual std::vector<Oracle> oracles(const std::string& format) const = 0;
 };
 
 } // namespace culpa

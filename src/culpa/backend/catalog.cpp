@@ -10,13 +10,13 @@ namespace culpa {
 std::span<const CatalogEntry> catalog() {
   static constexpr auto kEntries = std::to_array<CatalogEntry>({
       {"onnxruntime", "onnx", "onnxruntime", "onnxruntime", "onnxruntime:opt=none",
-       Standing::Plain},
+       TrustLevel::Plain},
       {"openvino", "onnx", "openvino", "openvino", "openvino:precision=f32"},
-      {"onnx", "onnx", "onnx", "onnx", "onnx", Standing::Plain},
+      {"onnx", "onnx", "onnx", "onnx", "onnx", TrustLevel::Plain},
       {"tvm", "onnx", "tvm", "apache-tvm onnx", "tvm"},
       {"iree", "onnx", "iree", "iree-base-compiler iree-base-runtime onnx", "iree"},
       {"exec", "onnx", "command"},
-      {"eager", "torch", "eager", "torch", "eager", Standing::Definitive},
+      {"eager", "torch", "eager", "torch", "eager", TrustLevel::Definitive},
       {"inductor", "torch", "inductor", "torch"},
       {"litert", "torch", "litert", "litert-torch"},
       {"onnxruntime", "torch", "torch_onnxruntime", "onnxruntime torch onnxscript"},

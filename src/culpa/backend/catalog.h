@@ -19,8 +19,8 @@ struct CatalogEntry {
   /// gives it.
   std::string_view packages;
   /// The spec under which it is most to be trusted. Empty if it is never asked for an opinion.
-  std::string_view as_authority;
-  Standing standing = Standing::Optimising;
+  std::string_view as_oracle;
+  TrustLevel trust = TrustLevel::Optimising;
 };
 
 /// Within a format, the default reference comes first, then the others by speed.

@@ -138,10 +138,6 @@ size_t resident_bytes(pid_t pid) {
   return pages * page_bytes();
 }
 
-size_t physical_memory_bytes() { return ::sysconf(_SC_PHYS_PAGES) * page_bytes(); }
-
-size_t memory_limit(size_t asked) { return asked > 0 ? asked : physical_memory_bytes() / 4 * 3; }
-
 std::string describe_exit(int code) {
   static const std::map<int, std::string_view> kNames = {
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGILL, "SIGILL"},

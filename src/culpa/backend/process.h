@@ -28,9 +28,6 @@ pid_t spawn(Strings arguments, const Strings& extra_environment, const Descripto
 
 /// The memory that a process and the rest of its group hold, without the files that they map.
 size_t resident_bytes(pid_t pid);
-size_t physical_memory_bytes();
-/// What the user asked for, or for zero, most of the machine's memory.
-size_t memory_limit(size_t asked);
 
 /// As in "died of SIGSEGV", for an exit code, or for a signal's number negated.
 std::string describe_exit(int code);

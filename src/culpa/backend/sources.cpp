@@ -44,9 +44,10 @@ void unpack_worker(const fs::path& folder) {
     fs::create_directories(path.parent_path());
     write_file(path, source);
   }
-  write_file(folder / "__main__.py", "import importlib, sys\n"
-                                     "name = 'relay' if sys.argv[1] == '--cluster' else 'server'\n"
-                                     "importlib.import_module(f'culpa_worker.{name}').main()\n");
+  write_file(folder / "__main__.py",
+             "import importlib, sys\n"
+             "name = 'relay' if sys.argv[1] == '--cluster' else 'server'\n"
+             "importlib.import_module(f'culpa_worker._worker.{name}').main()\n");
 }
 
 } // namespace culpa

@@ -193,8 +193,8 @@ private:
     wants_examples_ = reply.value("wants_examples", false);
     if (const json precision = reply.value("precision", json()); precision.is_string())
       info.precision = dtype_named(precision.get<std::string>());
-    for (const json& options : reply.value("retreats", json::array()))
-      info.retreats.push_back(spec_.with(options));
+    for (const json& options : reply.value("fallback_options", json::array()))
+      info.fallback_options.push_back(spec_.with(options));
     return info;
   }
 
@@ -262,11 +262,11 @@ void Workers::stop_isolating(LocalSessions sessions) {
   backends_.clear();
 }
 
-std::vector<Authority> Workers::authorities(const std::string& format) const {
-  std::vector<Authority> found;
+std::vector<Oracle> Workers::oracles(const std::string& format) const {
+  std::vector<Oracle> found;
   for (const CatalogEntry& entry : catalog())
-    if (entry.format == format && !entry.as_authority.empty())
-      found.push_back({Spec::parse(entry.as_authority), entry.standing});
+    if (entry.format == format && !entry.as_oracle.empty())
+      found.push_back({Spec::parse(entry.as_oracle), entry.trust});
   return found;
 }
 

@@ -25,7 +25,7 @@ public:
                    std::string cluster = {});
 
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
-  std::vector<Authority> authorities(const std::string& format) const override;
+  std::vector<Oracle> oracles(const std::string& format) const override;
 
   /// From now on, back ends without the option `python` run in this process, with no budget. It is
   /// for what cannot travel to a worker.

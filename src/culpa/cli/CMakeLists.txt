@@ -1,8 +1,7 @@
 culpa_layer(cli
-  SOURCES arguments.cpp cli.cpp flags.cpp progress.cpp
-  PUBLIC culpa_job
+  PUBLIC culpa_commands
   PRIVATE culpa_report $<BUILD_INTERFACE:CLI11::CLI11>)
-set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS CULPA_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(culpa_cli PRIVATE CULPA_VERSION="${PROJECT_VERSION}")
 
 add_executable(culpa main.cpp)
 target_link_libraries(culpa PRIVATE culpa_cli)

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "culpa/job/job.h"
+#include "culpa/commands/job.h"
 
 namespace culpa {
 

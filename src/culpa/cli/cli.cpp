@@ -10,6 +10,7 @@
 
 #include "culpa/cli/arguments.h"
 #include "culpa/cli/progress.h"
+#include "culpa/commands/backends.h"
 #include "culpa/finding/json.h"
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
@@ -84,7 +85,7 @@ public:
   ExitCode operator()(ListBackends) const {
     Json list = Json::array();
     std::string table;
-    for (const BackendStatus& status : list_backends(host_, cancellation_)) {
+    for (const BackendStatus& status : list_backends(host_.python, cancellation_)) {
       const bool is_usable = !status.version.empty();
       list.push_back({{"name", status.name},
                       {"format", status.format},

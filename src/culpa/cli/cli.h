@@ -1,6 +1,6 @@
 #pragma once
 
-#include "culpa/job/job.h"
+#include "culpa/commands/job.h"
 
 namespace culpa {
 

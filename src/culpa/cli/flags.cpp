@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "culpa/job/settings.h"
+#include "culpa/commands/settings.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
 
@@ -50,7 +50,7 @@ void RawFlags::add_to(CLI::App& command) {
 ReadOptions RawFlags::parse() const { return {.given = parse_hints(shapes, dtypes)}; }
 
 void HuntFlags::add_inputs(CLI::App& command) {
-  InputRecipe& recipe = made.options.recipe;
+  InputOptions& recipe = made.options.inputs;
   CLI::Option* files = command
                            .add_option("--inputs,--load-inputs", inputs,
                                        "A file or a folder of tensors; repeat it for more samples")
@@ -142,10 +142,10 @@ HuntJob HuntFlags::job(const ReportFlags& report, bool search) && {
   options.target = check.empty() ? Spec::parse(target) : check_spec(check, fail_regex);
   if (!reference.empty())
     options.reference = Spec::parse(reference);
-  options.search = search;
+  made.search = search;
   options.tolerances = tolerances.parse();
-  options.recipe.shapes = parse_shapes(shapes);
-  options.recipe.ranges = parse_ranges(ranges);
+  options.inputs.shapes = parse_shapes(shapes);
+  options.inputs.ranges = parse_ranges(ranges);
   if (!max_memory.empty())
     options.max_memory = parse_bytes(max_memory, "--max-memory");
   if (!no_cache)
@@ -158,7 +158,7 @@ HuntJob HuntFlags::job(const ReportFlags& report, bool search) && {
 }
 
 void WatchFlags::add_to(CLI::App& command) {
-  Filter::Rules& filter = made.options.ledger.filter;
+  Filter::Rules& filter = made.options.recorder.filter;
   command.add_flag("--kernels", kernels, "Check each kernel that Inductor launches");
   command.add_option("--lockstep", made.lockstep, "Run each PyTorch op on this back end too")
       ->type_name("SPEC");
@@ -189,9 +189,9 @@ WatchJob WatchFlags::job(const ReportFlags& report) && {
   options.on_mismatch = parse_on_mismatch(on_mismatch, "--on-mismatch");
   options.out = report.out;
   options.ci = report.ci;
-  options.ledger.tolerances = tolerances.parse();
-  options.ledger.filter.once = parse_once(once, "--once");
-  options.ledger.max_dump_bytes = parse_bytes(max_dump_bytes, "--max-dump-bytes", 0);
+  options.recorder.tolerances = tolerances.parse();
+  options.recorder.filter.once = parse_once(once, "--once");
+  options.recorder.max_dump_bytes = parse_bytes(max_dump_bytes, "--max-dump-bytes", 0);
   made.target_flows = flow == "target";
   made.diverts_output = report.json;
   return std::move(made);

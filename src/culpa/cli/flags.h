@@ -1,7 +1,7 @@
 // Each command's flags, as they were typed, and the job that they come to. `job` throws `Error`.
 #pragma once
 
-#include "culpa/job/job.h"
+#include "culpa/commands/job.h"
 
 namespace CLI { // NOLINT(readability-identifier-naming)
 class App;

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string>
 
-#include "culpa/hunt/lab.h"
+#include "culpa/hunt/context.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {

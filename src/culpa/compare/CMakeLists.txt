@@ -1,4 +1,5 @@
 culpa_layer(compare
-  SOURCES compare.cpp explain.cpp kernel.cpp quick.cpp scalar.cpp summary.cpp
   PUBLIC culpa_tensor
   PRIVATE hwy::hwy)
+# Highway includes this file once for each instruction set.
+set_source_files_properties(kernel.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,13 +4,13 @@
 
 #include "culpa/conversion/losses.h"
 #include "culpa/conversion/selection.h"
-#include "culpa/hunt/baseline.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/reference_run.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/reproducer/sketch.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
@@ -35,9 +35,10 @@ std::string python_list(const Strings& names) {
 
 class Conversion {
 public:
-  Conversion(const Model& converted, const Model& source, Lab& lab)
-      : converted_(converted), source_(source), lab_(lab),
-        target_(lab.backends.open(lab.options.target, "onnx")) {}
+  Conversion(const Model& converted, const Model& source, HuntContext& context)
+      : converted_(converted), source_(source), context_(context),
+        target_({context.backends.open(context.options.target, "onnx"), Runner::Role::Target,
+                 context.options.target_limits()}) {}
 
   Report run(const std::string& source_name, const std::vector<Sample>& samples) && {
     report_.conversion = {source_name};
@@ -45,7 +46,7 @@ public:
     measure(samples);
     tabulate();
     accuse_overflows();
-    lab_.progress.begin("Running the whole model", 1);
+    context_.progress.begin("Running the whole model", 1);
     const Cut whole = untouched(converted_.graph(), runs_.front()[kConverted]);
     const Grade grade = try_program(converted_.assemble({&whole, 1}), &report_.mismatch);
     if (grade == Grade::Fail || !report_.culprits.empty()) {
@@ -54,7 +55,7 @@ public:
     } else if (grade == Grade::Pass) {
       report_.verdict = Verdict::Pass;
     }
-    report_.compiles = report_.total_compiles = lab_.compiles + target_.compiles();
+    report_.compiles = report_.total_compiles = context_.compiles + target_.compiles();
     return std::move(report_);
   }
 
@@ -66,12 +67,12 @@ private:
   }
 
   void measure(const std::vector<Sample>& samples) {
-    lab_.progress.begin("Running the reference");
-    const Baseline baseline = establish_baseline(lab_, source_, samples);
+    context_.progress.begin("Running the reference");
+    const ReferenceRun baseline = run_reference(context_, source_, samples);
     report_.target = record(target_.backend()->info());
     report_.reference = record(baseline.reference->backend()->info());
     report_.notes = baseline.notes;
-    lab_.progress.begin("Running each node alone", baseline.samples.size());
+    context_.progress.begin("Running each node alone", baseline.samples.size());
     for (const Sample& sample : baseline.samples) {
       try {
         runs_.push_back(
@@ -85,11 +86,11 @@ private:
       if (!pairing_)
         pairing_.emplace(std::array{&converted_.graph(), &source_graph()}, values);
       const std::vector<Loss> losses =
-          measure_losses(*pairing_, converted_, values, target_, lab_.batch_bytes());
+          measure_losses(*pairing_, converted_, values, target_, context_.batch_bytes());
       losses_.resize(losses.size());
       for (size_t k = 0; k < losses.size(); ++k)
         losses_[k].merge(losses[k]);
-      lab_.progress.advance();
+      context_.progress.advance();
     }
   }
 
@@ -139,12 +140,12 @@ private:
 
   /// Without a tolerance, only a NaN or an infinity is judged.
   Judgement judge_output(const Tensor& result, const Tensor& expected) {
-    const Tolerances& tolerances = lab_.options.tolerances;
+    const Tolerances& tolerances = context_.options.tolerances;
     std::optional<Tolerance> tolerance = tolerances.of(expected.dtype());
     if (!tolerance && is_integral(expected.dtype()))
       tolerance.emplace();
     Judgement judgement =
-        judge(result, expected, Allowance::for_tolerance(tolerance.value_or(Tolerance{})));
+        judge(result, expected, ErrorBound::for_tolerance(tolerance.value_or(Tolerance{})));
     if (!tolerance && judgement.flaw == Flaw::Value) {
       judgement.grade = Grade::Unchecked;
       leave_unchecked("there is no tolerance to judge it by; give --rtol and --atol");
@@ -162,12 +163,12 @@ private:
 
   /// Runs a program with the converted model's inputs and outputs on every sample.
   Grade try_program(const Program& program, std::optional<Mismatch>* mismatch = nullptr) {
-    ++lab_.compiles;
-    lab_.progress.advance();
+    ++context_.compiles;
+    context_.progress.advance();
     const Graph& graph = converted_.graph();
     Grade worst = Grade::Pass;
     try {
-      const std::unique_ptr<Executable> executable = target_.backend()->compile(program, {});
+      const std::unique_ptr<Executable> executable = target_.runner().compile(program, {});
       for (const auto& [converted, source] : runs_) {
         const Results results = executable->run(untouched(graph, converted).feeds());
         for (size_t k = 0; k < results.size(); ++k) {
@@ -207,7 +208,7 @@ private:
     for (size_t k = 0; k < losses_.size(); ++k)
       if (losses_[k].overflow || losses_[k].has_huge_operand)
         forced.push_back(k);
-    lab_.progress.begin("Choosing the nodes to keep in float32");
+    context_.progress.begin("Choosing the nodes to keep in float32");
     std::optional<Selection> kept = select_few(candidates(forced), [&](Selection steps) {
       append(steps, forced);
       return try_program(onnx::assemble(converted_, source_, pairing_->splice(steps))) !=
@@ -253,8 +254,8 @@ private:
   }
 
   const Model &converted_, &source_;
-  Lab& lab_;
-  Reference target_;
+  HuntContext& context_;
+  Evaluator target_;
   /// Every value of both models, for each sample.
   std::vector<std::array<SharedValues, 2>> runs_;
   std::optional<Correspondence> pairing_;
@@ -266,8 +267,8 @@ private:
 } // namespace
 
 Report check_conversion(const Model& converted, const Model& source, const std::string& source_name,
-                        const std::vector<Sample>& samples, Lab& lab) {
-  return Conversion(converted, source, lab).run(source_name, samples);
+                        const std::vector<Sample>& samples, HuntContext& context) {
+  return Conversion(converted, source, context).run(source_name, samples);
 }
 
 } // namespace culpa

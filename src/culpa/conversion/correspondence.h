@@ -1,6 +1,6 @@
 #pragma once
 
-#include "culpa/onnx/splice.h"
+#include "culpa/frontends/onnx/splice.h"
 
 namespace culpa {
 

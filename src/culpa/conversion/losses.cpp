@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "culpa/verdict/precision.h"
+#include "culpa/numerics/precision.h"
 
 namespace culpa {
 namespace {
@@ -28,7 +28,7 @@ Tensor ideal(const Tensor& source, const Tensor& converted) {
 struct Gap {
   Gap(const Tensor& result, const Tensor& source)
       : actual(result.dtype() == source.dtype() ? result : cast(result, source.dtype())),
-        judgement(judge(actual, source, Allowance::for_tolerance({}))) {}
+        judgement(judge(actual, source, ErrorBound::for_tolerance({}))) {}
 
   bool is_overflow() const {
     return std::isinf(judgement.relative_error) && has(actual, NonFinite::Either);
@@ -41,7 +41,7 @@ struct Gap {
 class Meter {
 public:
   Meter(const Correspondence& pairing, const Model& converted, std::array<const Values*, 2> values,
-        Reference& target)
+        Evaluator& target)
       : pairing_(pairing), model_(converted), values_(values), target_(target),
         losses_(pairing.steps.size()) {}
 
@@ -110,7 +110,7 @@ private:
     loss.local = std::max(loss.local.value_or(0), gap.judgement.relative_error);
     if (!gap.is_overflow())
       return;
-    const Allowance rounding = Allowance::for_rounding(source, DType::Float16);
+    const ErrorBound rounding = ErrorBound::for_rounding(source, DType::Float16);
     loss.overflow = record(model_.graph().value(pairing_.links[link].values[kConverted]).name,
                            gap.actual, source, judge(gap.actual, source, rounding));
   }
@@ -118,7 +118,7 @@ private:
   const Correspondence& pairing_;
   const Model& model_;
   std::array<const Values*, 2> values_;
-  Reference& target_;
+  Evaluator& target_;
   std::vector<Cut> cuts_;
   std::vector<Loss> losses_;
 };
@@ -134,7 +134,7 @@ void Loss::merge(const Loss& other) {
 }
 
 std::vector<Loss> measure_losses(const Correspondence& pairing, const Model& converted,
-                                 std::array<const Values*, 2> values, Reference& target,
+                                 std::array<const Values*, 2> values, Evaluator& target,
                                  size_t batch_bytes) {
   return Meter(pairing, converted, values, target).run(batch_bytes);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "culpa/conversion/correspondence.h"
-#include "culpa/hunt/reference.h"
+#include "culpa/hunt/evaluator.h"
 #include "culpa/reproducer/records.h"
 
 namespace culpa {
@@ -23,7 +23,7 @@ struct Loss {
 
 /// One for each step. `values` are those of one sample, and `target` runs the converted model.
 std::vector<Loss> measure_losses(const Correspondence& pairing, const Model& converted,
-                                 std::array<const Values*, 2> values, Reference& target,
+                                 std::array<const Values*, 2> values, Evaluator& target,
                                  size_t batch_bytes);
 
 } // namespace culpa

@@ -1,3 +1,1 @@
-culpa_layer(diff
-  SOURCES diff.cpp
-  PUBLIC culpa_files culpa_hunt)
+culpa_layer(diff PUBLIC culpa_files culpa_hunt)

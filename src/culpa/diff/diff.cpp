@@ -7,10 +7,10 @@
 
 #include "culpa/files/files.h"
 #include "culpa/hunt/records.h"
+#include "culpa/numerics/layout_diagnosis.h"
+#include "culpa/numerics/pattern.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/reproducer/sketch.h"
-#include "culpa/verdict/mixup.h"
-#include "culpa/verdict/pattern.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
@@ -109,7 +109,7 @@ private:
     }
   }
 
-  Allowance allowance_for(DType dtype) {
+  ErrorBound bound_for(DType dtype) {
     const std::optional<Tolerance> given = tolerances_.of(dtype);
     const Tolerance usual = default_tolerance(dtype);
     const std::string note =
@@ -118,13 +118,13 @@ private:
                     name_of(dtype), usual.rtol, usual.atol);
     if (!given && is_continuous(dtype) && std::ranges::count(report_.notes, note) == 0)
       report_.notes.push_back(note);
-    return Allowance::for_tolerance(given.value_or(usual));
+    return ErrorBound::for_tolerance(given.value_or(usual));
   }
 
   void compare(Pair& pair) {
     reconcile(pair);
-    const Allowance allowance = allowance_for(pair.expected.dtype());
-    Judgement judgement = judge(pair.actual, pair.expected, allowance);
+    const ErrorBound bound = bound_for(pair.expected.dtype());
+    Judgement judgement = judge(pair.actual, pair.expected, bound);
     const bool is_void = judgement.grade == Grade::Pass && is_all_nan(pair.expected);
     if (is_void)
       judgement.grade = Grade::Unchecked;
@@ -141,7 +141,7 @@ private:
       return;
     if (pair.value)
       wrong_.insert(*pair.value);
-    accuse(pair, judgement, allowance);
+    accuse(pair, judgement, bound);
   }
 
   const Node* producer_of(const Pair& pair) const {
@@ -166,7 +166,7 @@ private:
     return seen.size() - 1;
   }
 
-  void accuse(const Pair& pair, const Judgement& judgement, const Allowance& allowance) {
+  void accuse(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
     Finding finding{.kind = kind_of(judgement.flaw)};
     if (producer_of(pair)) {
       const NodeId producer = graph_->value(*pair.value).producer;
@@ -185,24 +185,24 @@ private:
     }
     finding.group = report_.culprits.size() + 1;
     finding.mismatch = record(pair.name + suffix_, pair.actual, pair.expected, judgement);
-    explain(pair, allowance, finding.notes);
+    explain(pair, bound, finding.notes);
     report_.culprits.push_back(std::move(finding));
   }
 
-  void explain(const Pair& pair, const Allowance& allowance, Strings& notes) {
+  void explain(const Pair& pair, const ErrorBound& bound, Strings& notes) {
     const Tensor &actual = pair.actual, &expected = pair.expected;
     if (actual.shape() == expected.shape() && actual.dtype() != expected.dtype() &&
         !is_complex(actual.dtype()) && !is_complex(expected.dtype())) {
       const DType narrow = coarser(actual.dtype(), expected.dtype());
-      if (judge(cast(actual, DType::Float64), cast(expected, DType::Float64), allowance_for(narrow))
+      if (judge(cast(actual, DType::Float64), cast(expected, DType::Float64), bound_for(narrow))
               .grade == Grade::Pass)
         return notes.push_back(
             fmt::format("The values agree, to the tolerance of {}.", name_of(narrow)));
     }
-    if (const std::string mixup = recognise_mixup(actual, expected); !mixup.empty())
+    if (const std::string mixup = diagnose_layout(actual, expected); !mixup.empty())
       notes.push_back(fmt::format("It is the expected tensor {}.", mixup));
     else if (same_type(actual, expected))
-      if (const std::string place = where_errors_lie(wrong_elements(actual, expected, allowance));
+      if (const std::string place = where_errors_lie(wrong_elements(actual, expected, bound));
           !place.empty())
         notes.push_back(fmt::format("The errors lie in {}.", place));
   }

@@ -4,7 +4,7 @@
 
 #include "culpa/finding/finding.h"
 #include "culpa/graph/model.h"
-#include "culpa/verdict/tolerances.h"
+#include "culpa/numerics/tolerances.h"
 
 namespace culpa {
 

@@ -8,15 +8,15 @@
 namespace culpa {
 namespace {
 
-constexpr std::string_view kDigits =
+constexpr std::string_view kAlphabet =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr uint8_t kNoDigit = 0xff;
 
 constexpr auto kValues = [] {
   std::array<uint8_t, 256> values{};
   values.fill(kNoDigit);
-  for (size_t value = 0; value < kDigits.size(); ++value)
-    values[kDigits[value]] = static_cast<uint8_t>(value);
+  for (size_t value = 0; value < kAlphabet.size(); ++value)
+    values[kAlphabet[value]] = static_cast<uint8_t>(value);
   return values;
 }();
 
@@ -30,10 +30,10 @@ std::string encode_base64(std::string_view bytes) {
   for (const char byte : bytes) {
     bits = bits << 8 | static_cast<uint8_t>(byte);
     for (held += 8; held >= 6; held -= 6)
-      text += kDigits[bits >> (held - 6) & 63];
+      text += kAlphabet[bits >> (held - 6) & 63];
   }
   if (held > 0)
-    text += kDigits[bits << (6 - held) & 63];
+    text += kAlphabet[bits << (6 - held) & 63];
   text.resize(size, '=');
   return text;
 }

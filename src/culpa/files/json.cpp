@@ -30,7 +30,7 @@ std::string from_utf16(std::string_view text) {
   return utf8;
 }
 
-/// Standard JSON, in which `null` stands for each word that only Python has.
+/// ComparePolicy JSON, in which `null` stands for each word that only Python has.
 struct StandardText {
   std::string text;
   /// What each `null` means, in order.

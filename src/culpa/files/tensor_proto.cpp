@@ -1,5 +1,5 @@
 // A file that is one ONNX TensorProto.
-#include "culpa/onnx/tensor_proto.h"
+#include "culpa/frontends/onnx/tensor_proto.h"
 
 #include "culpa/files/formats.h"
 #include "culpa/support/error.h"

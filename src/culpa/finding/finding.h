@@ -305,6 +305,12 @@ struct Report {
   size_t total_compiles = 0;
   size_t cached_compiles = 0;
   double seconds = 0;
+
+  // With the culprits and `stopped`, these decide the verdict.
+  /// Something fails that no culprit accounts for.
+  bool has_unexplained_failure = false;
+  /// Apart from what fails, enough was checked for a pass.
+  bool has_enough_evidence = false;
 };
 
 /// What all of a tap's checked calls took on the target.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "culpa/numerics/judge.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/random.h"
-#include "culpa/verdict/judge.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa::golden {
 namespace {

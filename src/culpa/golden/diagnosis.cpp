@@ -6,9 +6,9 @@
 
 #include "culpa/finding/wording.h"
 #include "culpa/golden/shrink.h"
-#include "culpa/verdict/mixup.h"
-#include "culpa/verdict/pattern.h"
-#include "culpa/verdict/precision.h"
+#include "culpa/numerics/layout_diagnosis.h"
+#include "culpa/numerics/pattern.h"
+#include "culpa/numerics/precision.h"
 
 namespace culpa::golden {
 namespace {
@@ -37,14 +37,14 @@ Tensor with_nibbles_swapped(const Tensor& tensor) {
 
 class Diagnosis {
 public:
-  Diagnosis(Examiner& examiner, Hearing& failure)
-      : examiner_(examiner), plan_(examiner.plan()), failure_(failure), point_(failure.data.point),
+  Diagnosis(KernelTester& tester, LaunchCheck& failure)
+      : tester_(tester), plan_(tester.plan()), failure_(failure), point_(failure.data.point),
         finding_(failure.trial.finding()) {}
 
   Finding run() && {
     finding_.point = record_of(failure_.data);
     if (finding_.kind == Kind::Timeout || finding_.kind == Kind::CompileError ||
-        !examiner_.has_launched())
+        !tester_.has_launched())
       return std::move(finding_);
     if (finding_.mismatch)
       locate();
@@ -53,7 +53,7 @@ public:
       return std::move(finding_);
     bool is_explained = depends_on_layout() || depends_on_values() || depends_on_sizes();
     is_explained |= finding_.mismatch && (reads_stray_memory() || is_mixed_up());
-    const std::unique_ptr<Hearing> smallest = shrink(examiner_, failure_);
+    const std::unique_ptr<LaunchCheck> smallest = shrink(tester_, failure_);
     if (!is_explained && finding_.kind == Kind::WrongValue)
       weigh_precision(smallest ? *smallest : failure_);
     if (smallest)
@@ -73,7 +73,7 @@ private:
 
   /// Unset if it cannot be told.
   std::optional<bool> passes_at(const Point& point) {
-    const std::unique_ptr<Hearing> hearing = examiner_.examine(point);
+    const std::unique_ptr<LaunchCheck> hearing = tester_.examine(point);
     if (!hearing || hearing->trial.grade() == Grade::Unchecked)
       return std::nullopt;
     return !hearing->fails();
@@ -87,14 +87,14 @@ private:
       if (extent.tile > 0)
         tilings.push_back({extent.value, extent.tile});
     const Tensor wrong =
-        wrong_elements(actual(), expected(), failure_.trial.allowance(failure_.trial.worst()));
+        wrong_elements(actual(), expected(), failure_.trial.bound(failure_.trial.worst()));
     if (const std::string place = where_errors_lie(wrong, tilings); !place.empty())
       say("The errors lie in {}.", place);
   }
 
   bool is_erratic() {
     for (size_t repeat = 0; repeat < kRepeats; ++repeat) {
-      const std::unique_ptr<Hearing> again = examiner_.launch(failure_.data, failure_.fills);
+      const std::unique_ptr<LaunchCheck> again = tester_.launch(failure_.data, failure_.fills);
       // Sums in no fixed order differ in their last places, which is not what fails.
       if (!again->fails() || (!again->agrees_with(failure_) && differs_much(*again)))
         return say("On the same inputs its results differ from one launch to the next: look for a "
@@ -103,19 +103,19 @@ private:
     return false;
   }
 
-  bool differs_much(const Hearing& other) {
+  bool differs_much(const LaunchCheck& other) {
     if (!finding_.mismatch || other.call.actual.size() != failure_.call.actual.size())
       return false;
     const size_t k = failure_.trial.worst();
-    return judge(other.call.actual[k], actual(), failure_.trial.allowance(k)).grade == Grade::Fail;
+    return judge(other.call.actual[k], actual(), failure_.trial.bound(k)).grade == Grade::Fail;
   }
 
   bool reads_stray_memory() {
     const Fills fills = failure_.fills;
-    if (!examiner_.launch(failure_.data, {fills.guards, Fill::Zeros})->fails())
+    if (!tester_.launch(failure_.data, {fills.guards, Fill::Zeros})->fails())
       return say("It passes if its outputs start as zeros, as with an accumulator that is never "
                  "zeroed, or zeros that are never stored.");
-    return differs_much(*examiner_.launch(failure_.data, {Fill::Zeros, fills.outputs})) &&
+    return differs_much(*tester_.launch(failure_.data, {Fill::Zeros, fills.outputs})) &&
            say("Its results change with what lies next to its inputs: it reads out of bounds.");
   }
 
@@ -125,7 +125,7 @@ private:
         return say("It is the golden's result with the two nibbles of each byte of input {} "
                    "swapped. The low one comes first.",
                    k);
-    const std::string mixup = recognise_mixup(actual(), expected());
+    const std::string mixup = diagnose_layout(actual(), expected());
     return !mixup.empty() && say("It is the expected result {}.", mixup);
   }
 
@@ -198,7 +198,7 @@ private:
                name, whole, tile);
   }
 
-  void weigh_precision(const Hearing& smallest) {
+  void weigh_precision(const LaunchCheck& smallest) {
     if (!finding_.mismatch || !is_continuous(expected().dtype()) || is_complex(expected().dtype()))
       return;
     const auto longest = [](const Tensor& input) {
@@ -227,7 +227,7 @@ private:
           length);
   }
 
-  void tell_smallest(const Hearing& smallest) {
+  void tell_smallest(const LaunchCheck& smallest) {
     finding_.smallest = record_of(smallest.data);
     const Finding own = smallest.trial.finding();
     if (!own.mismatch)
@@ -238,17 +238,17 @@ private:
       finding_.smallest->failure = own.mismatch->value + summary(own.mismatch->worst.front());
   }
 
-  Examiner& examiner_;
+  KernelTester& tester_;
   const Plan& plan_;
-  Hearing& failure_;
+  LaunchCheck& failure_;
   const Point& point_;
   Finding finding_;
 };
 
 } // namespace
 
-Finding diagnose(Examiner& examiner, Hearing& failure) {
-  return Diagnosis(examiner, failure).run();
+Finding diagnose(KernelTester& tester, LaunchCheck& failure) {
+  return Diagnosis(tester, failure).run();
 }
 
 } // namespace culpa::golden

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "culpa/golden/examiner.h"
+#include "culpa/golden/kernel_tester.h"
 
 namespace culpa::golden {
 
 /// Explains a failure by further launches that each change one thing, and shrinks it.
-Finding diagnose(Examiner& examiner, Hearing& failure);
+Finding diagnose(KernelTester& tester, LaunchCheck& failure);
 
 } // namespace culpa::golden

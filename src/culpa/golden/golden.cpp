@@ -3,8 +3,8 @@
 #include "culpa/golden/diagnosis.h"
 #include "culpa/golden/sandbox.h"
 #include "culpa/golden/settings.h"
-#include "culpa/job/watch.h"
 #include "culpa/report/terminal.h"
+#include "culpa/watch/watch.h"
 
 namespace culpa::golden {
 namespace {
@@ -21,7 +21,7 @@ public:
   Session(const Test& test, const Options& options, const Runtime& runtime)
       : options_(options), runtime_(runtime), settings_(options, test.kernel.platform),
         plan_(test, settings_.seed), watch_(writing_to(options.out)),
-        examiner_(plan_, [this] { return hire(); }) {}
+        tester_(plan_, [this] { return make_executor(); }) {}
 
   Report run() && {
     const std::vector<Point> points =
@@ -31,46 +31,47 @@ public:
       compile(points);
     else
       examine(points);
-    ledger().count_compiles(examiner_.compiles());
+    recorder().count_compiles(tester_.compiles());
     for (const std::string& note : {settings_.note, describe_device()})
       if (!note.empty())
-        ledger().note(note);
+        recorder().note(note);
     return watch_.publish();
   }
 
 private:
-  Ledger& ledger() { return watch_.ledger(); }
+  CallRecorder& recorder() { return watch_.recorder(); }
   const std::string& name() const { return plan_.test.name; }
 
   void introduce() {
     const std::string& platform = plan_.test.kernel.platform.name;
-    ledger().introduce(name(), "kernel",
-                       {platform, "", fmt::format("{}:{}", platform, settings_.device_index)},
-                       {"the golden"});
+    recorder().introduce(name(), "kernel",
+                         {platform, "", fmt::format("{}:{}", platform, settings_.device_index)},
+                         {"the golden"});
   }
 
   std::string describe_device() const {
-    return examiner_.device().empty() ? "" : fmt::format("The device is {}.", examiner_.device());
+    return tester_.device().empty() ? "" : fmt::format("The device is {}.", tester_.device());
   }
 
-  std::unique_ptr<Performer> hire() {
+  std::unique_ptr<Executor> make_executor() {
     const auto stage = [this] {
-      return std::make_unique<Stage>(plan_.test.kernel, settings_.mode, settings_.device_index,
-                                     plan_.dynamic_sizes);
+      return std::make_unique<LocalExecutor>(plan_.test.kernel, settings_.mode,
+                                             settings_.device_index, plan_.dynamic_sizes);
     };
     const bool can_isolate = options_.isolate && plan_.test.kernel.platform.survives_fork();
-    ledger().set_isolated(can_isolate);
+    recorder().set_isolated(can_isolate);
     if (can_isolate)
       return std::make_unique<Sandbox>(stage, runtime_, options_.timeout);
     if (options_.isolate)
-      ledger().note("The device's driver has already started, and would not survive a fork. So the "
-                    "kernel ran in the test's own process, where a crash or a hang is not caught.");
+      recorder().note(
+          "The device's driver has already started, and would not survive a fork. So the "
+          "kernel ran in the test's own process, where a crash or a hang is not caught.");
     return stage();
   }
 
   void compile(const std::vector<Point>& points) {
     if (!plan_.test.kernel.is_compiled)
-      return ledger().leave_unchecked(name(), "it has no step of compiling, and was not run");
+      return recorder().leave_unchecked(name(), "it has no step of compiling, and was not run");
     std::set<std::string> builds;
     for (const Point& point : points) {
       const Point example = plan_.example_for(point);
@@ -79,24 +80,24 @@ private:
       if (!data)
         continue;
       Call call = call_for(plan_.test, *data);
-      call.offence = examiner_.compile(*data);
-      if (call.offence) {
-        call.number = ledger().admit(name());
-        Hearing failure(*data, {}, std::move(call), plan_.tolerances);
-        ledger().enter(failure.trial, diagnose(examiner_, failure));
+      call.failure = tester_.compile(*data);
+      if (call.failure) {
+        call.number = recorder().admit(name());
+        LaunchCheck failure(*data, {}, std::move(call), plan_.tolerances);
+        recorder().enter(failure.trial, diagnose(tester_, failure));
         return;
       }
-      ledger().accept_unrun();
+      recorder().accept_unrun();
     }
-    ledger().leave_unchecked(name(), "it was only compiled, and not run");
+    recorder().leave_unchecked(name(), "it was only compiled, and not run");
   }
 
   void examine(const std::vector<Point>& points) {
     bool has_failed = false;
     for (const Point& point : points) {
-      const size_t number = ledger().admit(name());
+      const size_t number = recorder().admit(name());
       if (has_failed)
-        ledger().excuse(name(), "an earlier point failed");
+        recorder().mark_unchecked(name(), "an earlier point failed");
       else
         has_failed = fails(point, number);
     }
@@ -104,22 +105,22 @@ private:
 
   bool fails(const Point& point, size_t number) {
     std::string reason;
-    std::unique_ptr<Hearing> hearing;
+    std::unique_ptr<LaunchCheck> hearing;
     try {
       if (const std::optional<Case> data = try_case(plan_.test, point, &reason))
-        hearing = examiner_.examine(*data);
+        hearing = tester_.examine(*data);
     } catch (const Unavailable& error) {
       if (number == 1 && point.layout == Layout::AsMade)
         throw;
       reason = error.what();
     }
     if (!hearing) {
-      ledger().excuse(name(), fmt::format("at {}, {}", point.id(), reason));
+      recorder().mark_unchecked(name(), fmt::format("at {}, {}", point.id(), reason));
       return false;
     }
     hearing->call.number = number;
-    ledger().enter(hearing->trial,
-                   hearing->fails() ? std::optional(diagnose(examiner_, *hearing)) : std::nullopt);
+    recorder().enter(hearing->trial,
+                     hearing->fails() ? std::optional(diagnose(tester_, *hearing)) : std::nullopt);
     return hearing->fails();
   }
 
@@ -128,7 +129,7 @@ private:
   Settings settings_;
   Plan plan_;
   Watch watch_;
-  Examiner examiner_;
+  KernelTester tester_;
 };
 
 } // namespace

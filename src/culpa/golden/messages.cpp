@@ -83,7 +83,7 @@ struct Archive {
   void visit(Point& it) { (*this)(it.sizes, it.values, it.layout, it.seed, it.attachment); }
   void visit(Buffer& it) { (*this)(it.offset, it.block_size, it.dtype, it.shape, it.strides); }
   void visit(Block& it) { (*this)(it.buffer, it.bytes); }
-  void visit(Order& it) { (*this)(it.build, it.point, it.inputs, it.outputs); }
+  void visit(LaunchRequest& it) { (*this)(it.build, it.point, it.inputs, it.outputs); }
   void visit(Outcome& it) {
     (*this)(it.end, it.message, it.inputs, it.outputs, it.returned, it.device, it.seconds);
   }
@@ -107,9 +107,9 @@ Message read(std::string_view bytes) {
 
 } // namespace
 
-std::string encode(Order order) { return written(order); }
+std::string encode(LaunchRequest order) { return written(order); }
 std::string encode(Outcome outcome) { return written(outcome); }
-Order decode_order(std::string_view bytes) { return read<Order>(bytes); }
+LaunchRequest decode_request(std::string_view bytes) { return read<LaunchRequest>(bytes); }
 Outcome decode_outcome(std::string_view bytes) { return read<Outcome>(bytes); }
 
 } // namespace culpa::golden

@@ -1,15 +1,15 @@
 // Orders and outcomes as bytes, between a process and its own fork.
 #pragma once
 
-#include "culpa/golden/stage.h"
+#include "culpa/golden/executor.h"
 
 namespace culpa::golden {
 
-std::string encode(Order order);
+std::string encode(LaunchRequest order);
 std::string encode(Outcome outcome);
 
 /// Each throws `Error` if the bytes end early.
-Order decode_order(std::string_view bytes);
+LaunchRequest decode_request(std::string_view bytes);
 Outcome decode_outcome(std::string_view bytes);
 
 } // namespace culpa::golden

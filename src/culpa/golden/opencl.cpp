@@ -29,7 +29,7 @@ const SharedLibrary& loader() {
   return library;
 }
 
-bool survives_fork() {
+bool opencl_survives_fork() {
   std::error_code ignored;
   for (const fs::path& entry : fs::directory_iterator("/etc/OpenCL/vendors", ignored))
     if (std::string driver; std::ifstream(entry) >> driver && SharedLibrary::is_loaded(driver))
@@ -135,9 +135,9 @@ private:
   cl_int (*release_)(cl_mem) = OPENCL(clReleaseMemObject);
 };
 
-class Program {
+class OpenClProgram {
 public:
-  Program(const Source& source, int device_index, const Strings& options)
+  OpenClProgram(const Source& source, int device_index, const Strings& options)
       : on_(Context::of(device_index)), program_(build(source.text, options)),
         kernel_(create(fmt::format("looking for the kernel '{}'", source.entry),
                        OPENCL(clReleaseKernel), OPENCL(clCreateKernel), program_.get(),
@@ -211,9 +211,9 @@ private:
 } // namespace
 
 Kernel opencl(Source source) {
-  return {
-      {"opencl", [](int index) { return std::make_unique<OpenClDevice>(index); }, survives_fork},
-      compiler_of<Program>(std::move(source))};
+  return {{"opencl", [](int index) { return std::make_unique<OpenClDevice>(index); },
+           opencl_survives_fork},
+          compiler_of<OpenClProgram>(std::move(source))};
 }
 
 } // namespace culpa::golden

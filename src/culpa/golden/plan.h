@@ -1,7 +1,7 @@
 #pragma once
 
 #include "culpa/golden/golden.h"
-#include "culpa/verdict/tolerances.h"
+#include "culpa/numerics/tolerances.h"
 
 namespace culpa::golden {
 

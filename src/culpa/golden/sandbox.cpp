@@ -12,6 +12,7 @@
 
 #include "culpa/backend/process.h"
 #include "culpa/golden/messages.h"
+#include "culpa/support/machine.h"
 
 namespace culpa::golden {
 namespace {
@@ -51,18 +52,18 @@ std::optional<std::string> receive_message(const Descriptor& socket,
   return fill(message.data(), size) ? std::optional(std::move(message)) : std::nullopt;
 }
 
-void serve(const Descriptor& socket, Performer& performer) {
+void serve(const Descriptor& socket, Executor& executor) {
   while (const std::optional<std::string> request = receive_message(socket, [] { return true; })) {
-    const Order order = decode_order(*request);
+    const LaunchRequest order = decode_request(*request);
     Outcome outcome =
-        request->back() == kPrepare ? performer.prepare(order) : performer.launch(order);
+        request->back() == kPrepare ? executor.prepare(order) : executor.launch(order);
     std::fflush(nullptr);
     send_message(socket, encode(std::move(outcome)));
   }
 }
 
 [[noreturn]] void live_as_child(const Descriptor& socket,
-                                const std::function<std::unique_ptr<Performer>()>& make) {
+                                const std::function<std::unique_ptr<Executor>()>& make) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   // OpenMP and TVM keep a pool of threads for each thread that calls them. The pools of this one
   // were lost in the fork, and a new thread gets new ones.
@@ -81,7 +82,7 @@ void serve(const Descriptor& socket, Performer& performer) {
 
 } // namespace
 
-Sandbox::Sandbox(const std::function<std::unique_ptr<Performer>()>& make, const Runtime& runtime,
+Sandbox::Sandbox(const std::function<std::unique_ptr<Executor>()>& make, const Runtime& runtime,
                  double timeout)
     : runtime_(runtime), timeout_(timeout) {
   auto [ours, theirs] = make_socket_pair();
@@ -102,10 +103,10 @@ Sandbox::~Sandbox() {
     reap(is_busy_ ? 0 : kSecondsToLeave);
 }
 
-Outcome Sandbox::prepare(const Order& order) { return ask(kPrepare, order); }
-Outcome Sandbox::launch(const Order& order) { return ask(kLaunch, order); }
+Outcome Sandbox::prepare(const LaunchRequest& order) { return ask(kPrepare, order); }
+Outcome Sandbox::launch(const LaunchRequest& order) { return ask(kLaunch, order); }
 
-Outcome Sandbox::ask(char verb, const Order& order) {
+Outcome Sandbox::ask(char verb, const LaunchRequest& order) {
   const Clock::time_point start = Clock::now();
   bool is_late = false;
   const auto keep_waiting = [&] {

@@ -7,10 +7,10 @@ constexpr size_t kMostAttempts = 60;
 
 class Shrinker {
 public:
-  Shrinker(Examiner& examiner, const Hearing& failure)
-      : examiner_(examiner), kind_(failure.trial.finding().kind), point_(failure.data.point) {}
+  Shrinker(KernelTester& tester, const LaunchCheck& failure)
+      : tester_(tester), kind_(failure.trial.finding().kind), point_(failure.data.point) {}
 
-  std::unique_ptr<Hearing> run() && {
+  std::unique_ptr<LaunchCheck> run() && {
     shrink_sizes();
     for (const Values values : {Values::Ones, Values::WholeNumbers}) {
       Point simpler = point_;
@@ -24,12 +24,12 @@ public:
   }
 
 private:
-  const Size& size(size_t k) const { return examiner_.plan().test.sizes[k]; }
+  const Size& size(size_t k) const { return tester_.plan().test.sizes[k]; }
   int64_t least(size_t k) const { return round_up(size(k), 1); }
 
   void shrink_sizes() {
     // Nothing says that the kernel takes other sizes, and these are how one that does not fails.
-    if (examiner_.plan().sizes_are_inferred && (kind_ == Kind::Crash || kind_ == Kind::Overrun))
+    if (tester_.plan().sizes_are_inferred && (kind_ == Kind::Crash || kind_ == Kind::Overrun))
       return;
     // Every size is tried at its least first, which makes the searches after that cheap.
     for (size_t k = 0; k < point_.sizes.size(); ++k)
@@ -41,7 +41,7 @@ private:
   bool attempt(const Point& point) {
     if (++attempts_ > kMostAttempts)
       return false;
-    std::unique_ptr<Hearing> hearing = examiner_.examine(point);
+    std::unique_ptr<LaunchCheck> hearing = tester_.examine(point);
     if (!hearing || !hearing->fails() || hearing->trial.finding().kind != kind_)
       return false;
     point_ = point;
@@ -64,17 +64,17 @@ private:
     }
   }
 
-  Examiner& examiner_;
+  KernelTester& tester_;
   Kind kind_;
   Point point_;
-  std::unique_ptr<Hearing> best_;
+  std::unique_ptr<LaunchCheck> best_;
   size_t attempts_ = 0;
 };
 
 } // namespace
 
-std::unique_ptr<Hearing> shrink(Examiner& examiner, const Hearing& failure) {
-  return Shrinker(examiner, failure).run();
+std::unique_ptr<LaunchCheck> shrink(KernelTester& tester, const LaunchCheck& failure) {
+  return Shrinker(tester, failure).run();
 }
 
 } // namespace culpa::golden

@@ -1,3 +1,1 @@
-culpa_layer(graph
-  SOURCES cut.cpp graph.cpp neighbourhood.cpp repeats.cpp tensor_file.cpp
-  PUBLIC culpa_tensor)
+culpa_layer(graph PUBLIC culpa_tensor)

@@ -58,13 +58,13 @@ void find_inputs(const Graph& graph, Cut& cut) {
 }
 
 void find_outputs(const Graph& graph, Cut& cut) {
-  const ValueSet taps(cut.taps.begin(), cut.taps.end());
+  const ValueSet exposed(cut.exposed.begin(), cut.exposed.end());
   for (const ValueId id : live_results(graph, cut.nodes)) {
     const Value& value = graph.value(id);
     const bool is_end =
         value.is_output || value.users.empty() ||
         std::ranges::any_of(value.users, [&](NodeId user) { return !holds(cut.nodes, user); });
-    if ((is_end && cut.values->find(id)) || taps.contains(id))
+    if ((is_end && cut.values->find(id)) || exposed.contains(id))
       cut.outputs.push_back(id);
   }
 }

@@ -15,7 +15,7 @@ struct Piece {
   /// The axes to leave dynamic. If null, every shape is pinned.
   std::shared_ptr<const DynamicAxes> dynamic;
   /// Inner values to expose besides the piece's ends.
-  std::vector<ValueId> taps;
+  std::vector<ValueId> exposed;
 
   Piece with_nodes(NodeSet others) const { return {std::move(others), values, dynamic}; }
 };
@@ -28,11 +28,9 @@ struct Cut : Piece {
   std::vector<ValueId> constants;
   std::vector<ValueId> outputs;
   /// Values to which a further run-time input is added, fed after `inputs`.
-  std::vector<ValueId> nudged;
+  std::vector<ValueId> perturbed;
   /// It stands for the user's model as it is, rather than for a copy of all its nodes.
   bool is_untouched = false;
-  /// Its verdict only steers a search, so a gross error fails without the noise being measured.
-  bool is_hint = false;
 
   /// The tensors for `inputs`.
   std::vector<Tensor> feeds() const;

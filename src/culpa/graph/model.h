@@ -16,7 +16,7 @@ namespace culpa {
 /// A file that a back end can compile.
 struct Program {
   std::filesystem::path file;
-  /// For several cuts, each cut's inputs and then its nudges, one cut after another.
+  /// For several cuts, each cut's inputs and then its perturbations, one cut after another.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   /// One for each input, where the format's compilers work from examples.

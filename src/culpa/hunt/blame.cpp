@@ -21,20 +21,20 @@ bool sides_with_target(const Outcome& witness, const Outcome& target) {
     if (!theirs.actual)
       return false;
     // The noise was measured at the reference's shape, and round the reference's values.
-    const Allowance allowance = ours.judgement.flaw == Flaw::Value
-                                    ? *ours.allowance
-                                    : Allowance::for_rounding(*ours.actual, DType::Float16);
-    if (judge(*theirs.actual, *ours.actual, allowance).grade == Grade::Fail)
+    const ErrorBound bound = ours.judgement.flaw == Flaw::Value
+                                 ? *ours.bound
+                                 : ErrorBound::for_rounding(*ours.actual, DType::Float16);
+    if (judge(*theirs.actual, *ours.actual, bound).grade == Grade::Fail)
       return false;
   }
   return true;
 }
 
 bool is_plain(const Prober& prober, Backend& backend) {
-  return std::ranges::any_of(prober.lab->backends.authorities(prober.model->format()),
-                             [&](const Authority& authority) {
-                               return authority.standing < Standing::Optimising &&
-                                      authority.spec.name == backend.info().spec.name;
+  return std::ranges::any_of(prober.context->backends.oracles(prober.model->format()),
+                             [&](const Oracle& oracle) {
+                               return oracle.trust < TrustLevel::Optimising &&
+                                      oracle.spec.name == backend.info().spec.name;
                              });
 }
 
@@ -60,20 +60,20 @@ Ruling exporter_or_runtime(const Case& culprit, const BackendInfo& target) {
 } // namespace
 
 bool is_definitive(const Prober& prober) {
-  const Authority first = prober.lab->backends.authorities(prober.model->format()).front();
-  return first.standing == Standing::Definitive &&
+  const Oracle first = prober.context->backends.oracles(prober.model->format()).front();
+  return first.trust == TrustLevel::Definitive &&
          first.spec.text() == prober.reference->backend()->info().spec.text();
 }
 
 Witnesses::Witnesses(const Prober& prober, Order order, const std::string& format)
     : prober_(prober),
-      untried_(prober.lab->backends.authorities(format.empty() ? prober.model->format() : format)) {
-  std::erase_if(untried_, [&](const Authority& authority) {
-    return authority.spec.name == prober.backend->info().spec.name ||
-           authority.spec.name == prober.reference->backend()->info().spec.name;
+      untried_(prober.context->backends.oracles(format.empty() ? prober.model->format() : format)) {
+  std::erase_if(untried_, [&](const Oracle& oracle) {
+    return oracle.spec.name == prober.backend->info().spec.name ||
+           oracle.spec.name == prober.reference->backend()->info().spec.name;
   });
   if (order == Order::PlainFirst)
-    std::ranges::stable_sort(untried_, {}, &Authority::standing);
+    std::ranges::stable_sort(untried_, {}, &Oracle::trust);
 }
 
 std::optional<Prober> Witnesses::next() {
@@ -92,7 +92,7 @@ std::optional<Prober> Witnesses::next() {
 void Witnesses::prepare_next() const {
   try {
     if (!untried_.empty())
-      prober_.lab->backends.open(untried_.front().spec, prober_.model->format());
+      prober_.context->backends.open(untried_.front().spec, prober_.model->format());
   } catch (const Error&) {
     return; // `next` passes over it.
   }
@@ -143,8 +143,8 @@ Ruling assign_blame(const Case& culprit) {
 
 std::optional<Case> turn_on_reference(const Case& culprit, std::shared_ptr<Backend> witness) {
   const Prober& old = culprit.prober;
-  Prober turned(*old.lab, old.model, old.reference->backend(),
-                std::make_shared<Reference>(std::move(witness)));
+  Prober turned(*old.context, old.model, old.reference->backend(),
+                std::make_shared<Evaluator>(Runner(std::move(witness), Runner::Role::Reference)));
   turned.purpose = Prober::Purpose::SecondOpinion;
   return confirm(turned, culprit.cut, 1);
 }

@@ -5,11 +5,11 @@
 namespace culpa {
 
 /// The installed back ends whose library is none of those that `prober` compares, in the order of
-/// `authorities`. Each is started only when it is asked for.
+/// `oracles`. Each is started only when it is asked for.
 class Witnesses {
 public:
   enum class Order : uint8_t { FastestFirst, PlainFirst };
-  /// They are the authorities on `format`, which is that of the model unless it is given.
+  /// They are the oracles on `format`, which is that of the model unless it is given.
   Witnesses(const Prober& prober, Order order, const std::string& format = "");
 
   /// A prober for the next one, against the same reference.
@@ -19,7 +19,7 @@ public:
 
 private:
   const Prober& prober_;
-  std::vector<Authority> untried_;
+  std::vector<Oracle> untried_;
 };
 
 /// Whether the prober's reference defines what the model means, as eager PyTorch does.

@@ -32,10 +32,10 @@ std::optional<Case> confirm(const Prober& prober, const Cut& cut, size_t attempt
 std::optional<Case> confirm_erratic(const Prober& prober, const Cut& cut) {
   Prober insistent = prober;
   insistent.attempts = std::max(prober.attempts, kConfirmations);
-  const size_t compiles_before = prober.lab->compiles;
+  const size_t compiles_before = prober.context->compiles;
   std::optional<Case> confirmed = confirm(insistent, cut, kConfirmations);
   if (confirmed && !confirmed->finding.flaky) {
-    const size_t attempts = prober.lab->compiles - compiles_before;
+    const size_t attempts = prober.context->compiles - compiles_before;
     confirmed->finding.flaky = {attempts, attempts};
     confirmed->prober.attempts = kConfirmations;
   }

@@ -44,9 +44,10 @@ void sift(const Case& culprit, const Signatures& signatures, std::span<const std
   }
 }
 
-Cut whole_with(const Graph& graph, const SharedValues& values, const std::vector<ValueId>& taps) {
+Cut whole_with(const Graph& graph, const SharedValues& values,
+               const std::vector<ValueId>& exposed) {
   Cut whole = untouched(graph, values);
-  whole.outputs.insert(whole.outputs.end(), taps.begin(), taps.end());
+  whole.outputs.insert(whole.outputs.end(), exposed.begin(), exposed.end());
   return whole;
 }
 
@@ -72,20 +73,21 @@ public:
   }
 
   std::optional<Workaround> by_patch(const fs::path& folder) const {
-    std::vector<ValueId> taps;
+    std::vector<ValueId> exposed;
     Strings names;
     for (const Case& culprit : culprits_) {
       const std::optional<ValueId> tap = curing_tap(culprit);
       if (!tap)
         return std::nullopt;
-      taps.push_back(*tap);
+      exposed.push_back(*tap);
       names.push_back(fmt::format("'{}'", prober_.graph().value(*tap).name));
     }
-    if (!cures(under(prober_, info_.spec), taps))
+    if (!cures(under(prober_, info_.spec), exposed))
       return std::nullopt;
     fs::create_directory(folder / kPatchedFolder);
-    const Program patched = prober_.model->save(whole_with(prober_.graph(), samples_.front(), taps),
-                                                folder / kPatchedFolder, /*anonymous=*/false);
+    const Program patched =
+        prober_.model->save(whole_with(prober_.graph(), samples_.front(), exposed),
+                            folder / kPatchedFolder, /*anonymous=*/false);
     return Workaround{
         .summary = fmt::format("Use the patched model, which also outputs {} to break the fusion.",
                                list_in_words(names)),
@@ -94,7 +96,7 @@ public:
   }
 
   std::optional<Workaround> by_retreat() const {
-    for (const Spec& spec : info_.retreats)
+    for (const Spec& spec : info_.fallback_options)
       if (auto workaround = by_options(spec, fmt::format("Run it as {}.", spec.text())))
         return workaround;
     return std::nullopt;
@@ -113,7 +115,7 @@ private:
       return std::nullopt;
     for (const ValueId inner : live_results(prober_.graph(), culprit.cut.nodes)) {
       Piece tapped = culprit.cut;
-      tapped.taps = {inner};
+      tapped.exposed = {inner};
       const Cut cut = culprit.prober.cut(std::move(tapped));
       if (cut.values->find(inner) && cut.outputs != culprit.cut.outputs &&
           culprit.prober.probe(cut).holds())
@@ -122,15 +124,16 @@ private:
     return std::nullopt;
   }
 
-  bool cures(Prober prober, const std::vector<ValueId>& taps) const {
+  bool cures(Prober prober, const std::vector<ValueId>& exposed) const {
     const Graph& graph = prober.graph();
     const NodeSet steady = deterministic(graph, graph.all_nodes());
     prober.calls = std::max<size_t>(prober.calls, 2);
     return std::ranges::all_of(samples_, [&](const SharedValues& values) {
-      const Outcome outcome = prober.probe(whole_with(graph, values, taps));
+      const Outcome outcome = prober.probe(whole_with(graph, values, exposed));
       if (outcome.fails() || steady.size() == graph.nodes().size())
         return outcome.holds();
-      return prober.probe(prober.cut({.nodes = steady, .values = values, .taps = taps})).holds();
+      return prober.probe(prober.cut({.nodes = steady, .values = values, .exposed = exposed}))
+          .holds();
     });
   }
 
@@ -146,8 +149,8 @@ Strings guilty_passes(const Case& culprit) {
   const Prober& prober = culprit.prober;
   Strings candidates, guilty;
   try {
-    candidates = prober.backend->passes(prober.model->assemble({&culprit.cut, 1}),
-                                        prober.budget(culprit.cut.nodes.size()));
+    candidates = prober.runner().passes(prober.model->assemble({&culprit.cut, 1}),
+                                        prober.workload(culprit.cut.nodes.size()));
   } catch (const Fault&) {
     return guilty;
   }

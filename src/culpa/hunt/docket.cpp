@@ -81,7 +81,7 @@ Case Docket::rule_on(Case culprit) {
   const auto [entry, is_new] = families_.try_emplace(culprit.family);
   Family& family = entry->second;
   if (is_new) {
-    lab_.progress.begin("Asking who is right");
+    context_.progress.begin("Asking who is right");
     try {
       const Ruling ruling = assign_blame(culprit);
       family = {0, ruling.blame, ruling.witness, ruling.note};
@@ -111,7 +111,7 @@ void Docket::add(Case culprit) {
     number = 1 + std::ranges::count_if(families_,
                                        [](const auto& each) { return each.second.number > 0; });
   culprit.finding.group = number;
-  lab_.progress.found(cases_.emplace_back(std::move(culprit)));
+  context_.progress.found(cases_.emplace_back(std::move(culprit)));
 }
 
 void Docket::name_passes() {
@@ -119,7 +119,7 @@ void Docket::name_passes() {
   for (Case& culprit : cases_) {
     Finding& finding = culprit.finding;
     if (!known.contains(finding.group)) {
-      lab_.progress.begin("Looking for the guilty pass");
+      context_.progress.begin("Looking for the guilty pass");
       known[finding.group] = finding.kind == Kind::Precision ? Strings() : guilty_passes(culprit);
     }
     finding.passes = known[finding.group];
@@ -132,23 +132,23 @@ void Docket::name_passes() {
 }
 
 void Docket::write_reproducers() {
-  if (lab_.options.staging.empty() || cases_.empty())
+  if (context_.options.staging.empty() || cases_.empty())
     return;
-  lab_.progress.begin("Shrinking the reproducers");
-  parallel_for(cases_.size(), lab_.options.jobs, [&](size_t index) {
+  context_.progress.begin("Shrinking the reproducers");
+  parallel_for(cases_.size(), context_.options.jobs, [&](size_t index) {
     const auto first = std::ranges::find(cases_, cases_[index].family, &Case::family);
     write_reproducer_of(index, &*first == &cases_[index]);
   });
 }
 
 void Docket::write_reproducer_of(size_t index, bool is_first_of_family) {
-  const HuntOptions& options = lab_.options;
+  const HuntOptions& options = context_.options;
   const Case& real = cases_[index];
   Finding& finding = cases_[index].finding;
   Shrinker shrinker(real);
   std::optional<Case> nameless;
   try {
-    if (options.search && (is_first_of_family || options.anonymize))
+    if (context_.search && (is_first_of_family || options.anonymize))
       shrinker.shrink();
     if (options.anonymize)
       nameless = anonymized(shrinker, finding);

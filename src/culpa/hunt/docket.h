@@ -10,7 +10,7 @@ namespace culpa {
 /// The confirmed culprits of a hunt, and the work that follows their finding.
 class Docket {
 public:
-  explicit Docket(Lab& lab) : lab_(lab) {}
+  explicit Docket(HuntContext& context) : context_(context) {}
 
   /// Settles the blame, once for each family of repeats.
   Case rule_on(Case culprit);
@@ -34,7 +34,7 @@ private:
 
   void write_reproducer_of(size_t index, bool is_first_of_family);
 
-  Lab& lab_;
+  HuntContext& context_;
   std::vector<Case> cases_;
   std::map<std::string, Family> families_;
 };

@@ -29,7 +29,7 @@ Tensor resized(const Tensor& tensor, size_t axis) {
 }
 
 /// Null if the reference refuses. A model may claim a dynamic batch and yet need a batch of one.
-SharedValues run_resized(const Model& model, Reference& reference, const Values& values,
+SharedValues run_resized(const Model& model, Evaluator& reference, const Values& values,
                          bool keep_ones) {
   Sample sample;
   for (const Input& input : model.graph().inputs()) {
@@ -48,7 +48,7 @@ SharedValues run_resized(const Model& model, Reference& reference, const Values&
 
 } // namespace
 
-DynamicAxes find_dynamic_axes(const Model& model, Reference& reference, const Values& values) {
+DynamicAxes find_dynamic_axes(const Model& model, Evaluator& reference, const Values& values) {
   SharedValues other = run_resized(model, reference, values, /*keep_ones=*/false);
   if (!other)
     other = run_resized(model, reference, values, /*keep_ones=*/true);

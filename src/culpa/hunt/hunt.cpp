@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "culpa/finding/wording.h"
-#include "culpa/hunt/baseline.h"
 #include "culpa/hunt/blame.h"
 #include "culpa/hunt/cure.h"
 #include "culpa/hunt/docket.h"
 #include "culpa/hunt/non_finite.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/search.h"
 #include "culpa/support/append.h"
 #include "culpa/support/cancellation.h"
@@ -19,20 +19,20 @@ namespace {
 
 class Hunt {
 public:
-  Hunt(std::shared_ptr<const Model> model, Lab& lab)
-      : model_(std::move(model)), graph_(model_->graph()), lab_(lab), docket_(lab),
+  Hunt(std::shared_ptr<const Model> model, HuntContext& context)
+      : model_(std::move(model)), graph_(model_->graph()), context_(context), docket_(context),
         report_{.node_count = graph_.nodes().size(),
-                .target = record({lab.options.target}),
+                .target = record({context.options.target}),
                 .notes = model_->notes(),
-                .searched = lab.options.search} {}
+                .searched = context.search} {}
 
   Report run(const std::vector<Sample>& samples) {
     try {
       search(samples);
       check_shared_kernels();
-      if (lab_.options.explain)
+      if (context_.options.explain)
         describe_error_growth();
-      if (lab_.options.explain && lab_.options.search)
+      if (context_.options.explain && context_.search)
         find_cure();
     } catch (const Cancelled& cancelled) {
       report_.stopped = cancelled.what();
@@ -44,17 +44,17 @@ public:
 
 private:
   void search(const std::vector<Sample>& samples) {
-    lab_.progress.begin("Running the reference");
+    context_.progress.begin("Running the reference");
     // Opened first, so that the two frameworks load at the same time.
-    target_ = lab_.backends.open(lab_.options.target, model_->format());
-    Baseline baseline = establish_baseline(lab_, *model_, samples);
+    target_ = context_.backends.open(context_.options.target, model_->format());
+    ReferenceRun baseline = run_reference(context_, *model_, samples);
     report_.target = record(target_->info());
     report_.reference = record(baseline.reference->backend()->info());
     append(report_.notes, baseline.notes);
     if (const std::optional<std::string> note = trace_non_finite(graph_, *baseline.first))
       report_.notes.push_back(*note);
 
-    search_.emplace(Prober(lab_, model_, target_, baseline.reference),
+    search_.emplace(Prober(context_, model_, target_, baseline.reference),
                     [&](Case culprit) { file(docket_.rule_on(std::move(culprit))); });
     samples_ = std::move(baseline.samples);
     for (size_t k = 0; k < samples_.size(); ++k) {
@@ -69,7 +69,7 @@ private:
     is_search_over_ = true;
   }
 
-  SharedValues capture(Reference& reference, size_t sample) const {
+  SharedValues capture(Evaluator& reference, size_t sample) const {
     try {
       return reference.capture(*model_, samples_[sample]);
     } catch (const Fault& fault) {
@@ -78,7 +78,7 @@ private:
   }
 
   void file(Case culprit) {
-    report_.compiles = lab_.locating_compiles;
+    report_.compiles = context_.locating_compiles;
     if (samples_.size() > 1)
       culprit.finding.notes.push_back(
           fmt::format("It showed with sample {} of {}.", sample_ + 1, samples_.size()));
@@ -91,7 +91,7 @@ private:
     if (report_.target.name != report_.reference.name || is_definitive(search_->prober()) ||
         target_->info().is_external || !docket_.cases().empty() || search_->state().unexplained)
       return;
-    lab_.progress.begin("Checking the kernels that both sides share");
+    context_.progress.begin("Checking the kernels that both sides share");
     Witnesses witnesses(search_->prober(), Witnesses::Order::FastestFirst);
     while (const std::optional<Prober> witness = witnesses.next())
       if (cross_examine(*witness, witnesses))
@@ -108,8 +108,9 @@ private:
       return false;
     const std::string name = label(record(witness.backend->info()));
     if (!opinion.is_clearly_right || samples_.size() > 1) {
-      const auto second = std::make_shared<Reference>(witness.backend, lab_.options.max_memory);
-      Search search(Prober(lab_, model_, target_, second), [&](Case culprit) {
+      const auto second = std::make_shared<Evaluator>(
+          Runner(witness.backend, Runner::Role::Reference), context_.options.max_memory);
+      Search search(Prober(context_, model_, target_, second), [&](Case culprit) {
         weigh_dissent(docket_.rule_on(std::move(culprit)), name);
       });
       try {
@@ -120,7 +121,7 @@ private:
       }
       // With no search, the model is not run again without what was found.
       const bool is_unexplained =
-          search.state().unexplained && (lab_.options.search || search.state().convicted.empty());
+          search.state().unexplained && (context_.search || search.state().convicted.empty());
       if (is_unexplained && is_upheld_by(others)) {
         report_.notes.push_back(fmt::format("{} is itself wrong on the whole model.", name));
       } else if (is_unexplained) {
@@ -168,15 +169,15 @@ private:
         std::ranges::none_of(docket_.cases(), [](const Case& each) {
           return each.finding.kind == Kind::Nan && each.cut.nodes.size() == 1;
         });
-    if (lab_.options.search && !is_unexplained && !has_stray_nan)
+    if (context_.search && !is_unexplained && !has_stray_nan)
       return;
-    lab_.progress.begin("Following the error through the model", 1);
+    context_.progress.begin("Following the error through the model", 1);
     Prober prober = search_->prober().fresh();
     const Outcome exposed =
         prober.compares() ? prober.probe(fully_exposed(graph_, state.first_cut.values)) : Outcome();
     if (const std::optional<std::string> note = first_new_non_finite(graph_, exposed))
       report_.notes.push_back(*note);
-    if (state.survey && (is_unexplained || !lab_.options.search))
+    if (state.survey && (is_unexplained || !context_.search))
       report_.rows = tabulate(graph_, *state.survey, exposed);
   }
 
@@ -186,19 +187,19 @@ private:
     const std::vector<Case>& cases = docket_.cases();
     if (failing_.empty() || (!cases.empty() && std::ranges::none_of(cases, is_ours)))
       return;
-    lab_.progress.begin("Trying workarounds");
+    context_.progress.begin("Trying workarounds");
     report_.workaround =
         find_workaround(search_->prober(), failing_, cases,
-                        lab_.options.anonymize ? fs::path() : lab_.options.staging);
+                        context_.options.anonymize ? fs::path() : context_.options.staging);
   }
 
   void conclude() {
     for (const Case& culprit : docket_.cases())
       report_.culprits.push_back(culprit.finding);
-    report_.total_compiles = lab_.compiles;
-    report_.cached_compiles = lab_.cached_compiles;
+    report_.total_compiles = context_.compiles;
+    report_.cached_compiles = context_.cached_compiles;
     if (report_.culprits.empty())
-      report_.compiles = lab_.locating_compiles;
+      report_.compiles = context_.locating_compiles;
     if (!search_ || !search_->state().first)
       return;
 
@@ -213,9 +214,11 @@ private:
     report_.mismatch = mismatch_of(graph_, state.first_cut, *state.first);
     report_.healed =
         is_search_over_ && !state.convicted.empty() && !state.unexplained && !state.is_rest_unknown;
-    if (state.unexplained && lab_.options.search)
+    if (state.unexplained && context_.search)
       describe_unexplained(state);
     report_.verdict = verdict(state);
+    report_.has_unexplained_failure = state.unexplained && report_.verdict == Verdict::Fail;
+    report_.has_enough_evidence = report_.verdict == Verdict::Pass || report_.healed;
   }
 
   void describe_unexplained(const Search::State& state) {
@@ -238,7 +241,7 @@ private:
   Verdict verdict(const Search::State& state) {
     if (!report_.culprits.empty())
       return Verdict::Fail;
-    if (state.unexplained && state.unexplained->is_hang() && lab_.options.timeout == 0) {
+    if (state.unexplained && state.unexplained->is_hang() && context_.options.timeout == 0) {
       report_.notes.emplace_back("The target may only be slow. Give it longer with --timeout.");
       return Verdict::Inconclusive;
     }
@@ -253,7 +256,7 @@ private:
 
   std::shared_ptr<const Model> model_;
   const Graph& graph_;
-  Lab& lab_;
+  HuntContext& context_;
   Docket docket_;
   Report report_;
   std::shared_ptr<Backend> target_;
@@ -269,8 +272,15 @@ private:
 
 } // namespace
 
-Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& samples, Lab& lab) {
-  return Hunt(std::move(model), lab).run(samples);
+Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& samples,
+            HuntContext& context) {
+  return Hunt(std::move(model), context).run(samples);
+}
+
+Report check(std::shared_ptr<const Model> model, const std::vector<Sample>& samples,
+             HuntContext& context) {
+  context.search = false;
+  return hunt(std::move(model), samples, context);
 }
 
 } // namespace culpa

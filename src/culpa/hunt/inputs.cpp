@@ -13,7 +13,7 @@
 namespace culpa {
 namespace {
 
-using Range = InputRecipe::Range;
+using Range = InputOptions::Range;
 using Symbols = std::map<std::string, int64_t>;
 
 /// So few floats are settings, such as a speed or a temperature, and those are positive.
@@ -49,7 +49,7 @@ bool admits(const Input& input, const Shape& shape) {
          });
 }
 
-Symbols symbols_from(const Graph& graph, const InputRecipe& recipe) {
+Symbols symbols_from(const Graph& graph, const InputOptions& recipe) {
   Symbols symbols;
   for (const auto& [name, shape] : recipe.shapes) {
     const Input& input = input_named(graph, name, "--input-shapes");
@@ -176,7 +176,7 @@ std::span<const Guess> input_guesses() {
   return kGuesses;
 }
 
-Sample make_sample(const Graph& graph, const InputRecipe& recipe, Guess guess, size_t iteration) {
+Sample make_sample(const Graph& graph, const InputOptions& recipe, Guess guess, size_t iteration) {
   for (const auto& [name, range] : recipe.ranges)
     if (!name.empty())
       input_named(graph, name, "--val-range");

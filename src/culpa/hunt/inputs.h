@@ -22,6 +22,6 @@ std::span<const Guess> input_guesses();
 
 /// Seeded inputs in which indices fit their tables, masks hold 0 and 1, lengths fit, and linked
 /// dimensions are equal. Throws `Error` if the recipe does not fit the model.
-Sample make_sample(const Graph& graph, const InputRecipe& recipe, Guess guess, size_t iteration);
+Sample make_sample(const Graph& graph, const InputOptions& recipe, Guess guess, size_t iteration);
 
 } // namespace culpa

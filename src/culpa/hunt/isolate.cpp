@@ -16,7 +16,7 @@ constexpr size_t kLargestHang = 4;
 std::optional<Cut> Isolator::isolate(Piece piece, const Outcome& failure,
                                      const FindAxes& dynamic_axes) {
   const Graph& graph = prober_.graph();
-  prober_.lab->progress.begin("Bisecting", std::bit_width(piece.nodes.size()) + 2);
+  prober_.context->progress.begin("Bisecting", std::bit_width(piece.nodes.size()) + 2);
   piece.dynamic = nullptr;
   was_skipped_ = false;
 

@@ -39,7 +39,12 @@ public:
       guess_ = best_.piece.nodes;
   }
 
+  bool is_hint(const Cut& cut) const {
+    return std::ranges::count(proposed_.begin(), proposed_.begin() + hints_, cut.nodes,
+                              &Cut::nodes) > 0;
+  }
   bool is_done() const { return is_done_; }
+  const std::vector<Cut>& proposed() const { return proposed_; }
   const Failing& best() const { return best_; }
 
   std::vector<Cut> propose() {
@@ -58,8 +63,7 @@ public:
     proposed_.clear();
     for (NodeSet& nodes : sets)
       proposed_.push_back(prober_.cut(best_.piece.with_nodes(std::move(nodes))));
-    for (size_t k = 0; takes_hints_ && !is_careful_ && k < chunks_.size(); ++k)
-      proposed_[k].is_hint = true;
+    hints_ = takes_hints_ && !is_careful_ ? chunks_.size() : 0;
     return proposed_;
   }
 
@@ -87,7 +91,7 @@ private:
 
   /// Makes candidate `k` the best, if it surely fails and is smaller.
   bool adopt(size_t k, std::span<const Outcome> outcomes) {
-    if (!outcomes[k].has_wrong_results() || proposed_[k].is_hint ||
+    if (!outcomes[k].has_wrong_results() || k < hints_ ||
         proposed_[k].nodes.size() >= best_.piece.nodes.size())
       return false;
     best_ = {proposed_[k], outcomes[k]};
@@ -122,6 +126,7 @@ private:
   std::vector<NodeSet> spare_;
   std::vector<Cut> proposed_;
   size_t fewest_chunks_ = kFewestChunks;
+  size_t hints_ = 0;
   bool takes_hints_ = true;
   bool is_careful_ = false;
   bool is_done_ = false;
@@ -132,7 +137,8 @@ private:
 std::vector<Failing> narrow(const Prober& prober, std::vector<Failing> pieces) {
   std::list<Narrowing> narrowings;
   for (Failing& piece : pieces)
-    narrowings.emplace_back(prober, std::move(piece), prober.lab->batch_bytes() / pieces.size());
+    narrowings.emplace_back(prober, std::move(piece),
+                            prober.context->batch_bytes() / pieces.size());
 
   while (!std::ranges::all_of(narrowings, &Narrowing::is_done)) {
     std::vector<Cut> candidates;
@@ -144,7 +150,14 @@ std::vector<Failing> narrow(const Prober& prober, std::vector<Failing> pieces) {
       candidates.insert(candidates.end(), proposed.begin(), proposed.end());
       shares.emplace_back(&narrowing, proposed.size());
     }
-    const std::vector<Outcome> outcomes = prober.probe_all(candidates);
+    Prober screening = prober;
+    screening.is_screened = [&](const Cut& cut) {
+      return std::ranges::all_of(shares, [&](auto& share) {
+        return share.first->is_hint(cut) ||
+               std::ranges::count(share.first->proposed(), cut.nodes, &Cut::nodes) == 0;
+      });
+    };
+    const std::vector<Outcome> outcomes = screening.probe_all(candidates);
     std::span rest(outcomes);
     for (const auto& [narrowing, count] : shares) {
       narrowing->learn(rest.first(count));

@@ -6,25 +6,25 @@
 #include <utility>
 
 #include "culpa/graph/tensor_file.h"
+#include "culpa/numerics/judge.h"
+#include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/support/random.h"
 #include "culpa/tensor/storage.h"
-#include "culpa/verdict/judge.h"
-#include "culpa/verdict/nudge.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
 
-constexpr uint64_t kGentleReruns = 4;
-constexpr uint64_t kHarshPairs = 2;
-/// Larger weights meet in long sums, where nudging the other operand has the same effect.
-constexpr int64_t kLargestNudgedWeight = 1 << 16;
+constexpr uint64_t kSmallReruns = 4;
+constexpr uint64_t kLargePairs = 2;
+/// Larger weights meet in long sums, where perturbing the other operand has the same effect.
+constexpr int64_t kLargestPerturbedWeight = 1 << 16;
 
-std::vector<ValueId> values_to_nudge(const Graph& graph, const Cut& cut) {
+std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut) {
   std::vector<ValueId> candidates = cut.inputs;
   std::unordered_set<ValueId> structural;
   for (const ValueId id : cut.constants)
-    if (cut.values->find(id) && cut.values->at(id).size() <= kLargestNudgedWeight)
+    if (cut.values->find(id) && cut.values->at(id).size() <= kLargestPerturbedWeight)
       candidates.push_back(id);
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
@@ -36,19 +36,20 @@ std::vector<ValueId> values_to_nudge(const Graph& graph, const Cut& cut) {
   }
   std::erase_if(candidates, [&](ValueId id) {
     const Tensor* tensor = cut.values->find(id);
-    return !tensor || !can_nudge(tensor->dtype()) || tensor->size() == 0 || structural.contains(id);
+    return !tensor || !can_perturb(tensor->dtype()) || tensor->size() == 0 ||
+           structural.contains(id);
   });
   return candidates;
 }
 
 } // namespace
 
-NoiseMeter::NoiseMeter(const Model& model, Reference& reference, DType precision,
+NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, DType precision,
                        std::vector<Cut> cuts)
     : model_(model), reference_(reference), precision_(precision), cuts_(std::move(cuts)) {
   for (Cut& cut : cuts_) {
-    cut.nudged = values_to_nudge(model.graph(), cut);
-    stills_.emplace_back(cut.outputs.size());
+    cut.perturbed = values_to_perturb(model.graph(), cut);
+    unperturbed_.emplace_back(cut.outputs.size());
     readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
   }
   groups_.push_back({0, cuts_.size()});
@@ -56,102 +57,103 @@ NoiseMeter::NoiseMeter(const Model& model, Reference& reference, DType precision
     remembered_ = reference.noise_memo().find(cuts_.front(), precision);
 }
 
-void NoiseMeter::rerun_gently() {
+void NoiseMeter::rerun_small() {
   if (remembered_) {
-    readings_ = {remembered_->after_gentle};
+    readings_ = {remembered_->after_small};
     return;
   }
   std::vector<Pass> passes{{Pass::Force::None}};
-  for (uint64_t seed = 0; seed < kGentleReruns; ++seed)
-    passes.push_back({Pass::Force::Gentle, seed});
+  for (uint64_t seed = 0; seed < kSmallReruns; ++seed)
+    passes.push_back({Pass::Force::Small, seed});
   rerun(passes);
 }
 
-void NoiseMeter::rerun_harshly() {
+void NoiseMeter::rerun_large() {
   if (remembered_) {
-    readings_ = {remembered_->after_harsh};
+    readings_ = {remembered_->after_large};
     return;
   }
-  const NoiseReading after_gentle = readings_.front();
+  const NoiseReading after_small = readings_.front();
   std::vector<Pass> passes;
-  for (uint64_t seed = kGentleReruns; seed < kGentleReruns + kHarshPairs; ++seed)
+  for (uint64_t seed = kSmallReruns; seed < kSmallReruns + kLargePairs; ++seed)
     for (const int direction : {1, -1})
-      passes.push_back({Pass::Force::Harsh, seed, direction});
+      passes.push_back({Pass::Force::Large, seed, direction});
   rerun(passes);
   if (cuts_.size() == 1 && readings_.front().is_measurable)
-    reference_.noise_memo().keep({cuts_.front(), precision_, after_gentle, readings_.front()});
+    reference_.noise_memo().keep({cuts_.front(), precision_, after_small, readings_.front()});
 }
 
 void NoiseMeter::rerun(std::span<const Pass> passes) {
-  // Making nudges takes about as long as running them, so the next are made meanwhile.
-  std::future<Nudges> next;
+  // Making perturbations takes about as long as running them, so the next are made meanwhile.
+  std::future<Perturbations> next;
   for (size_t k = 0; k < passes.size() && !groups_.empty(); ++k) {
-    const Nudges nudges = k == 0 ? make_nudges(passes[k]) : next.get();
+    const Perturbations perturbations = k == 0 ? make_perturbations(passes[k]) : next.get();
     if (k + 1 < passes.size())
-      next = std::async(std::launch::async, &NoiseMeter::make_nudges, this, passes[k + 1]);
+      next = std::async(std::launch::async, &NoiseMeter::make_perturbations, this, passes[k + 1]);
     for (Group& group : std::exchange(groups_, {}))
-      rerun(std::move(group), passes[k], nudges);
+      rerun(std::move(group), passes[k], perturbations);
   }
 }
 
-void NoiseMeter::rerun(Group group, Pass pass, const Nudges& nudges) {
+void NoiseMeter::rerun(Group group, Pass pass, const Perturbations& perturbations) {
   const size_t count = group.stop - group.first;
   try {
     if (!group.executable)
       group.executable = reference_.compile(model_, std::span(cuts_).subspan(group.first, count));
-    record(group, pass, group.executable->run(feeds(group, nudges)));
+    record(group, pass, group.executable->run(feeds(group, perturbations)));
   } catch (const Fault& fault) {
     group.executable = nullptr;
     if (count > 1) {
-      rerun({group.first, group.first + count / 2}, pass, nudges);
-      return rerun({group.first + count / 2, group.stop}, pass, nudges);
+      rerun({group.first, group.first + count / 2}, pass, perturbations);
+      return rerun({group.first + count / 2, group.stop}, pass, perturbations);
     }
     if (fault.phase == Fault::Phase::Compile || pass.force == Pass::Force::None) {
       readings_[group.first].is_measurable = false;
       return;
     }
-    // Nudges have the shapes of the first run, so a value that changes shape is an error.
+    // Perturbations have the shapes of the first run, so a value that changes shape is an error.
     readings_[group.first].is_unstable = true;
   }
   groups_.push_back(std::move(group));
 }
 
-Tensor NoiseMeter::nudge_for(const Tensor& value, ValueId id, Pass pass) const {
+Tensor NoiseMeter::perturbation_for(const Tensor& value, ValueId id, Pass pass) const {
   if (pass.force == Pass::Force::None)
-    return {nudge_dtype(value.dtype()), value.shape()};
-  const double amplitude = pass.direction * harsh_amplitude(coarser(precision_, value.dtype()));
-  return make_nudge(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
+    return {perturbation_dtype(value.dtype()), value.shape()};
+  const double amplitude = pass.direction * large_amplitude(coarser(precision_, value.dtype()));
+  return make_perturbation(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
 }
 
-NoiseMeter::Nudges NoiseMeter::make_nudges(Pass pass) const {
-  // Together the nudges are as large as all of a model's values, so they go straight to a file.
-  // Candidates for one culprit overlap, so most serve several cuts.
-  FileWriter file(reference_.scratch().new_path(".nudges"));
+NoiseMeter::Perturbations NoiseMeter::make_perturbations(Pass pass) const {
+  // Together the perturbations are as large as all of a model's values, so they go straight to a
+  // file. Candidates for one culprit overlap, so most serve several cuts.
+  FileWriter file(reference_.scratch().new_path(".perturbations"));
   std::unordered_map<const Tensor*, size_t> offsets;
   for (const Cut& cut : cuts_)
-    for (const ValueId id : cut.nudged)
+    for (const ValueId id : cut.perturbed)
       if (const auto [entry, is_new] = offsets.try_emplace(&cut.values->at(id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
-        file.write(nudge_for(*entry->first, id, pass).bytes());
+        file.write(perturbation_for(*entry->first, id, pass).bytes());
       }
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
-  Nudges nudges;
+  Perturbations perturbations;
   for (const Cut& cut : cuts_)
-    for (const ValueId id : cut.nudged) {
+    for (const ValueId id : cut.perturbed) {
       const Tensor& value = cut.values->at(id);
-      nudges.try_emplace(&value, storage, offsets.at(&value), nudge_dtype(value.dtype()),
-                         value.shape());
+      perturbations.try_emplace(&value, storage, offsets.at(&value),
+                                perturbation_dtype(value.dtype()), value.shape());
     }
-  return nudges;
+  return perturbations;
 }
 
-std::vector<Tensor> NoiseMeter::feeds(const Group& group, const Nudges& nudges) const {
+std::vector<Tensor> NoiseMeter::feeds(const Group& group,
+                                      const Perturbations& perturbations) const {
   std::vector<Tensor> tensors;
   for (const Cut& cut : std::span(cuts_).subspan(group.first, group.stop - group.first)) {
     std::ranges::move(cut.feeds(), std::back_inserter(tensors));
-    for (const ValueId id : cut.nudged)
-      tensors.push_back(nudges.at(&cut.values->at(id)));
+    for (const ValueId id : cut.perturbed)
+      tensors.push_back(perturbations.at(&cut.values->at(id)));
   }
   return tensors;
 }
@@ -164,14 +166,14 @@ void NoiseMeter::record(const Group& group, Pass pass, const Results& results) {
       const std::optional<Tensor>& result = results.at(next++);
       const Tensor& expected = cut.values->at(cut.outputs[k]);
       NoiseReading& reading = readings_[index];
-      std::optional<Tensor>& still = stills_[index][k];
+      std::optional<Tensor>& still = unperturbed_[index][k];
       const bool is_alike = result && same_type(*result, expected);
       if (pass.force == Pass::Force::None) {
         reading.is_measurable &= is_alike;
         still = is_alike && !identical(*result, expected) ? result : std::nullopt;
       } else if (is_alike) {
         Reruns& reruns = reading.outputs[k];
-        (pass.force == Pass::Force::Gentle ? reruns.gentle : reruns.harsh)
+        (pass.force == Pass::Force::Small ? reruns.small : reruns.large)
             .push_back(still ? rebased(*result, *still, expected) : *result);
       } else {
         reading.is_unstable = reading.is_measurable;

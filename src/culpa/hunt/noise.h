@@ -4,20 +4,20 @@
 #include <unordered_map>
 #include <vector>
 
-#include "culpa/hunt/reference.h"
+#include "culpa/hunt/evaluator.h"
 
 namespace culpa {
 
-/// Reruns cuts on the reference, with their inputs and every computed float nudged, to see how far
-/// rounding can move their outputs. All the cuts share one compile.
+/// Reruns cuts on the reference, with their inputs and every computed float perturbed, to see how
+/// far rounding can move their outputs. All the cuts share one compile.
 class NoiseMeter {
 public:
   /// `precision` is the widest format that floats are taken to be computed in.
-  NoiseMeter(const Model& model, Reference& reference, DType precision, std::vector<Cut> cuts);
+  NoiseMeter(const Model& model, Evaluator& reference, DType precision, std::vector<Cut> cuts);
 
-  void rerun_gently();
-  /// Requires the gentle reruns.
-  void rerun_harshly();
+  void rerun_small();
+  /// Requires the small reruns.
+  void rerun_large();
   const NoiseReading& reading(size_t cut) const { return readings_[cut]; }
 
 private:
@@ -28,30 +28,30 @@ private:
     std::unique_ptr<Executable> executable;
   };
   struct Pass {
-    enum class Force : uint8_t { None, Gentle, Harsh };
+    enum class Force : uint8_t { None, Small, Large };
     Force force = Force::None;
     uint64_t seed = 0;
-    /// Of a harsh pass: 1 or -1.
+    /// Of a large pass: 1 or -1.
     int direction = 0;
   };
   /// By the value that each is added to.
-  using Nudges = std::unordered_map<const Tensor*, Tensor>;
+  using Perturbations = std::unordered_map<const Tensor*, Tensor>;
 
   void rerun(std::span<const Pass> passes);
   /// Runs a group, and adds it to `groups_`; or its halves, if one of its cuts brings it down.
-  void rerun(Group group, Pass pass, const Nudges& nudges);
-  Tensor nudge_for(const Tensor& value, ValueId id, Pass pass) const;
-  Nudges make_nudges(Pass pass) const;
-  std::vector<Tensor> feeds(const Group& group, const Nudges& nudges) const;
+  void rerun(Group group, Pass pass, const Perturbations& perturbations);
+  Tensor perturbation_for(const Tensor& value, ValueId id, Pass pass) const;
+  Perturbations make_perturbations(Pass pass) const;
+  std::vector<Tensor> feeds(const Group& group, const Perturbations& perturbations) const;
   void record(const Group& group, Pass pass, const Results& results);
 
   const Model& model_;
-  Reference& reference_;
+  Evaluator& reference_;
   DType precision_;
   std::vector<Cut> cuts_;
   std::vector<NoiseReading> readings_;
-  /// For each output of each cut, its result with no nudge, if that is not the expected one.
-  std::vector<Results> stills_;
+  /// For each output of each cut, its result with no perturbation, if that is not the expected one.
+  std::vector<Results> unperturbed_;
   std::vector<Group> groups_;
   std::shared_ptr<const NoiseMemo::Entry> remembered_;
 };

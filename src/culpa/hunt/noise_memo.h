@@ -3,29 +3,29 @@
 #include <mutex>
 
 #include "culpa/graph/cut.h"
-#include "culpa/verdict/allowance.h"
+#include "culpa/numerics/error_bound.h"
 
 namespace culpa {
 
-/// How far nudges moved the outputs of one cut.
+/// How far perturbations moved the outputs of one cut.
 struct NoiseReading {
   /// One for each output.
   std::vector<Reruns> outputs;
-  /// Whether the reference could run the nudged cut at all.
+  /// Whether the reference could run the perturbed cut at all.
   bool is_measurable = true;
   /// Whether a rerun changed a shape, as when a rounded length flips.
   bool is_unstable = false;
 };
 
 /// The last cut that failed alone, with its noise. A culprit is run dozens of times, to confirm it
-/// and to name its pass, and the nudges are the same each time. Thread-safe.
+/// and to name its pass, and the perturbations are the same each time. Thread-safe.
 class NoiseMemo {
 public:
   struct Entry {
     Cut cut;
     DType precision = DType::Float64;
-    NoiseReading after_gentle;
-    NoiseReading after_harsh;
+    NoiseReading after_small;
+    NoiseReading after_large;
   };
 
   /// Null if it holds another cut.

@@ -4,13 +4,13 @@
 #include <map>
 #include <optional>
 
-#include "culpa/backend/spec.h"
-#include "culpa/verdict/tolerances.h"
+#include "culpa/backend/backend.h"
+#include "culpa/numerics/tolerances.h"
 
 namespace culpa {
 
 /// How to make inputs when none are given. An empty name stands for every input.
-struct InputRecipe {
+struct InputOptions {
   struct Range {
     double low = 0;
     double high = 0;
@@ -29,9 +29,8 @@ struct HuntOptions {
   Spec target;
   std::optional<Spec> reference;
   Tolerances tolerances;
-  InputRecipe recipe;
-  /// If false, only give the verdict and a row per node.
-  bool search = true;
+  InputOptions inputs;
+
   /// If false, only locate the culprits: name no pass, and try no workaround.
   bool explain = true;
   Depth depth = Depth::Compare;
@@ -44,14 +43,19 @@ struct HuntOptions {
   /// For the target's process. Zero is most of the machine's.
   size_t max_memory = 0;
   size_t jobs = 1;
-  /// Whether the reference may work while the target does.
-  bool overlaps = true;
+  /// How often a model that passes is compiled and run, each time in a fresh process, before it is
+  /// believed. Zero is the default for the kind of back end.
+  size_t attempts = 0;
   bool anonymize = false;
   /// Where probes are remembered. If empty, they are not.
   std::filesystem::path cache;
+  /// A hash of those of the user's options that can change the outcome of a probe.
+  std::string cache_key;
   /// Where reproducers are written, and where the user will find them. If empty, none are.
   std::filesystem::path staging;
   std::filesystem::path out;
+
+  Budget target_limits() const { return {timeout, timeout, max_memory}; }
 };
 
 } // namespace culpa

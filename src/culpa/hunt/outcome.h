@@ -17,7 +17,7 @@ struct Evidence {
   /// Unset if it could not be compared.
   std::optional<Tensor> actual;
   /// Set at least if it fails.
-  std::optional<Allowance> allowance;
+  std::optional<ErrorBound> bound;
 };
 
 /// What came of running one cut on a back end.

@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 
 #include "culpa/backend/process.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/parallel.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
@@ -17,7 +17,6 @@ namespace {
 constexpr size_t kBatchNodes = 16384;
 /// Bounds the compiles spent on a back end that can run hardly any piece alone.
 constexpr int kMostSplits = 48;
-constexpr double kLongestSecondOpinion = 180;
 
 DType declared_precision(Backend& backend) {
   return backend.info().precision.value_or(DType::Float64);
@@ -103,12 +102,12 @@ std::string ops_of(const Graph& graph, const Cut& cut) {
   return join(ops, " ");
 }
 
-Prober::Prober(Lab& in_lab, std::shared_ptr<const Model> of_model,
-               std::shared_ptr<Backend> on_backend, std::shared_ptr<Reference> by_reference)
-    : lab(&in_lab), model(std::move(of_model)), backend(std::move(on_backend)),
+Prober::Prober(HuntContext& in_context, std::shared_ptr<const Model> of_model,
+               std::shared_ptr<Backend> on_backend, std::shared_ptr<Evaluator> by_reference)
+    : context(&in_context), model(std::move(of_model)), backend(std::move(on_backend)),
       reference(std::move(by_reference)),
-      standard{coarser(declared_precision(*backend), declared_precision(*reference->backend())),
-               lab->options.tolerances} {}
+      policy{coarser(declared_precision(*backend), declared_precision(*reference->backend())),
+             context->options.tolerances} {}
 
 Prober Prober::fresh() const {
   Prober copy = *this;
@@ -119,7 +118,7 @@ Prober Prober::fresh() const {
 }
 
 Prober Prober::on(const Spec& spec, Purpose new_purpose) const {
-  Prober other(*lab, model, lab->backends.open(spec, model->format()), reference);
+  Prober other(*context, model, context->backends.open(spec, model->format()), reference);
   other.purpose = new_purpose;
   if (new_purpose != Purpose::SecondOpinion) {
     other.calls = calls;
@@ -128,24 +127,14 @@ Prober Prober::on(const Spec& spec, Purpose new_purpose) const {
   return other;
 }
 
-Budget Prober::budget(size_t node_count) const {
-  const HuntOptions& options = lab->options;
-  const bool is_target = purpose != Purpose::SecondOpinion;
-  // Generous, since a false accusation is worse than a wait. An untuned kernel can be a hundred
-  // times slower than the reference's, and an external tool compiles each time that it runs.
-  Budget budget{.compile_seconds = 120 + static_cast<double>(node_count),
-                .run_seconds = (backend->info().is_external ? 30 : 10) + 300 * reference->seconds(),
-                .memory_bytes = memory_limit(is_target ? options.max_memory : 0)};
-  // A second opinion that runs out of time accuses nobody, and the next back end is asked.
-  if (!is_target)
-    budget.compile_seconds = std::min(budget.compile_seconds, kLongestSecondOpinion);
-  if (is_target && options.timeout > 0)
-    budget.compile_seconds = budget.run_seconds = options.timeout;
-  return budget;
+Runner Prober::runner() const {
+  return purpose == Purpose::SecondOpinion
+             ? Runner(backend, Runner::Role::Oracle)
+             : Runner(backend, Runner::Role::Target, context->options.target_limits());
 }
 
 bool Prober::compares() const {
-  return !backend->info().judges && lab->options.depth == Depth::Compare;
+  return !backend->info().judges && context->options.depth == Depth::Compare;
 }
 
 Outcome Prober::probe(const Cut& cut) const {
@@ -166,9 +155,9 @@ std::vector<Outcome> Prober::probe_all(std::span<const Cut> cuts) const {
     sorted.push_back(cuts[index]);
 
   std::vector<Outcome> outcomes(cuts.size(), Outcome::unchecked("it gives no tensor to compare"));
-  const std::vector<std::span<const Cut>> runs = batches(graph(), sorted, lab->batch_bytes());
+  const std::vector<std::span<const Cut>> runs = batches(graph(), sorted, context->batch_bytes());
   std::atomic<int> splits_left = kMostSplits;
-  parallel_for(runs.size(), lab->options.jobs, [&](size_t run) {
+  parallel_for(runs.size(), context->options.jobs, [&](size_t run) {
     size_t next = runs[run].data() - sorted.data();
     for (Outcome& outcome : isolate(runs[run], splits_left)) {
       // Evidence holds the batch's whole result file, which only a failure is worth.
@@ -213,16 +202,16 @@ std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
   for (size_t number = 0; number < attempts && !all_fail(kept); ++number) {
     const std::string key = cache ? cache_key(cuts, number) : "";
     std::optional<std::vector<Outcome>> outcomes = cache ? cache->find(key) : std::nullopt;
-    lab->cached_compiles += outcomes.has_value();
+    context->cached_compiles += outcomes.has_value();
     if (!outcomes) {
       outcomes = attempt(cuts);
       if (cache)
         cache->store(key, *outcomes);
     }
     if (purpose != Purpose::SecondOpinion) {
-      ++lab->compiles;
-      lab->locating_compiles += purpose == Purpose::Locating;
-      lab->progress.advance();
+      ++context->compiles;
+      context->locating_compiles += purpose == Purpose::Locating;
+      context->progress.advance();
     }
     if (outcomes->front().fault && outcomes->front().fails())
       return *outcomes;
@@ -242,8 +231,8 @@ Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts) const {
   Calls made;
   size_t call = 1;
   try {
-    const std::unique_ptr<Executable> executable = backend->compile(program, budget(node_count));
-    const size_t runs = lab->options.depth == Depth::Compile ? 0 : calls;
+    const std::unique_ptr<Executable> executable = runner().compile(program, workload(node_count));
+    const size_t runs = context->options.depth == Depth::Compile ? 0 : calls;
     for (Results previous; call <= runs; ++call) {
       Results results = executable->run(feeds);
       if (!compares() || (call > 1 && same_results(results, previous)))
@@ -263,7 +252,7 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
   std::vector<Outcome> kept;
   for (const auto& [call, results] : made.results) {
     std::vector<Outcome> outcomes =
-        referee(*model, *reference, standard, cuts, results, on_gross_error);
+        judge_outputs(*model, *reference, policy, cuts, results, is_screened);
     for (Outcome& outcome : outcomes)
       outcome.call = call;
     keep_worse(kept, std::move(outcomes));
@@ -277,9 +266,9 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
 
 std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {
   Hash hash;
-  hash.add(attempt_number).add(calls).add(name_of(standard.precision));
+  hash.add(attempt_number).add(calls).add(name_of(policy.precision));
   for (const Cut& cut : cuts) {
-    hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(cut.is_hint);
+    hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(is_screened && is_screened(cut));
     for (const std::vector<uint32_t>* ids : {&cut.nodes, &cut.outputs})
       hash.add({reinterpret_cast<const char*>(ids->data()), ids->size() * sizeof(uint32_t)});
   }

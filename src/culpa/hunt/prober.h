@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "culpa/hunt/lab.h"
+#include "culpa/hunt/context.h"
+#include "culpa/hunt/judge_outputs.h"
 #include "culpa/hunt/probe_cache.h"
-#include "culpa/hunt/referee.h"
 
 namespace culpa {
 
@@ -14,8 +14,8 @@ struct Prober {
   /// What its compiles count as.
   enum class Purpose : uint8_t { Locating, Confirming, SecondOpinion };
 
-  Prober(Lab& in_lab, std::shared_ptr<const Model> of_model, std::shared_ptr<Backend> on_backend,
-         std::shared_ptr<Reference> by_reference);
+  Prober(HuntContext& in_context, std::shared_ptr<const Model> of_model,
+         std::shared_ptr<Backend> on_backend, std::shared_ptr<Evaluator> by_reference);
 
   const Graph& graph() const { return model->graph(); }
   Cut cut(Piece piece) const { return cut_out(graph(), std::move(piece)); }
@@ -29,15 +29,16 @@ struct Prober {
   Prober fresh() const;
   /// The same, with no cache, on another back end or under other options.
   Prober on(const Spec& spec, Purpose new_purpose) const;
-  Budget budget(size_t node_count) const;
+  Runner runner() const;
+  Workload workload(size_t node_count) const { return {node_count, reference->seconds()}; }
   /// Whether results are compared. If not, only a fault fails.
   bool compares() const;
 
-  Lab* lab;
+  HuntContext* context;
   std::shared_ptr<const Model> model;
   std::shared_ptr<Backend> backend;
-  std::shared_ptr<Reference> reference;
-  Standard standard;
+  std::shared_ptr<Evaluator> reference;
+  ComparePolicy policy;
   Purpose purpose = Purpose::Locating;
   /// Each compiled program is run this many times.
   size_t calls = 1;
@@ -46,8 +47,7 @@ struct Prober {
   bool anonymous = false;
   /// Valid only for cuts of the values that it was opened for.
   std::shared_ptr<ProbeCache> cache;
-  /// By the time that this is called, the back end has been released.
-  Glimpse on_gross_error;
+  IsScreened is_screened;
 
 private:
   /// What came of one compile: each call whose results are new, and the fault that ended it.

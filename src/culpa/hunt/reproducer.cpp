@@ -3,44 +3,44 @@
 #include <fmt/core.h>
 
 #include "culpa/hunt/records.h"
-#include "culpa/reproducer/experiment.h"
+#include "culpa/reproducer/reproducer.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
 namespace {
 
-std::vector<std::optional<Allowance>> allowances_of(const Case& example) {
+std::vector<std::optional<ErrorBound>> bounds_of(const Case& example) {
   const Prober& prober = example.prober;
   try {
-    return allowances(*prober.model, *prober.reference, prober.standard, example.cut);
+    return error_bounds(*prober.model, *prober.reference, prober.policy, example.cut);
   } catch (const Cancelled&) {
     // No back end runs any more, but those that showed the bug are at hand.
-    std::vector<std::optional<Allowance>> known(example.cut.outputs.size());
+    std::vector<std::optional<ErrorBound>> known(example.cut.outputs.size());
     for (size_t k = 0; k < example.outcome.evidence.size(); ++k)
       if (example.outcome.evidence[k].judgement.grade == Grade::Fail)
-        known[k] = example.outcome.evidence[k].allowance;
+        known[k] = example.outcome.evidence[k].bound;
     return known;
   }
 }
 
-Experiment experiment_of(const Case& example, const Program& program) {
+Reproducer reproducer_of(const Case& example, const Program& program) {
   const Prober& prober = example.prober;
   const Cut& cut = example.cut;
-  Experiment experiment{.format = prober.model->format(),
+  Reproducer experiment{.format = prober.model->format(),
                         .program = program.file.filename().string(),
                         .target = prober.backend->info(),
                         .reference = record(prober.reference->backend()->info()),
-                        .precision = prober.standard.precision,
+                        .precision = prober.policy.precision,
                         .calls = prober.calls,
                         .attempts = prober.attempts,
-                        .budget = prober.budget(cut.nodes.size())};
+                        .budget = prober.runner().budget(prober.workload(cut.nodes.size()))};
   if (example.finding.kind != Kind::Memory)
-    experiment.budget.memory_bytes = prober.lab->options.max_memory;
+    experiment.budget.memory_bytes = prober.context->options.max_memory;
   for (const Tensor& tensor : cut.feeds())
     experiment.inputs.push_back({program.inputs[experiment.inputs.size()], tensor});
-  for (const std::optional<Allowance>& allowance : allowances_of(example)) {
+  for (const std::optional<ErrorBound>& bound : bounds_of(example)) {
     const size_t k = experiment.outputs.size();
-    experiment.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), allowance});
+    experiment.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), bound});
   }
   return experiment;
 }
@@ -79,7 +79,7 @@ void write_reproducer(const Case& example, const Finding& finding, const fs::pat
   fs::create_directories(folder);
   const Prober& prober = example.prober;
   const Program program = prober.model->save(example.cut, folder, prober.anonymous);
-  save(experiment_of(example, program), as_saved(example, finding, program), folder);
+  save(reproducer_of(example, program), as_saved(example, finding, program), folder);
 }
 
 } // namespace culpa

@@ -7,13 +7,13 @@
 namespace culpa {
 
 Survey probe_single_nodes(const Prober& prober, const SharedValues& values, NodeSet nodes) {
-  prober.lab->progress.begin("Running each node alone", 1);
+  prober.context->progress.begin("Running each node alone", 1);
   return survey(prober, values, std::move(nodes));
 }
 
 std::vector<Failing> probe_windows(const Prober& prober, const SharedValues& values,
                                    const std::vector<NodeSet>& windows) {
-  prober.lab->progress.begin("Running neighbouring nodes together", 1);
+  prober.context->progress.begin("Running neighbouring nodes together", 1);
   std::vector<Cut> cuts;
   for (const NodeSet& nodes : windows)
     if (nodes.size() > 1)
@@ -29,8 +29,7 @@ std::vector<Failing> probe_windows(const Prober& prober, const SharedValues& val
 Scouting scout(const Prober& prober, const SharedValues& values, const NodeSet& nodes) {
   const Graph& graph = prober.graph();
   Scouting scouting{probe_single_nodes(prober, values, nodes)};
-  if (prober.lab->options.search &&
-      std::ranges::none_of(scouting.singles->outcomes, &Outcome::fails))
+  if (prober.context->search && std::ranges::none_of(scouting.singles->outcomes, &Outcome::fails))
     scouting.windows = probe_windows(prober, values, windows(graph, deterministic(graph, nodes)));
   return scouting;
 }

@@ -23,7 +23,7 @@ void add_tensor(Hash& hash, const Tensor* tensor) {
 
 /// A hash of all that the outcome of a probe depends on, besides the piece.
 std::string cache_context(const Prober& prober, const Values& values, const Outcome& whole) {
-  const HuntOptions& options = prober.lab->options;
+  const HuntOptions& options = prober.context->options;
   Hash hash;
   hash.add(CULPA_VERSION).add(prober.model->fingerprint());
   hash.add(fmt::format("{} {} {}", options.timeout, options.max_memory,
@@ -59,7 +59,7 @@ void Search::examine(SharedValues values) {
   dynamic_axes_ = nullptr;
   ++samples_;
   const NodeSet all = prober_.graph().all_nodes();
-  const size_t limit = prober_.lab->options.largest_piece;
+  const size_t limit = prober_.context->options.largest_piece;
   const size_t length = limit > 0 ? std::min(limit, all.size()) : all.size();
   // The runs overlap, so that neighbours meet in one of them.
   for (size_t start = 0, stop = 0; start == 0 || stop < all.size();
@@ -73,7 +73,7 @@ void Search::examine(SharedValues values) {
 void Search::examine_scope() {
   prober_.cache = nullptr;
   has_tried_nodes_ = has_tried_windows_ = is_gradual_ = false;
-  prober_.lab->progress.begin("Running the whole model", 1);
+  prober_.context->progress.begin("Running the whole model", 1);
   Outcome whole = run_whole();
   if (!state_.first || (whole.fails() && !state_.first->fails())) {
     state_.first = whole;
@@ -94,7 +94,7 @@ void Search::examine_scope() {
     else if (!is_explained)
       break;
     state_.lead.reset();
-    prober_.lab->progress.begin("Running the model without its culprits", 1);
+    prober_.context->progress.begin("Running the model without its culprits", 1);
     whole = run_whole();
   }
   follow_other_faults();
@@ -137,19 +137,19 @@ Outcome Search::run_thoroughly(const Cut& cut) {
   Prober twice = prober_.fresh();
   twice.calls = std::max<size_t>(twice.calls, 2);
   const Clock::time_point start = Clock::now();
-  Lab& lab = *prober_.lab;
-  const size_t uncounted_before = lab.compiles - lab.locating_compiles;
+  HuntContext& context = *prober_.context;
+  const size_t uncounted_before = context.compiles - context.locating_compiles;
   Outcome outcome = probe_and_scout(twice, cut);
   // A run that only shows the model to be healed has located nothing.
   if (prober_.purpose == Prober::Purpose::Locating && (state_.convicted.empty() || outcome.fails()))
-    lab.locating_compiles = lab.compiles - uncounted_before;
+    context.locating_compiles = context.compiles - uncounted_before;
 
   // What is fed into the middle of a model has the reference's shapes. Where the target has rounded
   // a length the other way it cannot take that, through no fault of its own.
   if (const std::optional<Fault>& fault = outcome.fault;
       fault && fault->phase == Fault::Phase::Run && fault->cause == Fault::Cause::Exception &&
       !cut.is_untouched &&
-      has_unstable_shapes(*prober_.model, *prober_.reference, prober_.standard, cut))
+      has_unstable_shapes(*prober_.model, *prober_.reference, prober_.policy, cut))
     return Outcome::unchecked("rounding alone can change a shape that the outputs depend on");
 
   // A vendor's tool is the likeliest to be flaky and the slowest to start, and a hunt that has
@@ -163,38 +163,17 @@ Outcome Search::run_thoroughly(const Cut& cut) {
       is_unsteady = true;
     }
   if (is_unsteady) {
-    prober_.lab->progress.begin("Measuring how often it fails");
+    prober_.context->progress.begin("Measuring how often it fails");
     measure_steadiness(twice, cut).equip(prober_);
     scouting_ = {}; // It may have missed what only shows now and then.
   }
   return outcome;
 }
 
-/// After a gross error the same rounds follow, whether or not noise excuses it. So the target need
-/// not wait for the reference.
-Outcome Search::probe_and_scout(Prober prober, const Cut& cut) {
-  const HuntOptions& options = prober.lab->options;
-  const bool is_first_run = !has_tried_nodes_ && !is_erratic_ && !state_.has_erratic_culprit;
-  if (is_first_run && options.overlaps && options.max_memory == 0 && prober.attempts == 1)
-    prober.on_gross_error = [&](const Outcome& glimpse) {
-      if (scouting_.valid())
-        return;
-      open_cache(glimpse);
-      scouting_ = std::async(std::launch::async, scout, prober_, values_, remaining());
-    };
-  try {
-    Outcome outcome = prober.probe(cut);
-    if (scouting_.valid())
-      scouting_.wait();
-    return outcome;
-  } catch (...) {
-    scouting_ = {}; // This waits for it too.
-    throw;
-  }
-}
+Outcome Search::probe_and_scout(Prober prober, const Cut& cut) { return prober.probe(cut); }
 
 void Search::open_cache(const Outcome& whole) {
-  if (const fs::path& folder = prober_.lab->options.cache; !folder.empty() && !prober_.cache)
+  if (const fs::path& folder = prober_.context->options.cache; !folder.empty() && !prober_.cache)
     prober_.cache = std::make_shared<ProbeCache>(folder, cache_context(prober_, *values_, whole));
 }
 
@@ -208,7 +187,7 @@ std::shared_ptr<const DynamicAxes> Search::dynamic_axes() {
 }
 
 bool Search::explain(const Outcome& whole) {
-  if (!prober_.lab->options.search) {
+  if (!prober_.context->search) {
     if (whole.fails() && whole.fault && explained_signatures_.empty())
       rule_out_broken_target(whole);
     return try_single_nodes(whole);
@@ -228,7 +207,7 @@ bool Search::explain(const Outcome& whole) {
 bool Search::convict(const Cut& cut) {
   if (without(cut.nodes, state_.convicted).empty())
     return false;
-  prober_.lab->progress.begin("Confirming", 1);
+  prober_.context->progress.begin("Confirming", 1);
   const bool is_repeat = !confirmed_ops_.insert(ops_of(prober_.graph(), cut)).second;
   std::optional<Case> confirmed = is_erratic_
                                       ? confirm_erratic(prober_, cut)
@@ -262,10 +241,10 @@ bool Search::convict(const Cut& cut) {
 bool Search::search_inside(const Case& outer) {
   const NodeId node = outer.cut.nodes.front();
   if (outer.cut.nodes.size() > 1 || !prober_.graph().node(node).has_body ||
-      !prober_.lab->options.search)
+      !prober_.context->search)
     return false;
-  Reference& reference = *prober_.reference;
-  const Evaluate evaluate = std::bind_front(&Reference::evaluate, &reference);
+  Evaluator& reference = *prober_.reference;
+  const Evaluate evaluate = std::bind_front(&Evaluator::evaluate, &reference);
   bool found = false;
   for (const Body& body : prober_.model->open(node, *outer.cut.values, evaluate)) {
     if (!body.did_run && !outer.outcome.fault)

@@ -54,7 +54,7 @@ bool Search::try_repeats(const Outcome& whole) {
   for (const auto& [pattern, signature] : std::exchange(patterns_, {})) {
     if (signature != isolator_.signatures().of(whole))
       continue;
-    prober_.lab->progress.begin("Trying nodes like the last culprit");
+    prober_.context->progress.begin("Trying nodes like the last culprit");
     size_t innocent = 0;
     for (NodeSet& nodes : find_repeats(prober_.graph(), *values_, pattern, remaining())) {
       const Piece piece{std::move(nodes), values_};
@@ -109,7 +109,7 @@ bool Search::try_single_nodes(const Outcome& whole) {
               can_explain ? "It failed beside other nodes, but was not seen to fail alone."
                           : "It fails alone, though the whole model does not fail so.");
   }
-  return found && prober_.lab->options.search;
+  return found && prober_.context->search;
 }
 
 bool Search::try_lower_precision(const Survey& singles) {
@@ -122,12 +122,12 @@ bool Search::try_lower_precision(const Survey& singles) {
 
   // The finest format that explains nearly as much as the coarsest does.
   std::vector<Cut> explained;
-  DType precision = prober_.standard.precision;
+  DType precision = prober_.policy.precision;
   for (const DType candidate : {DType::BFloat16, DType::Float16, DType::Float32}) {
     Prober lenient = prober_;
-    lenient.standard = {candidate};
-    const bool is_lower = mantissa_bits(candidate) < mantissa_bits(prober_.standard.precision) ||
-                          prober_.standard.tolerances.of(candidate);
+    lenient.policy = {candidate};
+    const bool is_lower = mantissa_bits(candidate) < mantissa_bits(prober_.policy.precision) ||
+                          prober_.policy.tolerances.of(candidate);
     const std::vector<Outcome> outcomes =
         is_lower ? lenient.probe_all(doubtful) : std::vector<Outcome>();
     std::vector<Cut> passing;
@@ -156,7 +156,7 @@ bool Search::try_lower_precision(const Survey& singles) {
     finding.nodes.push_back(record(prober_.graph(), *values_, cut.nodes.back()));
   example->family = name_of(Kind::Precision);
   on_case_(std::move(*example));
-  prober_.standard = {precision};
+  prober_.policy = {precision};
   return true;
 }
 
@@ -175,13 +175,13 @@ bool Search::try_windows() {
                          : probe_windows(found ? prober_.fresh() : prober_, values_, pending);
     if (failing.empty())
       break;
-    prober_.lab->locating_compiles += found;
+    prober_.context->locating_compiles += found;
 
     pending.clear();
     for (const Failing& window : failing)
       pending.push_back(window.piece.nodes);
     state_.lead = finding_of(graph, prober_.cut(failing.front().piece), failing.front().outcome);
-    prober_.lab->progress.begin("Narrowing down", 2);
+    prober_.context->progress.begin("Narrowing down", 2);
     bool is_convicted = false;
     for (const Failing& least : narrow(prober_, take_disjoint(graph, failing))) {
       is_gradual_ |= least.is_gradual;
@@ -219,7 +219,7 @@ bool Search::try_bisection(const Outcome& whole) {
 bool Search::try_harder() {
   if (prober_.attempts > 1 || state_.unexplained->is_hang())
     return false;
-  prober_.lab->progress.begin("Checking that it fails every time");
+  prober_.context->progress.begin("Checking that it fails every time");
   const Steadiness steadiness = retry_failure(prober_, whole_, kConfirmations);
   if (steadiness.failure)
     steadiness.equip(prober_);

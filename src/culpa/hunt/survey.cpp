@@ -52,8 +52,8 @@ NodeSet deterministic(const Graph& graph, NodeSet nodes) {
 
 Cut fully_exposed(const Graph& graph, const SharedValues& values) {
   Piece piece{deterministic(graph, graph.all_nodes()), values};
-  piece.taps = live_results(graph, piece.nodes);
-  std::erase_if(piece.taps, [&](ValueId id) { return !values->find(id); });
+  piece.exposed = live_results(graph, piece.nodes);
+  std::erase_if(piece.exposed, [&](ValueId id) { return !values->find(id); });
   return cut_out(graph, std::move(piece));
 }
 

@@ -8,7 +8,7 @@ namespace culpa {
 namespace {
 
 constexpr size_t kIndent = 2;
-constexpr size_t kGap = 2;
+constexpr size_t kColumnGap = 2;
 /// One longer name pushes its own line out, and not the whole column.
 constexpr size_t kWidestColumn = 48;
 
@@ -43,7 +43,7 @@ std::vector<Slot> slots_of(const Table& table, size_t widest) {
 size_t width_of(const std::vector<Slot>& slots) {
   size_t width = 0;
   for (const Slot& slot : slots)
-    width += (width > 0 ? kGap : 0) + slot.width;
+    width += (width > 0 ? kColumnGap : 0) + slot.width;
   return width;
 }
 
@@ -53,7 +53,7 @@ std::string aligned(const Strings& cells, const std::vector<Slot>& slots) {
     padded.push_back(column.content == Table::Content::Number
                          ? fmt::format("{:>{}}", cells[index], width)
                          : fmt::format("{:<{}}", cells[index], width));
-  const std::string line = join(padded, std::string(kGap, ' '));
+  const std::string line = join(padded, std::string(kColumnGap, ' '));
   return line.substr(0, line.find_last_not_of(' ') + 1);
 }
 

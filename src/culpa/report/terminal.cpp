@@ -16,7 +16,7 @@ using Style = Screen::Style;
 /// Past these, a list is cut short. The JSON report has all of it.
 constexpr size_t kMostNodes = 12;
 constexpr size_t kMostEntries = 8;
-constexpr size_t kMostNames = 3;
+constexpr size_t kMostNamesInLine = 3;
 constexpr size_t kMostSteps = 24;
 constexpr size_t kMostMessageLines = 12;
 constexpr size_t kWidestName = 48;
@@ -59,7 +59,7 @@ public:
     workaround();
     section("Known from the baseline", in_brief(report_.known));
     section("Suspects", in_brief(report_.suspects));
-    section("Unchecked", unchecked_lines(report_, kMostNames));
+    section("Unchecked", unchecked_lines(report_, kMostNamesInLine));
     section("Notes", report_.notes);
     footer();
     return std::move(screen_).take();
@@ -115,7 +115,7 @@ private:
       for (const size_t index : std::span(members).subspan(1))
         repeats.push_back(
             fmt::format("culprit {}: {}", index + 1,
-                        list_in_words(names_of(report_.culprits[index]), kMostNames)));
+                        list_in_words(names_of(report_.culprits[index]), kMostNamesInLine)));
       if (!repeats.empty())
         screen_.prose(fmt::format("The same bug is in {}:", counted(repeats.size(), "more place")),
                       1);

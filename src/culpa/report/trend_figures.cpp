@@ -9,8 +9,8 @@
 namespace culpa {
 namespace {
 
-constexpr double kWidth = 1000;
-constexpr double kHeight = 230;
+constexpr double kTrendWidth = 1000;
+constexpr double kTrendHeight = 230;
 /// Past this many rows, neighbours share a mark, which shows the worst of them.
 constexpr size_t kMostMarks = 240;
 constexpr int kMostDecadeTicks = 5;
@@ -123,7 +123,7 @@ Markup draw_trend(const Report& report, Reading read, std::string_view caption,
   const bool shows_noise = read == noise_score;
   if (shows_noise)
     values.push_back(1);
-  const Plot plot{kWidth, kHeight,
+  const Plot plot{kTrendWidth, kTrendHeight,
                   index_axis(row_unit(report), static_cast<int64_t>(report.rows.size()), 1),
                   decade_axis(std::move(axis_title), values)};
 

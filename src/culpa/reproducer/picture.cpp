@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "culpa/numerics/blocks.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/tensor/elements.h"
-#include "culpa/verdict/blocks.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "culpa/backend/backend.h"
 #include "culpa/finding/finding.h"
-#include "culpa/verdict/judge.h"
+#include "culpa/numerics/judge.h"
 
 namespace culpa {
 

@@ -3,16 +3,17 @@
 
 #include <nlohmann/json.hpp>
 
+#include "culpa/backend/runner.h"
 #include "culpa/finding/json.h"
-#include "culpa/reproducer/experiment.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/reproducer/records.h"
+#include "culpa/reproducer/reproducer.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
 #include "culpa/tensor/storage.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
@@ -39,9 +40,9 @@ Tensor restride(const Tensor& tensor, const Strides& strides) {
 }
 
 /// What culprit.json and the files beside it hold.
-class SavedExperiment {
+class SavedReproducer {
 public:
-  SavedExperiment(const fs::path& folder, const Json& saved)
+  SavedReproducer(const fs::path& folder, const Json& saved)
       : settings_(saved.at("experiment")),
         precision_(dtype_named(saved.at("precision").get<std::string>()).value_or(DType::Float64)),
         program_{
@@ -64,16 +65,17 @@ public:
   size_t attempts() const { return settings_.at("attempts"); }
 
   /// Runs it once, and adds to the report what goes wrong.
-  void run(Backend& backend, Report& report) const {
+  void run(const std::shared_ptr<Backend>& target, Report& report) const {
     const Budget budget{settings_.at("compile_seconds"), settings_.at("run_seconds"),
                         settings_.at("memory_bytes")};
+    const Runner backend(target, Runner::Role::Target, budget);
     std::vector<Tensor> feeds = program_.examples;
     if (backend.info().judges)
       feeds.insert(feeds.end(), expected_.begin(), expected_.end());
     ++report.compiles;
     size_t call = 1;
     try {
-      const std::unique_ptr<Executable> executable = backend.compile(program_, budget);
+      const std::unique_ptr<Executable> executable = backend.compile(program_, {});
       for (; call <= settings_.at("calls") && report.culprits.empty(); ++call) {
         const Results results = executable->run(feeds);
         report.unchecked.clear();
@@ -100,7 +102,7 @@ private:
     const std::string& name = program_.outputs[k];
     if (!actual || !settings_.at("outputs").at(k).contains("limits"))
       return report.unchecked.push_back({name, "it cannot be compared"});
-    const Judgement judgement = judge(*actual, expected_[k], allowance(k, info));
+    const Judgement judgement = judge(*actual, expected_[k], bound(k, info));
     if (judgement.grade == Grade::Unchecked)
       report.unchecked.push_back({name, std::string(kTooNoisy)});
     if (judgement.grade == Grade::Fail && report.culprits.empty())
@@ -109,7 +111,7 @@ private:
                           .call = call}};
   }
 
-  Allowance allowance(size_t k, const BackendInfo& info) const {
+  ErrorBound bound(size_t k, const BackendInfo& info) const {
     const Tensor& expected = expected_[k];
     const Json& saved = settings_.at("outputs").at(k).at("limits");
     const Score failing{decode_number(saved.at("rms")), decode_number(saved.at("worst"))};
@@ -118,7 +120,7 @@ private:
     if (noise.size() != real_count(expected))
       throw Error("noise.npz does not fit expected.npz at '{}'", program_.outputs[k]);
     if (!info.precision || !is_continuous(expected.dtype()) || !std::isfinite(failing.rms))
-      return Allowance::from_noise(noise, limits);
+      return ErrorBound::from_noise(noise, limits);
 
     // Noise grows with the unit in the last place, for a back end that declares less precision.
     const DType before = coarser(precision_, expected.dtype()),
@@ -128,7 +130,7 @@ private:
       each *= ulp(now, 1) / ulp(before, 1);
     limits.failing.rms *= limits_for(now).failing.rms / limits_for(before).failing.rms;
     limits.failing.worst *= limits_for(now).failing.worst / limits_for(before).failing.worst;
-    return Allowance::from_noise(make_tensor(DType::Float64, noise.shape(), scaled), limits);
+    return ErrorBound::from_noise(make_tensor(DType::Float64, noise.shape(), scaled), limits);
   }
 
   const Json& settings_;
@@ -144,7 +146,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
     throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
                 dump(saved.at("format")), kCulpritFormat);
   const Clock::time_point start = Clock::now();
-  const SavedExperiment experiment(folder, saved);
+  const SavedReproducer experiment(folder, saved);
   const std::shared_ptr<Backend> backend =
       backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())
                                         .with(saved.at("experiment").at("options"))),
@@ -156,7 +158,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
                 .target = record(backend->info()),
                 .reference = {reference.at("name"), reference.at("version"), reference.at("spec")}};
   while (report.compiles < experiment.attempts() && report.culprits.empty())
-    experiment.run(*backend, report);
+    experiment.run(backend, report);
   for (Finding& finding : report.culprits) {
     finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
     finding.within = culprit.at("within");

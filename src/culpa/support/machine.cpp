@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "culpa/support/text.h"
 
@@ -31,5 +32,9 @@ std::string describe_system() {
   ::uname(&system);
   return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
 }
+
+size_t physical_memory_bytes() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE); }
+
+size_t memory_limit(size_t asked) { return asked > 0 ? asked : physical_memory_bytes() / 4 * 3; }
 
 } // namespace culpa

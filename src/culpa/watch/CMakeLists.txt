@@ -1,4 +1,1 @@
-culpa_layer(watch
-  SOURCES
-    account.cpp dump.cpp filter.cpp ledger.cpp poison.cpp rerunner.cpp shadow.cpp trial.cpp
-  PUBLIC culpa_reproducer)
+culpa_layer(watch PUBLIC culpa_report culpa_reproducer)

@@ -26,7 +26,7 @@ using Rerun = std::function<std::optional<std::vector<Tensor>>(std::span<const T
 /// One call of an op or a kernel, with the results of both sides.
 struct Call {
   /// What is known to be wrong without comparing, such as a crash.
-  struct Offence {
+  struct Failure {
     Kind kind = Kind::Crash;
     std::string message;
   };
@@ -46,13 +46,13 @@ struct Call {
   /// Every output and every mutated argument.
   std::vector<Tensor> actual;
   std::vector<Tensor> expected;
-  std::optional<Offence> offence;
+  std::optional<Failure> failure;
 
   // Each of these is empty, or has an entry for each result.
   Strings labels;
   std::vector<bool> poisoned;
   /// The results had the trusted side run the whole program.
-  std::vector<Tensor> undisturbed;
+  std::vector<Tensor> eager_values;
 
   /// The narrowest float format on the way.
   DType precision = DType::Float64;

@@ -4,7 +4,7 @@
 
 #include "culpa/backend/catalog.h"
 #include "culpa/backend/sources.h"
-#include "culpa/reproducer/experiment.h"
+#include "culpa/reproducer/reproducer.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa {
@@ -24,12 +24,13 @@ size_t dump_size(const Call& call) {
   return bytes;
 }
 
-void write_dump(Trial& trial, const Finding& finding, const Report& sides, const fs::path& folder) {
+void write_dump(CallCheck& trial, const Finding& finding, const Report& sides,
+                const fs::path& folder) {
   const Call& call = trial.call();
   fs::create_directories(folder);
   const Recipe recipe = call.save(folder);
   const CatalogEntry& entry = find_in_catalog(recipe.target.name, recipe.format);
-  Experiment experiment{
+  Reproducer experiment{
       .format = recipe.format,
       .program = recipe.program,
       .target = {.spec = recipe.target,
@@ -44,7 +45,7 @@ void write_dump(Trial& trial, const Finding& finding, const Report& sides, const
     const bool is_taken = std::ranges::count(call.labels, call.label(k)) > 1;
     experiment.outputs.push_back(
         {is_taken ? fmt::format("{} ({})", call.label(k), k) : call.label(k), call.expected[k],
-         trial.allowance(k)});
+         trial.bound(k)});
   }
   save(experiment, finding, folder);
 }

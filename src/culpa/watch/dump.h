@@ -1,7 +1,7 @@
 #pragma once
 
 #include "culpa/support/file.h"
-#include "culpa/watch/trial.h"
+#include "culpa/watch/call_check.h"
 
 namespace culpa {
 
@@ -10,6 +10,7 @@ size_t dump_size(const Call& call);
 
 /// Writes a culprit's folder for the call. `sides` names its target and its reference. Requires
 /// that the call has a `save`. Throws `Error`.
-void write_dump(Trial& trial, const Finding& finding, const Report& sides, const fs::path& folder);
+void write_dump(CallCheck& trial, const Finding& finding, const Report& sides,
+                const fs::path& folder);
 
 } // namespace culpa

@@ -2,26 +2,28 @@
 
 #include <algorithm>
 
+#include "culpa/numerics/blocks.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/tensor/gather.h"
-#include "culpa/verdict/blocks.h"
-#include "culpa/verdict/precision.h"
 
 namespace culpa {
 namespace {
 
-constexpr uint64_t kGentleReruns = 4;
-constexpr uint64_t kHarshPairs = 2;
+constexpr uint64_t kSmallReruns = 4;
+constexpr uint64_t kLargePairs = 2;
 
-/// A copy in `dtype`, nudged if there is a plan. It keeps gaps and overlaps, which a view may read.
-Tensor moved(const Tensor& input, DType dtype, DType precision, std::optional<NudgePlan> plan) {
+/// A copy in `dtype`, perturbed if there is a plan. It keeps gaps and overlaps, which a view may
+/// read.
+Tensor moved(const Tensor& input, DType dtype, DType precision,
+             std::optional<PerturbationPlan> plan) {
   const Tensor original = has_negative_stride(input) ? input.contiguous() : input;
   const Tensor memory = span_view(original);
   Tensor copy = cast(memory, dtype);
   if (plan) {
-    const Tensor nudge = make_nudge(memory, precision, *plan);
+    const Tensor perturbation = make_perturbation(memory, precision, *plan);
     for_each_block(memory, [&](Block block) {
       Block::Buffer numbers = block.read(memory);
-      const Block::Buffer steps = block.read(nudge);
+      const Block::Buffer steps = block.read(perturbation);
       for (size_t i = 0; i < block.size; ++i)
         numbers[i] += steps[i];
       block.write(copy, numbers);
@@ -54,44 +56,45 @@ Rerunner::Rerunner(const Call& call) : call_(call), reruns_(call.expected.size()
   }
   if (!still)
     return;
-  still_ = std::move(*still);
-  for (uint64_t seed = 1; seed <= kGentleReruns; ++seed)
-    record({seed}, &Reruns::gentle);
-  // The trusted side's own rounding shows cancellation within the call, which no nudge reaches.
+  unperturbed_ = std::move(*still);
+  for (uint64_t seed = 1; seed <= kSmallReruns; ++seed)
+    record({seed}, &Reruns::small);
+  // The trusted side's own rounding shows cancellation within the call, which no perturbation
+  // reaches.
   for (size_t k = 0; k < reruns_.size(); ++k)
-    if (const std::optional<Tensor> wide = precise(k); wide && !reruns_[k].gentle.empty())
-      reruns_[k].gentle.push_back(*wide);
+    if (const std::optional<Tensor> wide = precise(k); wide && !reruns_[k].small.empty())
+      reruns_[k].small.push_back(*wide);
 }
 
-void Rerunner::rerun_harshly() {
+void Rerunner::rerun_large() {
   DType precision = call_.precision;
   for (const Tensor& input : call_.inputs)
-    if (can_nudge(input.dtype()))
+    if (can_perturb(input.dtype()))
       precision = coarser(precision, input.dtype());
-  for (uint64_t pair = 1; pair <= kHarshPairs && is_measurable(); ++pair)
+  for (uint64_t pair = 1; pair <= kLargePairs && is_measurable(); ++pair)
     for (const double direction : {1, -1})
-      record({kGentleReruns + pair, direction * harsh_amplitude(precision)}, &Reruns::harsh);
+      record({kSmallReruns + pair, direction * large_amplitude(precision)}, &Reruns::large);
 }
 
 std::optional<Tensor> Rerunner::precise(size_t result) const {
   if (!is_wide_ || !is_measurable())
     return std::nullopt;
-  return cast(still_[result], call_.expected[result].dtype());
+  return cast(unperturbed_[result], call_.expected[result].dtype());
 }
 
-std::optional<std::vector<Tensor>> Rerunner::run(std::optional<NudgePlan> plan) const {
+std::optional<std::vector<Tensor>> Rerunner::run(std::optional<PerturbationPlan> plan) const {
   std::vector<Tensor> inputs = call_.inputs;
   for (Tensor& input : inputs) {
     if (plan)
       plan->seed = plan->seed * 31 + 1;
-    if (can_nudge(input.dtype()) && input.size() > 0)
+    if (can_perturb(input.dtype()) && input.size() > 0)
       input = moved(input, is_wide_ ? DType::Float64 : input.dtype(), call_.precision, plan);
   }
   std::optional<std::vector<Tensor>> results = call_.rerun(inputs);
   return results && std::ranges::equal(*results, call_.expected, fits) ? results : std::nullopt;
 }
 
-void Rerunner::record(NudgePlan plan, std::vector<Tensor> Reruns::* group) {
+void Rerunner::record(PerturbationPlan plan, std::vector<Tensor> Reruns::* group) {
   const std::optional<std::vector<Tensor>> results = run(plan);
   for (size_t k = 0; results && k < results->size(); ++k) {
     const Tensor& expected = call_.expected[k];
@@ -99,7 +102,8 @@ void Rerunner::record(NudgePlan plan, std::vector<Tensor> Reruns::* group) {
     const auto rounded = [&](const Tensor& result) {
       return is_continuous(expected.dtype()) ? result : cast(result, expected.dtype());
     };
-    (reruns_[k].*group).push_back(rebased(rounded((*results)[k]), rounded(still_[k]), expected));
+    (reruns_[k].*group)
+        .push_back(rebased(rounded((*results)[k]), rounded(unperturbed_[k]), expected));
   }
 }
 

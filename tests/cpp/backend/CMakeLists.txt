@@ -1,3 +1,1 @@
-culpa_test(backend
-  SOURCES spec_test.cpp
-  LIBRARIES culpa_backend rapidcheck)
+culpa_test(backend culpa_backend rapidcheck)

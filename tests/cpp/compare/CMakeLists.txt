@@ -1,3 +1,1 @@
-culpa_test(compare
-  SOURCES compare_test.cpp oracle.cpp property_test.cpp
-  LIBRARIES culpa_compare hwy::hwy rapidcheck)
+culpa_test(compare culpa_compare hwy::hwy rapidcheck)

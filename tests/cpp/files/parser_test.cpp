@@ -15,7 +15,9 @@ using namespace std::string_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-auto refuses(const std::string& cause) { return testing::ThrowsMessage<Error>(HasSubstr(cause)); }
+auto refuses_file(const std::string& cause) {
+  return testing::ThrowsMessage<Error>(HasSubstr(cause));
+}
 
 std::shared_ptr<Storage> storage_of(std::string_view bytes) {
   const auto owner = std::make_shared<std::string>(bytes);
@@ -75,7 +77,7 @@ TEST(PlainJson, NamesWhatIsWrong) {
       {R"({"lst": [["runner"]], "polygraphy_class": "RunResults"})", "a runner's name"},
   };
   for (const auto& each : cases)
-    EXPECT_THAT([&] { parse(each.first); }, refuses(each.second));
+    EXPECT_THAT([&] { parse(each.first); }, refuses_file(each.second));
 }
 
 TEST(Base64, MatchesTheStandardsExamples) {
@@ -103,7 +105,7 @@ TEST(Safetensors, RefusesAForgedHeader) {
       {entry("F32", "2", "[0, 8]"), "expected a list, found an integer"},
   };
   for (const auto& each : cases)
-    EXPECT_THAT([&] { parse_safetensors(storage_of(each.first)); }, refuses(each.second));
+    EXPECT_THAT([&] { parse_safetensors(storage_of(each.first)); }, refuses_file(each.second));
 }
 
 TEST(Parsers, RefuseAFileCutAtAnyByte) {
@@ -130,11 +132,13 @@ TEST(Raw, FitsOnlyOneShape) {
   EXPECT_EQ(read(24, DType::Float32, {-1, 3}), "float32[2, 3]");
   EXPECT_EQ(read(12, DType::Float32, {-1, -1, 3}), "float32[1, 1, 3]");
   EXPECT_EQ(read(2, DType::Int4, {3}), "int4[3]");
-  EXPECT_THAT([&] { read(24, DType::Float32, {5}); }, refuses("24 bytes, but float32[5] takes 20"));
-  EXPECT_THAT([&] { read(24, DType::Float32, {-1, 4}); }, refuses("fit no float32[?, 4]"));
-  EXPECT_THAT([&] { read(24, DType::Float32, {-1, 0}); }, refuses("fit no"));
-  EXPECT_THAT([&] { read(24, DType::Float32, {-1, -1}); }, refuses("in several ways"));
-  EXPECT_THAT([] { parse_raw(Storage::allocate(4), {DType::Int8}); }, refuses("expected --shape"));
+  EXPECT_THAT([&] { read(24, DType::Float32, {5}); },
+              refuses_file("24 bytes, but float32[5] takes 20"));
+  EXPECT_THAT([&] { read(24, DType::Float32, {-1, 4}); }, refuses_file("fit no float32[?, 4]"));
+  EXPECT_THAT([&] { read(24, DType::Float32, {-1, 0}); }, refuses_file("fit no"));
+  EXPECT_THAT([&] { read(24, DType::Float32, {-1, -1}); }, refuses_file("in several ways"));
+  EXPECT_THAT([] { parse_raw(Storage::allocate(4), {DType::Int8}); },
+              refuses_file("expected --shape"));
 }
 
 TEST(Raw, TakesTheMostSpecificHint) {

@@ -1,3 +1,1 @@
-culpa_test(golden
-  SOURCES golden_test.cpp
-  LIBRARIES culpa_golden)
+culpa_test(golden culpa_golden)

@@ -1,3 +1,1 @@
-culpa_test(graph
-  SOURCES graph_test.cpp
-  LIBRARIES culpa_graph rapidcheck)
+culpa_test(graph culpa_graph rapidcheck)

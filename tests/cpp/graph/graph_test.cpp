@@ -34,8 +34,9 @@ public:
   Graph graph() const {
     return {nodes, values_, inputs_, {static_cast<ValueId>(values_.size() - 1)}};
   }
-  Cut cut(NodeSet some, std::vector<ValueId> taps = {}) const {
-    return cut_out(graph(), {.nodes = std::move(some), .values = tensors, .taps = std::move(taps)});
+  Cut cut(NodeSet some, std::vector<ValueId> exposed = {}) const {
+    return cut_out(graph(),
+                   {.nodes = std::move(some), .values = tensors, .exposed = std::move(exposed)});
   }
 
   std::vector<Node> nodes;

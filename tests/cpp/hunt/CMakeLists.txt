@@ -1,3 +1,1 @@
-culpa_test(hunt
-  SOURCES fake.cpp hunt_test.cpp parts_test.cpp
-  LIBRARIES culpa_hunt rapidcheck)
+culpa_test(hunt culpa_hunt rapidcheck)

@@ -150,7 +150,7 @@ public:
     Results results;
     for (const Cut& cut : code_->cuts) {
       run_cut(cut, inputs, bugs, results);
-      inputs = inputs.subspan(cut.inputs.size() + cut.nudged.size());
+      inputs = inputs.subspan(cut.inputs.size() + cut.perturbed.size());
     }
     return results;
   }
@@ -183,15 +183,15 @@ private:
       return spoilt.contains(id) && spoilt.at(id) == effect;
     };
 
-    std::unordered_map<ValueId, Vector> values, nudges;
-    for (size_t k = 0; k < cut.nudged.size(); ++k)
-      nudges[cut.nudged[k]] = to_vector(inputs[cut.inputs.size() + k]);
-    const auto moves = [](const auto& nudge) { return nudge.second != Vector{}; };
-    if (library_.has_fragile_shapes && std::ranges::any_of(nudges, moves))
+    std::unordered_map<ValueId, Vector> values, perturbations;
+    for (size_t k = 0; k < cut.perturbed.size(); ++k)
+      perturbations[cut.perturbed[k]] = to_vector(inputs[cut.inputs.size() + k]);
+    const auto moves = [](const auto& perturbation) { return perturbation.second != Vector{}; };
+    if (library_.has_fragile_shapes && std::ranges::any_of(perturbations, moves))
       throw Fault(Fault::Phase::Run, Fault::Cause::Exception, "the shapes do not match");
     const auto define = [&](ValueId id, Vector vector) {
-      if (nudges.contains(id))
-        std::ranges::transform(vector, nudges.at(id), vector.begin(), std::plus());
+      if (perturbations.contains(id))
+        std::ranges::transform(vector, perturbations.at(id), vector.begin(), std::plus());
       if (suffers(id, Bug::Effect::WrongValue))
         vector[3] += 1;
       if (suffers(id, Bug::Effect::Nan))
@@ -222,7 +222,7 @@ public:
       : info_{.spec = spec,
               .version = "1.0",
               .recipe = fmt::format("open('{}')", spec.text()),
-              .retreats = {spec.with({{"opt", "none"}})}},
+              .fallback_options = {spec.with({{"opt", "none"}})}},
         library_(std::move(library)), seed_(seed) {
     if (library_.declares_precision)
       info_.precision = library_.precision;
@@ -290,10 +290,10 @@ std::shared_ptr<Backend> Libraries::open(const Spec& spec, const std::string& /*
   return std::make_shared<FakeBackend>(spec, libraries.at(spec.name), seed);
 }
 
-std::vector<Authority> Libraries::authorities(const std::string& /*format*/) const {
-  return {{Spec::parse("reference:opt=none"), Standing::Plain},
-          {{"witness"}, Standing::Plain},
-          {{"arbiter"}, Standing::Plain}};
+std::vector<Oracle> Libraries::oracles(const std::string& /*format*/) const {
+  return {{Spec::parse("reference:opt=none"), TrustLevel::Plain},
+          {{"witness"}, TrustLevel::Plain},
+          {{"arbiter"}, TrustLevel::Plain}};
 }
 
 } // namespace culpa::fake

@@ -50,7 +50,7 @@ struct FakeLibrary {
   bool declares_precision = false;
   /// It adds this many units in the last place to every result.
   float drift = 0;
-  /// A nudge changes a shape, so that the run fails.
+  /// A perturbation changes a shape, so that the run fails.
   bool has_fragile_shapes = false;
   /// It is interrupted in every compile after so many.
   size_t compile_limit = std::numeric_limits<size_t>::max();
@@ -58,12 +58,12 @@ struct FakeLibrary {
   std::shared_ptr<std::atomic<int>> programs_loaded;
 };
 
-/// The authorities are "reference", "witness" and "arbiter". Only those in `libraries` are
+/// The oracles are "reference", "witness" and "arbiter". Only those in `libraries` are
 /// installed.
 class Libraries : public Backends {
 public:
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
-  std::vector<Authority> authorities(const std::string& format) const override;
+  std::vector<Oracle> oracles(const std::string& format) const override;
 
   std::map<std::string, FakeLibrary> libraries = {
       {"reference", {}}, {"target", {}}, {"witness", {}}};

@@ -6,8 +6,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "culpa/hunt/baseline.h"
 #include "culpa/hunt/prober.h"
+#include "culpa/hunt/reference_run.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
 #include "hunt/fake.h"
@@ -60,8 +60,8 @@ protected:
 
   Report run(const std::vector<Step>& steps) {
     Progress progress;
-    Lab lab{options, backends, progress};
-    return hunt(make_model(steps), {}, lab);
+    HuntContext context{options, backends, progress};
+    return (searches ? hunt : check)(make_model(steps), {}, context);
   }
 
   /// Plants the bugs in the target, and expects the hunt to find them and nothing else.
@@ -75,7 +75,8 @@ protected:
   }
 
   Libraries backends;
-  HuntOptions options{.target = {"target"}, .recipe = {.ranges = {{"", {1.2, 1.6}}}}};
+  bool searches = true;
+  HuntOptions options{.target = {"target"}, .inputs = {.ranges = {{"", {1.2, 1.6}}}}};
 };
 
 TEST_F(Hunting, PassesAHealthyTarget) {
@@ -199,7 +200,7 @@ TEST_F(Hunting, KeepsToOneProgramAtATimeWhileAThreadScouts) {
   library("target").programs_loaded = std::make_shared<std::atomic<int>>(0);
   const std::vector<Bug> bugs = {bad_fusion(90, 5), bad_fusion(170, 2)};
   const Report overlapped = find(chain(200), bugs);
-  options.overlaps = false;
+
   const Report serial = find(chain(200), bugs);
   EXPECT_EQ(overlapped.compiles, serial.compiles);
   EXPECT_EQ(overlapped.total_compiles, serial.total_compiles);
@@ -208,10 +209,10 @@ TEST_F(Hunting, KeepsToOneProgramAtATimeWhileAThreadScouts) {
 TEST_F(Hunting, MeasuresTheNoiseOfACulpritOnce) {
   library("target").bugs = {wrong_value({1}), wrong_value({2})};
   Progress progress;
-  Lab lab{options, backends, progress};
+  HuntContext context{options, backends, progress};
   const std::shared_ptr<const Model> model = make_model(chain(4));
-  const Baseline baseline = establish_baseline(lab, *model, {});
-  const Prober prober(lab, model, backends.open(options.target, ""), baseline.reference);
+  const ReferenceRun baseline = run_reference(context, *model, {});
+  const Prober prober(context, model, backends.open(options.target, ""), baseline.reference);
   const auto compiles_for = [&](NodeId node) {
     const size_t before = baseline.reference->compiles();
     EXPECT_TRUE(prober.probe(prober.cut({{node}, baseline.first})).fails());
@@ -340,7 +341,8 @@ TEST_F(Hunting, CatchesASharedKernelWithAThirdBackEnd) {
 }
 
 TEST_F(Hunting, LetsAFourthBackEndOutvoteAWitnessThatIsWrongOnlyAsAWhole) {
-  options = {.target = {"reference"}, .recipe = options.recipe, .search = false};
+  options = {.target = {"reference"}, .inputs = options.inputs};
+  searches = false;
   library("witness").bugs = {wrong_value({5, 6})};
   EXPECT_EQ(run(chain(20)).verdict, Verdict::Inconclusive);
   backends.libraries["arbiter"] = library("witness");
@@ -393,7 +395,7 @@ TEST_F(Hunting, OffersNoWorkaroundThatFails) {
 }
 
 TEST_F(Hunting, ChecksWithoutSearching) {
-  options.search = false;
+  searches = false;
   library("target").bugs = {wrong_value({17})};
   const Report report = run(chain(50));
   EXPECT_EQ(report.verdict, Verdict::Fail);

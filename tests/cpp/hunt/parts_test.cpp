@@ -5,9 +5,9 @@
 #include "culpa/hunt/bisect.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/signature.h"
+#include "culpa/numerics/judge.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
-#include "culpa/verdict/judge.h"
 #include "hunt/fake.h"
 
 namespace culpa {
@@ -119,7 +119,7 @@ Graph language_model() {
           {}};
 }
 
-Sample sample_of(const InputRecipe& recipe, size_t iteration = 0) {
+Sample sample_of(const InputOptions& recipe, size_t iteration = 0) {
   return make_sample(language_model(), recipe, {8, true}, iteration);
 }
 

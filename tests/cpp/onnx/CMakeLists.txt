@@ -1,1 +1,1 @@
-culpa_test(onnx SOURCES reader_test.cpp LIBRARIES culpa_onnx protozero::protozero)
+culpa_test(onnx culpa_onnx protozero::protozero)

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "culpa/onnx/messages.h"
-#include "culpa/onnx/onnx.h"
-#include "culpa/onnx/tensor_proto.h"
+#include "culpa/frontends/onnx/messages.h"
+#include "culpa/frontends/onnx/onnx.h"
+#include "culpa/frontends/onnx/tensor_proto.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
 #include "culpa/tensor/elements.h"

@@ -1,3 +1,1 @@
-culpa_test(report
-  SOURCES figures_test.cpp records_test.cpp rendering_test.cpp
-  LIBRARIES culpa_report culpa_reproducer)
+culpa_test(report culpa_report culpa_reproducer)

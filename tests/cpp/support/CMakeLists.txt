@@ -1,3 +1,1 @@
-culpa_test(support
-  SOURCES support_test.cpp
-  LIBRARIES culpa_support)
+culpa_test(support culpa_support)

@@ -1,0 +1,71 @@
+"""One call of an op or a kernel, as the plain data that the recorder reads."""
+
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+_PATHS = sysconfig.get_paths()
+LIBRARIES = (str(Path(__file__).parents[1]) + "/", _PATHS["purelib"], _PATHS["stdlib"], "<")
+
+
+@dataclass
+class Recipe:
+    """How a back end runs a dumped call again: from `Call.inputs`, it gives `Call.actual`."""
+
+    # The kind of program and the back end, as the catalog has them.
+    format: str
+    target: str
+    # The program's file, within the dump.
+    program: str
+    options: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Call:
+    """Tensors are anything that `culpa.compare` takes."""
+
+    # What `CallRecorder.admit` gave.
+    number: int
+    # The row that it counts in, and what it computes, if the name does not say.
+    name: str
+    op: str = ""
+    # As they were before the call.
+    inputs: Sequence[Any] = ()
+    # Every output and every mutated argument: of the side on trial, and of the trusted side.
+    actual: Sequence[Any] = ()
+    expected: Sequence[Any] = ()
+    # How the side on trial failed, if it gave no results.
+    crash: str = ""
+    # What to call each of those. The default is "output 0", "output 1" and so on.
+    labels: Sequence[str] = ()
+    # The values of the arguments that are not tensors, as in "dim=1, keepdim=True".
+    arguments: str = ""
+    # The user's line, as in "model.py:12". A warning is given once for each name and source.
+    source: str = ""
+    # Gives `expected` again from other inputs: read-only NumPy arrays with the strides of `inputs`.
+    # It is called only where half a unit in the last place does not explain an error. Floats come
+    # as float64 first; if it raises on those, they come in their own formats.
+    rerun: Callable[[list[Any]], Sequence[Any]] | None = None
+    # The narrowest float format on the way, if that is narrower than the results'.
+    precision: str = ""
+    # For each of `actual`, whether it was filled by `_core.poison` before the call.
+    poisoned: Sequence[bool] = ()
+    # What the results would be had the trusted side run the whole program.
+    eager_values: Sequence[Any] = ()
+    # The time that the side on trial took.
+    seconds: float = 0.0
+    # Writes the call's program into a dump's folder.
+    save: Callable[[Path], Recipe] | None = None
+
+
+def user_line() -> str:
+    """The innermost frame of this thread that is in no installed library."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(LIBRARIES):
+        if frame.f_back is None:
+            return ""
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

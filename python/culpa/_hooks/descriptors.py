@@ -1,0 +1,71 @@
+"""Tensors that a launcher takes as pointer, offset, sizes and strides."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from culpa._hooks import arrays
+from culpa._worker import wire
+from culpa.backends.launcher import is_tensor
+
+
+def gather(args: Sequence[Any], dtypes: Iterator[Any]) -> tuple[list[Any], str]:
+    """The arguments with a view in place of each descriptor, and what their pointers are."""
+    gathered, form, position = [], "address", 0
+    while position < len(args):
+        group = args[position : position + 4]
+        if _is_descriptor(group):
+            form = "base" if is_tensor(group[0]) else "address"
+            start, offset, sizes, strides = group
+            view = _view if form == "base" else functools.partial(_view_memory, dtypes=dtypes)
+            gathered.append(view(start, offset, sizes, strides))
+            position += 4
+        else:
+            gathered.append(args[position])
+            position += 1
+    return gathered, form
+
+
+def _is_descriptor(group: Sequence[Any]) -> bool:
+    if len(group) < 4:
+        return False
+    pointer, offset, sizes, strides = group
+    return (
+        (is_tensor(pointer) or isinstance(pointer, int))
+        and isinstance(offset, int)
+        and all(isinstance(each, tuple | list) for each in (sizes, strides))
+        and len(sizes) == len(strides)
+    )
+
+
+def _view(base: Any, offset: int, sizes: Sequence[int], strides: Sequence[int]) -> Any:
+    if arrays.is_torch(base):
+        return base.detach().as_strided(sizes, strides, base.storage_offset() + offset)
+    steps = [stride * base.itemsize for stride in strides]
+    start = np.lib.stride_tricks.as_strided(base, [offset + 1], [base.itemsize])[offset:]
+    return np.lib.stride_tricks.as_strided(start, sizes, steps)
+
+
+def _view_memory(
+    address: int, offset: int, sizes: Sequence[int], strides: Sequence[int], dtypes: Iterator[Any]
+) -> Any:
+    dtype = next(dtypes, None)
+    if dtype is None:
+        raise ValueError("a tensor came as a bare address; expected `dtypes` to give its dtype")
+    if min(strides, default=0) < 0:
+        raise ValueError(f"a tensor has the strides {strides}; expected none that is negative")
+    is_torch = type(dtype).__module__ == "torch"
+    dtype = wire.dtype_named(dtype) if isinstance(dtype, str) else dtype
+    dtype = dtype if is_torch else np.dtype(dtype)
+    last = offset + sum((size - 1) * step for size, step in zip(sizes, strides, strict=True))
+    length = (last + 1 if math.prod(sizes) else 1) * dtype.itemsize
+    memory: Any = (ctypes.c_byte * length).from_address(address)
+    if is_torch:
+        import torch
+
+        return _view(torch.frombuffer(memory, dtype=dtype), offset, sizes, strides)
+    return _view(np.frombuffer(memory, dtype), offset, sizes, strides)

@@ -1,0 +1,47 @@
+"""A launch's slice as a program for the `inductor` back end."""
+
+import ast
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor import config
+
+from culpa._hooks.call import Recipe
+from culpa._hooks.inductor.plan import Slice
+from culpa._torch import source
+
+# The settings under which the tap compiles. They change no kernel. Cached code would have no
+# checks, and a CUDA graph would replay the launches without them.
+OWN_SETTINGS = {"fx_graph_cache": False, "fx_graph_remote_cache": False, "triton.cudagraphs": False}
+
+
+def is_literal(value: Any) -> bool:
+    try:
+        return bool(ast.literal_eval(repr(value)) == value)
+    except (SyntaxError, ValueError):
+        return False
+
+
+def changed_settings() -> str:
+    """Those that are not at their defaults and can be written down, which a custom pass cannot."""
+    changed = config._get_dict(ignored_keys=[*OWN_SETTINGS], skip_default=True)
+    return "; ".join(f"{key}={value!r}" for key, value in changed.items() if is_literal(value))
+
+
+def with_sizes_pinned(piece: Slice, sizes: Sequence[Any]) -> fx.GraphModule:
+    graph = fx.Graph()
+    known = dict(zip(piece.sizes, sizes, strict=True))
+    known |= {node: graph.placeholder(node.name) for node in piece.tensors}
+    for node in piece.graph.nodes:
+        if node not in known:
+            known[node] = graph.node_copy(node, known.__getitem__)
+    return fx.GraphModule(torch.nn.Module(), graph)
+
+
+def save(piece: Slice, sizes: Sequence[Any], device: str, settings: str, folder: Path) -> Recipe:
+    definitions = source.function(with_sizes_pinned(piece, sizes), "kernel")
+    Path(folder, "model.py").write_text(source.program(definitions, "kernel", device))
+    return Recipe("torch", "inductor", "model.py", {"config": settings} if settings else {})

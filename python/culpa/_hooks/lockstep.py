@@ -1,0 +1,205 @@
+"""`culpa.lockstep`: each dispatched op, on a target beside eager."""
+
+import contextlib
+import functools
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from culpa import _core
+from culpa._hooks import arrays
+from culpa._hooks.call import Call, Recipe, user_line
+from culpa._hooks.hook import Run, program_name
+from culpa._hooks.op import Op, computes, is_plain
+from culpa._hooks.shadow_tensors import ShadowTensors
+from culpa._hunt import target_settings
+from culpa._report import Report
+
+# Past these, the calls that wait for a compile are settled.
+MOST_WAITING_CALLS = 1024
+MOST_WAITING_BYTES = 512 << 20
+
+
+@dataclass
+class Pending:
+    """A call that eager has run. C++ reads `program` and `inputs`."""
+
+    call: Call
+    program: str
+    inputs: list[Any]
+
+
+class Mode(TorchDispatchMode):
+    def __init__(self, run: "Lockstep") -> None:
+        super().__init__()
+        self.run = run
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        # Under inference mode, ops arrive that autograd would have taken apart.
+        if is_composite(func):
+            with self:
+                return func.decompose(*args, **kwargs)
+        return self.run._dispatch(func, args, kwargs) if computes(func) else func(*args, **kwargs)
+
+
+@functools.cache
+def is_composite(func: Any) -> bool:
+    def has_kernel(key: str) -> bool:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key))
+
+    is_dispatched = torch._C._dispatch_has_kernel(func.name())
+    return is_dispatched and has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU")
+
+
+class Lockstep(Run):
+    def __init__(
+        self,
+        recorder: _core.CallRecorder,
+        target: Any,
+        flow: str,
+        *,
+        timeout: float = 60,
+        cache: bool = True,
+        quiet: bool = False,
+    ) -> None:
+        if flow not in ("eager", "target"):
+            raise ValueError(f"flow is {flow!r}; expected 'eager' or 'target'")
+        if not timeout > 0:
+            raise ValueError(f"timeout is {timeout}; expected a positive number")
+        super().__init__(recorder, quiet)
+        with contextlib.ExitStack() as stack:
+            settings = target_settings(target, None, stack)
+        self._target, self._options = settings["target"], settings.get("target_options", {})
+        self._timeout, self._cache = timeout, cache
+        self._shadows = ShadowTensors() if flow == "target" else None
+        self._can_wait = flow == "eager" and recorder.on_mismatch != "raise"
+        self._waiting: list[Pending] = []
+        self._waiting_bytes = 0
+        self._lock = threading.RLock()
+
+    @property
+    def report(self) -> Report:
+        self._settle_waiting()
+        return super().report
+
+    def reset(self) -> None:
+        with self._lock:
+            self._waiting, self._waiting_bytes = [], 0
+        super().reset()
+
+    def _install(self) -> None:
+        op_runner = _core.OpRunner(
+            self._target, self._options, sys.executable, self._cache, self._timeout
+        )
+        eager = ("eager", torch.__version__.partition("+")[0])
+        self._recorder.introduce(program_name(), "op", (op_runner.spec, op_runner.version), eager)
+        self._recorder.set_exporter(op_runner.exporter)
+        self._op_runner, self._precision = op_runner, op_runner.precision
+        self._mode = Mode(self).__enter__()
+
+    def _remove(self) -> None:
+        self._mode.__exit__(None, None, None)
+        try:
+            self._settle_waiting()
+        finally:
+            del self._mode, self._op_runner
+
+    def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
+        op, name = Op(func, args, kwargs), str(func)
+        number = self._recorder.admit(name, self._signature(op))
+        if not all(map(is_plain, op.tensors)):
+            if number:
+                self._recorder.mark_unchecked(name, "it takes a tensor that is not dense and plain")
+            return func(*args, **kwargs)
+
+        # An input can be a view of what the op writes.
+        inputs = [op.tensors[k] for k in op.read]
+        inputs = [arrays.snapshot(each) for each in inputs] if number and op.written else inputs
+        twins = self._shadows.arguments_for(op) if self._shadows else []
+        returned = func(*args, **kwargs)
+        results = op.select(returned)
+        if not all(map(is_plain, results)):
+            if number:
+                self._recorder.mark_unchecked(name, "it gives a tensor that is not dense and plain")
+            return returned
+
+        eager_values = self._shadows.follow(op, twins, results) if self._shadows else []
+        if number:
+            call = Call(number, name, inputs=inputs, expected=results, eager_values=eager_values)
+            self._check(op, call)
+        return returned
+
+    def _signature(self, op: Op) -> str:
+        if not self._recorder.needs_signatures:
+            return ""
+        return repr([op.arguments, *map(arrays.type_of, op.tensors)])
+
+    def _check(self, op: Op, call: Call) -> None:
+        call.source, call.arguments, call.labels = user_line(), op.arguments, op.labels()
+        if op.is_random or not call.expected:
+            return self._mark_unchecked(
+                call, "it is random" if op.is_random else "it gives no tensor"
+            )
+        device = call.expected[0].device
+        try:
+            pending = Pending(call, op.program(str(device)), list(call.inputs))
+            must_wait = self._can_wait and self._op_runner.is_better_batched(pending)
+        except ValueError as error:
+            return self._mark_unchecked(call, str(error))
+
+        # A cycle through `call` would keep results alive, which makes autograd copy gradients.
+        call.precision, call.rerun = self._precision, functools.partial(op.rerun, device)
+        call.save = functools.partial(self._save, pending.program)
+        op.tensors = []  # A call that waits must not keep the program's memory alive.
+        return self._postpone(pending) if must_wait else self._settle(pending)
+
+    def _postpone(self, pending: Pending) -> None:
+        call = pending.call
+        call.inputs = pending.inputs = [arrays.snapshot(each) for each in call.inputs]
+        call.expected = [arrays.snapshot(each) for each in call.expected]
+        with self._lock:
+            self._waiting.append(pending)
+            self._waiting_bytes += sum(each.nbytes for each in (*call.inputs, *call.expected))
+            if len(self._waiting) > MOST_WAITING_CALLS or self._waiting_bytes > MOST_WAITING_BYTES:
+                self._settle_waiting()
+
+    def _settle_waiting(self) -> None:
+        with self._lock:
+            waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+            if not waiting:
+                return
+            with _disable_current_modes(), torch.no_grad(), torch._C._DisableAutocast():
+                self._op_runner.prepare(waiting)
+                for pending in waiting:
+                    self._settle(pending)
+
+    def _settle(self, pending: Pending) -> None:
+        call = pending.call
+        self._op_runner.prepare([pending])
+        start = time.perf_counter()
+        results = self._op_runner.run(pending)
+        call.seconds = time.perf_counter() - start
+        self._recorder.count_compiles(self._op_runner.take_compiles())
+        if isinstance(results, str):
+            return self._mark_unchecked(call, results)
+        call.actual = results
+        falls_back = self._judge(call)
+        if self._shadows and not falls_back:
+            for tensor, result in zip(call.expected, results, strict=False):
+                if arrays.type_of(tensor) == arrays.type_of(result):
+                    arrays.assign(tensor, result)
+
+    def _mark_unchecked(self, call: Call, reason: str) -> None:
+        self._recorder.mark_unchecked(call.name, reason)
+        self._recorder.observe(call)
+
+    def _save(self, program: str, folder: Path) -> Recipe:
+        (folder / "model.py").write_text(program, encoding="utf-8")
+        return Recipe("torch", self._target, "model.py", self._options)

@@ -1,0 +1,46 @@
+"""The values that a program would have had if eager had run all of it."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from culpa._hooks.op import Op
+
+
+class ShadowTensors:
+    """A twin belongs to a storage rather than a tensor, so that views need no tracking."""
+
+    def __init__(self) -> None:
+        self._storages: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def arguments_for(self, op: Op) -> list[Any]:
+        """Call before the op runs."""
+        for k in op.written:
+            storage = op.tensors[k].untyped_storage()
+            if storage not in self._storages:
+                self._storages[storage] = storage.clone()
+        return [self._twin_of(tensor) for tensor in op.tensors]
+
+    def follow(self, op: Op, arguments: list[Any], results: list[Any]) -> list[Any]:
+        """Runs the op on the twins, and makes its results those of `results`."""
+        values = results if op.is_random else op.run(arguments)
+        for result, value in zip(results, values, strict=True):
+            storage = result.untyped_storage()
+            if storage not in self._storages:
+                self._storages[storage] = storage.clone()
+            # A shape that depends on data may have changed with the error.
+            if value.shape == result.shape:
+                self._twin_of(result).copy_(value)
+        return values
+
+    def _twin_of(self, tensor: Any) -> Any:
+        storage = tensor.untyped_storage()
+        twin = self._storages.get(storage)
+        if twin is None:
+            return tensor
+        if twin.nbytes() < storage.nbytes():
+            twin.resize_(storage.nbytes())
+        view = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        view.set_(twin, tensor.storage_offset(), tensor.shape, tensor.stride())
+        return view.conj() if tensor.is_conj() else view

@@ -1,1 +1,0 @@
-"""The taps, which hand each call of a running program to the ledger in C++."""

@@ -1,0 +1,144 @@
+#include "culpa/frontends/onnx/bodies.h"
+#include "culpa/frontends/onnx/onnx.h"
+#include "culpa/frontends/onnx/writer.h"
+#include "culpa/support/error.h"
+#include "culpa/support/hash.h"
+#include "culpa/support/scratch.h"
+#include "culpa/tensor/storage.h"
+
+namespace culpa::onnx {
+namespace {
+
+/// Well below protobuf's limit of 2 GiB. Whoever reads the file holds it in memory.
+constexpr size_t kMaxInlineBytes = size_t{256} << 20;
+
+size_t constant_bytes(std::span<const Cut> cuts) {
+  size_t bytes = 0;
+  for (const Cut& cut : cuts)
+    for (const ValueId id : cut.constants)
+      if (const Tensor* tensor = cut.values->find(id))
+        bytes += tensor->byte_size();
+  return bytes;
+}
+
+class OnnxModel final : public Model {
+public:
+  OnnxModel(const fs::path& path, const Strings& fed, std::shared_ptr<Scratch> scratch)
+      : path_(fs::absolute(path).lexically_normal()),
+        model_(Storage::map(path), path_.parent_path(), fed), scratch_(std::move(scratch)),
+        weights_(scratch_->new_path(".weights")) {}
+
+  std::string format() const override { return "onnx"; }
+  const Graph& graph() const override { return model_.graph; }
+  const Values& constants() const override { return model_.constants; }
+
+  std::string fingerprint() const override {
+    Hash hash;
+    hash.add(model_.file->bytes());
+    for (const std::string_view tensor : model_.proto.graph.initializers)
+      hash.add(model_.tensors.external_data(tensor).value_or(""));
+    return hash.hex();
+  }
+
+  Strings notes() const override {
+    if (!model_.has_duplicate_node_names)
+      return {};
+    return {"Some nodes share a name, which runtimes refuse, so the repeats were numbered before "
+            "the model was run."};
+  }
+
+  Program assemble(std::span<const Cut> cuts, WriteOptions options) const override {
+    if (is_the_file_itself(cuts))
+      return describe_file(cuts.front());
+    const bool is_inline = options.stand_alone && constant_bytes(cuts) <= kMaxInlineBytes;
+    return temporary(write_program(model_, cuts, scratch_->new_path(".onnx"),
+                                   is_inline ? nullptr : &weights_, options.anonymous));
+  }
+
+  Program save(const Cut& cut, const fs::path& folder, bool anonymous) const override {
+    TensorFile weights(folder / "model.onnx.data");
+    const bool is_inline = constant_bytes({&cut, 1}) <= kMaxInlineBytes;
+    return write_program(model_, {&cut, 1}, folder / "model.onnx", is_inline ? nullptr : &weights,
+                         anonymous);
+  }
+
+  std::vector<Body> open(NodeId node, const Values& values,
+                         const Evaluate& evaluate) const override {
+    return open_bodies(model_, node, values, evaluate,
+                       [&](std::string_view bytes) { return load(bytes); });
+  }
+
+  Body control() const override {
+    const Tensor zeros(DType::Float32, {1, 2});
+    Message graph;
+    graph.add(GraphTag::Name, "control")
+        .add(GraphTag::Node, make_node("Identity", {"x"}, "y"))
+        .add(GraphTag::Input, make_value_info("x", zeros.dtype(), pinned(zeros.shape())))
+        .add(GraphTag::Output, make_value_info("y", zeros.dtype(), pinned(zeros.shape())));
+    return {load(wrap_graph(model_, graph, {}).encoded()), {{{"x", zeros}}}};
+  }
+
+  Program splice_with(const OnnxModel& other, const Splice& splice) const {
+    return temporary(
+        write_splice({&model_, &other.model_}, splice, scratch_->new_path(".onnx"), weights_));
+  }
+
+private:
+  std::shared_ptr<const Model> load(std::string_view bytes) const {
+    const fs::path path = scratch_->new_path(".onnx");
+    write_file(path, bytes);
+    return std::make_shared<const OnnxModel>(path, Strings(), scratch_);
+  }
+
+  bool is_the_file_itself(std::span<const Cut> cuts) const {
+    return cuts.front().is_untouched && cuts.front().outputs == graph().outputs() &&
+           !model_.has_duplicate_node_names;
+  }
+
+  Program describe_file(const Cut& whole) const {
+    Program program{.file = path_, .attachments = model_.tensors.external_files()};
+    for (const ValueId id : whole.inputs)
+      program.inputs.push_back(graph().value(id).name);
+    for (const ValueId id : whole.outputs)
+      program.outputs.push_back(graph().value(id).name);
+    return program;
+  }
+
+  fs::path path_;
+  Imported model_;
+  std::shared_ptr<Scratch> scratch_;
+  mutable TensorFile weights_;
+};
+
+/// Why bytes that do not parse might have been taken for a model.
+std::string_view likely_cause(std::string_view bytes) {
+  if (bytes.starts_with("PK\x03\x04"))
+    return "it is a zip archive, such as a PyTorch or NumPy file";
+  if (bytes.starts_with("version https://git-lfs"))
+    return "it is a Git LFS pointer, and `git lfs pull` fetches the model";
+  if (bytes.starts_with('\x08'))
+    return "it starts like one, but is truncated or damaged";
+  return "it is some other kind of file";
+}
+
+} // namespace
+
+Program assemble(const Model& first, const Model& second, const Splice& splice) {
+  return dynamic_cast<const OnnxModel&>(first).splice_with(dynamic_cast<const OnnxModel&>(second),
+                                                           splice);
+}
+
+std::shared_ptr<const Model> read_model(const fs::path& path, const Strings& fed) {
+  const std::shared_ptr<Storage> file = Storage::map(path);
+  auto scratch = std::make_shared<Scratch>();
+  try {
+    return std::make_shared<const OnnxModel>(path, fed, std::move(scratch));
+  } catch (const protozero::exception&) {
+    throw Error("{} is not an ONNX model: {}; expected a ModelProto in protobuf's binary format",
+                path.string(), likely_cause(file->bytes()));
+  } catch (const Error& error) {
+    throw Error("{}: {}", path.string(), error.what());
+  }
+}
+
+} // namespace culpa::onnx

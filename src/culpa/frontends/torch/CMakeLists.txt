@@ -1,0 +1,3 @@
+culpa_layer(torch
+  PUBLIC culpa_graph
+  PRIVATE culpa_numerics)

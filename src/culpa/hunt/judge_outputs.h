@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "culpa/hunt/evaluator.h"
+#include "culpa/hunt/options.h"
+#include "culpa/hunt/outcome.h"
+
+namespace culpa {
+
+/// What results are held to.
+struct ComparePolicy {
+  /// The widest format that floats are taken to be computed in.
+  DType precision = DType::Float64;
+  Tolerances tolerances;
+};
+
+/// Whether a cut's grade only steers a search. If so, a gross error fails without its noise being
+/// measured, and a smaller error is left unchecked.
+using IsScreened = std::function<bool(const Cut&)>;
+
+/// Judges what a back end made of some cuts, one `Results` for each. Noise is measured only for
+/// outputs whose error half a unit in the last place does not explain. An error is gross
+/// if it leaves under half of the digits right.
+std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
+                                   const ComparePolicy& policy, std::span<const Cut> cuts,
+                                   std::span<const Results> results,
+                                   const IsScreened& is_screened = {});
+
+/// How far each output of a cut may be off, with its noise measured. Unset for one that cannot be
+/// compared.
+std::vector<std::optional<ErrorBound>> error_bounds(const Model& model, Evaluator& reference,
+                                                    const ComparePolicy& policy, const Cut& cut);
+
+/// Whether rounding alone can change a shape within the cut.
+bool has_unstable_shapes(const Model& model, Evaluator& reference, const ComparePolicy& policy,
+                         const Cut& cut);
+
+} // namespace culpa

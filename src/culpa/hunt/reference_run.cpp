@@ -1,0 +1,120 @@
+#include "culpa/hunt/reference_run.h"
+
+#include <algorithm>
+
+#include "culpa/finding/wording.h"
+#include "culpa/hunt/inputs.h"
+#include "culpa/hunt/records.h"
+#include "culpa/numerics/judge.h"
+#include "culpa/support/error.h"
+
+namespace culpa {
+namespace {
+
+bool has_finite_outputs(const Graph& graph, const Values& values) {
+  return std::ranges::none_of(graph.outputs(), [&](ValueId id) {
+    return values.find(id) && has(values.at(id), NonFinite::Either);
+  });
+}
+
+std::string describe(const Sample& sample) {
+  Strings inputs;
+  for (const auto& [name, tensor] : sample)
+    inputs.push_back(fmt::format("'{}' {}", name, culpa::describe(tensor)));
+  return list_in_words(inputs);
+}
+
+/// Takes the first guess that gives finite outputs, else the first that runs. Throws `Fault`.
+void make_inputs(const Model& model, const InputOptions& recipe, ReferenceRun& baseline) {
+  std::optional<Guess> chosen;
+  std::optional<Fault> first_fault;
+  for (const Guess guess : input_guesses()) {
+    if (chosen && guess.length != chosen->length)
+      continue;
+    try {
+      const SharedValues values =
+          baseline.reference->capture(model, make_sample(model.graph(), recipe, guess, 0));
+      const bool is_finite = has_finite_outputs(model.graph(), *values);
+      if (!chosen || is_finite) {
+        chosen = guess;
+        baseline.first = values;
+      }
+      if (is_finite)
+        break;
+    } catch (const Fault& fault) {
+      first_fault = first_fault.value_or(fault);
+      if (fault.phase == Fault::Phase::Compile && !model.graph().has_dynamic_inputs())
+        break;
+    }
+  }
+  if (!chosen)
+    throw Fault(*first_fault);
+  for (size_t iteration = 0; iteration < recipe.iterations; ++iteration)
+    baseline.samples.push_back(make_sample(model.graph(), recipe, *chosen, iteration));
+  if (!baseline.samples.front().empty())
+    baseline.notes.push_back(fmt::format("Inputs were made from seed {}: {}.", recipe.seed,
+                                         describe(baseline.samples.front())));
+}
+
+/// Throws `Fault`, or `Error` if the back end is not there.
+ReferenceRun run_on(const HuntContext& context, const Model& model, const Spec& spec,
+                    const std::vector<Sample>& samples) {
+  ReferenceRun baseline{
+      std::make_shared<Evaluator>(
+          Runner(context.backends.open(spec, model.format()), Runner::Role::Reference),
+          context.options.max_memory),
+      samples};
+  if (baseline.reference->backend()->info().judges)
+    throw Error("a check cannot be the reference; expected a back end that gives values");
+  if (samples.empty())
+    make_inputs(model, context.options.inputs, baseline);
+  else
+    baseline.first = baseline.reference->capture(model, samples.front());
+  return baseline;
+}
+
+} // namespace
+
+ReferenceRun run_reference(const HuntContext& context, const Model& model,
+                           const std::vector<Sample>& samples) {
+  // A recipe that does not fit is the user's mistake, and no reason to try another reference.
+  if (samples.empty())
+    make_sample(model.graph(), context.options.inputs, input_guesses().front(), 0);
+  std::vector<Oracle> candidates = context.backends.oracles(model.format());
+  if (context.options.reference)
+    candidates = {{*context.options.reference}};
+
+  std::string first_failure;
+  bool were_inputs_refused = false;
+  for (const Oracle& candidate : candidates) {
+    // Nothing is learnt from a back end that agrees with itself.
+    if (!first_failure.empty() && candidate.spec.name == context.options.target.name)
+      continue;
+    // Optimisers do not check their inputs, so that one accepts them does not make them valid.
+    if (were_inputs_refused && candidate.trust == TrustLevel::Optimising)
+      continue;
+    std::string failure;
+    try {
+      ReferenceRun baseline = run_on(context, model, candidate.spec, samples);
+      if (!first_failure.empty())
+        baseline.notes.push_back(fmt::format("{} stood in as the reference, since {}",
+                                             label(record(baseline.reference->backend()->info())),
+                                             shorten(first_failure, 400)));
+      return baseline;
+    } catch (const Fault& fault) {
+      failure = fmt::format("the reference, {}, cannot run the model{}: {}", candidate.spec.text(),
+                            samples.empty() ? " on made-up inputs" : "", fault.message);
+      were_inputs_refused |=
+          fault.phase == Fault::Phase::Run && fault.cause == Fault::Cause::Exception;
+    } catch (const Error& error) {
+      failure = error.what();
+    }
+    if (first_failure.empty())
+      first_failure = failure;
+  }
+  throw Error("{}{}", first_failure,
+              were_inputs_refused ? "\nCheck the inputs, or name another back end with --reference."
+                                  : "");
+}
+
+} // namespace culpa

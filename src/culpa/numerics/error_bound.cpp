@@ -1,0 +1,167 @@
+#include "culpa/numerics/error_bound.h"
+
+#include <cmath>
+#include <limits>
+
+#include "culpa/numerics/precision.h"
+
+namespace culpa {
+namespace {
+
+/// Any error beyond the noise fails, and no error within it is suspect.
+constexpr Limits kHardLimits = {.healthy = {kInfinity, 1}, .failing = {kInfinity, 1}};
+
+/// Infinite where one is finite and the other is not, or where they are different non-numbers.
+double distance(double a, double b) {
+  if (std::isfinite(a) && std::isfinite(b))
+    return std::abs(a - b);
+  return agree(a, b) ? 0 : kInfinity;
+}
+
+Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precision) {
+  // Back ends are free to flush subnormal numbers to zero. float16's are too large to give away.
+  const double least = precision == DType::Float16 ? 0 : std::ldexp(1.0, min_exponent(precision));
+  const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
+  const double half = ulp(precision, 1) / 2;
+  Block::Buffer noise;
+  for (size_t i = 0; i < block.size; ++i) {
+    const double binade = std::max(binade_of(expected[i]), smallest_normal);
+    noise[i] = std::isfinite(expected[i]) ? std::max(half * binade, least) : 0;
+  }
+  return noise;
+}
+
+Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
+                           const std::vector<Tensor>& reruns) {
+  const double weight = 1 / std::sqrt(static_cast<double>(reruns.size()));
+  Block::Buffer movement{};
+  for (const Tensor& rerun : reruns) {
+    const Block::Buffer moved = block.read(rerun);
+    for (size_t i = 0; i < block.size; ++i)
+      movement[i] = std::hypot(movement[i], weight * distance(moved[i], expected[i]));
+  }
+  return movement;
+}
+
+} // namespace
+
+Limits limits_for(DType precision) {
+  // Kernels for 16-bit floats add up in float32, so they stay far closer to their own last place.
+  if (bit_width(component_of(precision)) <= 16)
+    return {.healthy = {1, 8}, .failing = {2, 16}};
+  return {.healthy = {32, 128}, .failing = {64, 512}};
+}
+
+double large_amplitude(DType precision) { return limits_for(precision).failing.rms; }
+
+ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, const Reruns& reruns) {
+  if (!is_continuous(expected.dtype()))
+    return for_steps(expected, reruns);
+
+  precision = coarser(precision, expected.dtype());
+  Limits limits = limits_for(precision);
+  // Four reruns estimate the noise of a few elements poorly; many elements average that out.
+  const double doubt =
+      1 + 3 / std::sqrt(static_cast<double>(std::max<int64_t>(expected.size(), 1)));
+  limits.healthy.rms *= doubt;
+  limits.failing.rms *= doubt;
+
+  const auto rounding = [=](Block block, const Block::Buffer& values) {
+    return half_ulps(block, values, precision);
+  };
+  if (reruns.small.empty())
+    return ErrorBound(rounding, limits).with_floor(expected);
+
+  const auto measured = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = rounding(block, values);
+    const Block::Buffer movement = rms_movement(block, values, reruns.small);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = std::hypot(noise[i], movement[i]);
+    return noise;
+  };
+  ErrorBound smooth = ErrorBound(measured, limits).stored(expected).with_floor(expected);
+  if (reruns.large.empty())
+    return smooth;
+
+  // A movement far beyond what the small reruns predict is a step. One whole step scores healthy.
+  const double least_step = 4 * large_amplitude(precision);
+  const double step_weight = 1.5 / limits_for(precision).healthy.rms;
+  const auto stepped = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = smooth.noise(block, values);
+    const Block::Buffer movement = rms_movement(block, values, reruns.large);
+    for (size_t i = 0; i < block.size; ++i)
+      if (movement[i] > least_step * noise[i])
+        noise[i] = step_weight * movement[i];
+    return noise;
+  };
+  return ErrorBound(stepped, limits).stored(expected).with_floor(expected);
+}
+
+ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
+  if (reruns.small.empty())
+    return for_tolerance({});
+  int64_t flipped = 0;
+  const auto reach = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise{};
+    for (const std::vector<Tensor>* group : {&reruns.small, &reruns.large})
+      for (const Tensor& rerun : *group) {
+        const Block::Buffer moved = block.read(rerun);
+        for (size_t i = 0; i < block.size; ++i)
+          noise[i] = std::max(noise[i], distance(moved[i], values[i]));
+      }
+    flipped += std::ranges::count_if(noise, [](double step) { return step > 0; });
+    return noise;
+  };
+  ErrorBound bound = ErrorBound(reach, kHardLimits).stored(expected);
+  // Where noise flips many elements, the reruns will have missed a few that it can flip.
+  bound.limits_.strays = flipped / 8;
+  return bound;
+}
+
+ErrorBound ErrorBound::for_tolerance(Tolerance tolerance) {
+  const auto bound = [=](Block block, const Block::Buffer& expected) {
+    Block::Buffer noise;
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] =
+          std::isfinite(expected[i]) ? tolerance.atol + tolerance.rtol * std::abs(expected[i]) : 0;
+    return noise;
+  };
+  return {bound, kHardLimits};
+}
+
+ErrorBound ErrorBound::from_noise(Tensor noise, Limits limits) {
+  return {
+      [noise = std::move(noise)](Block block, const Block::Buffer&) { return block.read(noise); },
+      limits};
+}
+
+Tensor ErrorBound::noise(const Tensor& expected) const {
+  Tensor all(DType::Float64, {real_count(expected)});
+  for_each_block(expected,
+                 [&](Block block) { block.write(all, noise(block, block.read(expected))); });
+  return all;
+}
+
+ErrorBound ErrorBound::with_floor(const Tensor& expected) const {
+  double squares = 0;
+  double count = 0;
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected);
+    const Block::Buffer own = noise(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      if (std::abs(values[i]) < kSentinelMagnitude && own[i] < kSentinelMagnitude) {
+        squares += own[i] * own[i];
+        ++count;
+      }
+  });
+  const double floor = count > 0 ? std::sqrt(squares / count) : 0;
+  const auto floored = [floor, own = noise_](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = own(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = std::max(noise[i], floor);
+    return noise;
+  };
+  return {floored, limits_};
+}
+
+} // namespace culpa

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <vector>
+
+#include "culpa/numerics/error_bound.h"
+
+namespace culpa {
+
+/// In rising order of concern.
+enum class Grade : uint8_t { Pass, Unchecked, Suspect, Fail };
+
+/// The spelling of the report format.
+std::string_view name_of(Grade grade);
+
+// Why a result that was compared is unchecked.
+inline constexpr std::string_view kTooNoisy = "rounding moves it so far that all zeros would pass";
+inline constexpr std::string_view kTooTolerant =
+    "the tolerance is so wide that all zeros would pass";
+inline constexpr std::string_view kAllNan = "it is all NaN on the reference as well";
+
+/// What is wrong with a result that does not pass. Its type is its dtype and its shape.
+enum class Flaw : uint8_t { Value, NonFinite, Type };
+
+struct Judgement {
+  Grade grade = Grade::Pass;
+  Flaw flaw = Flaw::Value;
+  Score score;
+  Limits limits;
+  /// RMS error over RMS magnitude.
+  double relative_error = 0;
+  /// Elements whose score is past the limit for the RMS or, if there is none, for the worst.
+  int64_t mismatches = 0;
+  /// The row-major positions of the five highest scores, highest first.
+  std::vector<int64_t> worst;
+
+  /// The larger of the two scores, as a multiple of its failing limit.
+  double severity() const;
+};
+
+bool same_type(const Tensor& a, const Tensor& b);
+
+/// Whether the tensors have one type and the same bytes. It stops at the first that differs.
+bool same_bytes(const Tensor& a, const Tensor& b);
+
+/// Whether the tensors have one type and equal elements, taking NaN as equal to NaN.
+bool identical(const Tensor& a, const Tensor& b);
+
+/// Shape and dtype come first. NaN and infinity must agree in place. The result is unchecked where
+/// the noise is so large that all zeros would pass.
+Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
+
+enum class NonFinite : uint8_t { Nan, Infinity, Either };
+bool has(const Tensor& tensor, NonFinite sought);
+/// Whether a tensor has elements, and every one is NaN.
+bool is_all_nan(const Tensor& tensor);
+
+} // namespace culpa

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "culpa/tensor/tensor.h"
+
+namespace culpa {
+
+/// One rerun of the reference.
+struct PerturbationPlan {
+  uint64_t seed = 0;
+  /// 0 moves each element by -1, 0 or 1 units in the last place. Any other number moves each by
+  /// that many, up or down, so a plan and its negation cross every threshold within that reach.
+  double amplitude = 0;
+};
+
+/// Whether a value of this format is moved between reruns.
+bool can_perturb(DType dtype);
+
+/// The format of the perturbation for a value of this format.
+inline DType perturbation_dtype(DType dtype) {
+  return dtype == DType::Float64 ? dtype : DType::Float32;
+}
+
+/// What to add to `value` so that it moves as if it had been rounded to `precision` another way.
+/// Exact elements stay: their significand's low half is zero, so no rounding made them.
+Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan plan);
+
+/// `expected`, moved as `rerun` has moved from `still`, a run of the same program with no
+/// perturbation. Where that differs from `expected` the cause is not rounding, and must not count
+/// as noise.
+Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected);
+
+} // namespace culpa

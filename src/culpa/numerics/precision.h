@@ -1,0 +1,33 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "culpa/tensor/dtype.h"
+
+namespace culpa {
+
+/// Whether results in this format differ by rounding. In the others, which are the integers and the
+/// floats of 8 bits or fewer, a difference is a whole step.
+inline bool is_continuous(DType dtype) { return !is_integral(dtype) && bit_width(dtype) >= 16; }
+
+/// The format with the shorter significand.
+inline DType coarser(DType a, DType b) {
+  return component_of(mantissa_bits(b) < mantissa_bits(a) ? b : a);
+}
+
+/// The power of two at or below a finite magnitude. It spares a loop the call of `ulp`.
+inline double binade_of(double value) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & uint64_t{0x7ff} << 52);
+}
+
+/// Equality under which NaN is NaN.
+inline bool agree(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// Values this large stand in for infinity, as in an attention mask. They are not data.
+inline constexpr double kSentinelMagnitude = 0x1p100;
+
+} // namespace culpa

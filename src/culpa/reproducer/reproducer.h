@@ -1,0 +1,43 @@
+// A culprit's folder: a program, its inputs, the expected values and their noise, culprit.json,
+// repro.py and issue.md.
+#pragma once
+
+#include "culpa/backend/backend.h"
+#include "culpa/finding/finding.h"
+#include "culpa/numerics/error_bound.h"
+#include "culpa/support/file.h"
+
+namespace culpa {
+
+inline constexpr int kCulpritFormat = 1;
+
+/// All that it takes to run a saved program and judge it.
+struct Reproducer {
+  struct Output {
+    std::string name;
+    Tensor expected;
+    /// Unset if it cannot be judged.
+    std::optional<ErrorBound> bound;
+  };
+
+  /// The kind of program, and its file within the folder.
+  std::string format;
+  std::string program;
+  BackendInfo target;
+  BackendRecord reference;
+  DType precision = DType::Float64;
+  NamedTensors inputs;
+  std::vector<Output> outputs;
+  /// How often it is run after each compile, and how often it is compiled.
+  size_t calls = 1;
+  size_t attempts = 1;
+  Budget budget;
+};
+
+/// Writes all but the program, which is in `folder` already.
+void save(const Reproducer& experiment, const Finding& finding, const fs::path& folder);
+
+/// Runs a saved culprit again, on `target` or else on the back end that it was found on.
+Report replay(const fs::path& folder, const std::optional<Spec>& target, Backends& backends);
+
+} // namespace culpa

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "culpa/backend/runner.h"
+#include "culpa/support/file.h"
+#include "culpa/support/scratch.h"
+
+namespace culpa {
+
+/// Runs single ops on a target, beside the program that they come from. Each is compiled once, and
+/// what comes of that is kept on disk. Thread-safe.
+class OpRunner {
+public:
+  /// One op, as a program that takes tensors like these.
+  struct Op {
+    std::string source;
+    std::vector<Tensor> inputs;
+  };
+
+  /// With no `cache`, nothing outlasts this object. Throws `Error` if the back end cannot be used.
+  OpRunner(std::shared_ptr<Backend> backend, const fs::path& cache, Budget budget);
+
+  const BackendInfo& info() const { return backend_->info(); }
+  /// Whether `run` would have to wait for a compile that is cheaper among others.
+  bool is_better_batched(const Op& op);
+  /// Compiles those that are new, together where the target can.
+  void prepare(std::span<const Op> ops);
+  /// Throws `Fault`. After a compile fails or a run hangs, the op's later runs fail at once.
+  Results run(const Op& op);
+  /// How many ops were compiled since the last time that this was asked.
+  size_t take_compiles();
+
+private:
+  struct Entry {
+    Library::Member member;
+    bool is_ready = false;
+    std::optional<Fault> refusal;
+  };
+
+  Entry& entry_for(const Op& op);
+  void build(std::span<Entry* const> entries);
+  void refuse(Entry& entry, const Fault& fault) const;
+  Library& library();
+
+  std::shared_ptr<Backend> backend_;
+  Budget budget_;
+  Scratch scratch_;
+  fs::path folder_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, Entry> entries_;
+  std::unique_ptr<Library> library_;
+  size_t compiles_ = 0;
+};
+
+} // namespace culpa

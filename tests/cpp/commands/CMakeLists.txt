@@ -1,0 +1,1 @@
+culpa_test(commands culpa_commands)

@@ -1,3 +1,0 @@
-culpa_test(job
-  SOURCES job_test.cpp
-  LIBRARIES culpa_job)

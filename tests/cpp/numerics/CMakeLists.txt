@@ -1,0 +1,1 @@
+culpa_test(numerics culpa_numerics)

@@ -1,1 +1,0 @@
-culpa_test(pytorch SOURCES aliasing_test.cpp LIBRARIES culpa_pytorch)

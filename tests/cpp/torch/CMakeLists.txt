@@ -1,0 +1,1 @@
+culpa_test(torch culpa_torch)

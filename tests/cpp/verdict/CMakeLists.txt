@@ -1,3 +1,0 @@
-culpa_test(verdict
-  SOURCES explanation_test.cpp verdict_test.cpp
-  LIBRARIES culpa_verdict)
