@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tvm
 
-from culpa._hooks import tvm_arguments, tvm_timing
 from culpa._hooks.call import Call, user_line
 from culpa._hooks.hook import Hook, Options, open_recorder
-from culpa._hooks.tvm_build import build_pair, origins_of
-from culpa._hooks.tvm_case import Case, Launch, label
-from culpa._hooks.tvm_check import Check
+from culpa._hooks.tvm import arguments as tvm_arguments
+from culpa._hooks.tvm import timing
+from culpa._hooks.tvm.build import build_pair, origins_of
+from culpa._hooks.tvm.case import Case, Launch, label
+from culpa._hooks.tvm.check import Check
 from culpa.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
 
 if TYPE_CHECKING:
@@ -200,7 +201,7 @@ class Instrument(Hook):
             for place in check.vm_writes:
                 write_tensor(copies[place], check.module_start[place])
         try:
-            returned, seconds = tvm_timing.launch(check.module, copies)
+            returned, seconds = timing.launch(check.module, copies)
         except Exception as error:
             return self._report_error(case, error)
 
@@ -234,9 +235,9 @@ class Instrument(Hook):
     def _time(self, case: Case, clocked: float) -> float:
         if not self._evaluates_time:
             return clocked
-        seconds = tvm_timing.evaluate(case.name, self.mod, case.check)
+        seconds = timing.evaluate(case.name, self.mod, case.check)
         if seconds is None:
-            self._recorder.note(tvm_timing.CLOCKED)
+            self._recorder.note(timing.CLOCKED)
         return clocked if seconds is None else seconds
 
     def _heal(self, case: Case, places: Sequence[int]) -> None:

@@ -1,1 +1,1 @@
-"""The taps, which hand each call of a running program to the recorder in C++."""
+"""The hooks, which hand each call of a running program to the recorder in C++."""

@@ -10,8 +10,8 @@ from culpa._hooks.hook import Hook, Options, Run, open_recorder, program_name
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from culpa._hooks.checked import Checked
     from culpa._hooks.inductor import KernelRun
+    from culpa._hooks.launcher.checked import Checked
     from culpa._hunt import Function
 
 
@@ -28,7 +28,7 @@ def lockstep(
 
     `flow` says whose results the program goes on with. `timeout` is for one op's run.
     """
-    from culpa._hooks.lockstep import Lockstep
+    from culpa._hooks.lockstep.run import Lockstep
 
     return Lockstep(open_recorder(options), target, flow, timeout=timeout, cache=cache, quiet=quiet)
 
@@ -74,7 +74,7 @@ def checked(
     each tensor as pointer, offset, sizes and strides, which count as one argument. `dtypes` says
     what bare addresses point to. `within` is a tap whose options and report this is to share.
     """
-    from culpa._hooks.checked import Checked
+    from culpa._hooks.launcher.checked import Checked
 
     for role, function in (("kernel", kernel), ("reference", reference)):
         if not callable(function):

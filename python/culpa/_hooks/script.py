@@ -45,7 +45,7 @@ def watch(
 
 def open_run(recorder: _core.CallRecorder, lockstep: str, target_flows: bool) -> Run:
     if lockstep:
-        from culpa._hooks.lockstep import Lockstep
+        from culpa._hooks.lockstep.run import Lockstep
 
         return Lockstep(recorder, lockstep, "target" if target_flows else "eager", quiet=True)
     from culpa._hooks.inductor import KernelRun

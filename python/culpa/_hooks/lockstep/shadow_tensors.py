@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from culpa._hooks.op import Op
+from culpa._hooks.lockstep.op import Op
 
 
 class ShadowTensors:

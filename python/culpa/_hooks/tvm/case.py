@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from culpa._hooks import tvm_arguments, tvm_dump
 from culpa._hooks.call import Call, user_line
-from culpa._hooks.tvm_build import Origin
-from culpa._hooks.tvm_check import Check, identical
+from culpa._hooks.tvm import arguments as tvm_arguments
+from culpa._hooks.tvm import dump
+from culpa._hooks.tvm.build import Origin
+from culpa._hooks.tvm.check import Check, identical
 from culpa.backends.tvm_kernel import (
     RETURNED,
     Kernel,
@@ -94,5 +95,5 @@ class Case:
             source=user_line(),
             rerun=partial(check.rerun, places=places),
             poisoned=[place in check.poison for place in places],
-            save=partial(tvm_dump.save, self.name, check, places, origin),
+            save=partial(dump.save, self.name, check, places, origin),
         )

@@ -16,8 +16,8 @@ from culpa import _core
 from culpa._hooks import arrays
 from culpa._hooks.call import Call, Recipe, user_line
 from culpa._hooks.hook import Run, program_name
-from culpa._hooks.op import Op, computes, is_plain
-from culpa._hooks.shadow_tensors import ShadowTensors
+from culpa._hooks.lockstep.op import Op, computes, is_plain
+from culpa._hooks.lockstep.shadow_tensors import ShadowTensors
 from culpa._hunt import target_settings
 from culpa._report import Report
 

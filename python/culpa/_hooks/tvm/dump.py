@@ -10,9 +10,9 @@ import tvm
 import tvm_ffi
 
 from culpa._hooks.call import Recipe
-from culpa._hooks.tvm_arguments import kind_of
-from culpa._hooks.tvm_build import Origin
-from culpa._hooks.tvm_check import Check
+from culpa._hooks.tvm.arguments import kind_of
+from culpa._hooks.tvm.build import Origin
+from culpa._hooks.tvm.check import Check
 from culpa.backends.tvm_kernel import LIBRARY_FILE, SOURCE_FILE, UNDEFINED_FILE, Buffer
 
 PROGRAM_FILE = "kernel.json"

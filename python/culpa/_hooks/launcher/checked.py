@@ -11,9 +11,10 @@ from typing import Any
 
 from culpa import _core
 from culpa._compare import compare
-from culpa._hooks import arrays, descriptors
+from culpa._hooks import arrays
 from culpa._hooks.call import Call, Recipe, user_line
 from culpa._hooks.hook import Hook
+from culpa._hooks.launcher import descriptors
 from culpa.backends.launcher import TENSOR, is_tensor, launch, results_in
 
 # An argument's position or its keyword.

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from culpa._hooks.tvm_check import Check
-from culpa._hooks.tvm_dump import owner_of
+from culpa._hooks.tvm.check import Check
+from culpa._hooks.tvm.dump import owner_of
 from culpa.backends.tvm_kernel import Kernel
 
 RUNS = 3

@@ -1,0 +1,1 @@
+"""The hook around any launcher of a kernel."""

@@ -1,0 +1,1 @@
+"""The parts of `culpa.tvm.Instrument`, the hook on the calls of a Relax VM."""
