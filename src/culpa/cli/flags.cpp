@@ -124,6 +124,10 @@ void HuntFlags::add_to(CLI::App& command, bool search) {
       ->check(seconds);
   command.add_option("-j,--jobs", options.jobs, "How many compiles may run at once")
       ->check(CLI::Range(1, 1024).description(""));
+  command
+      .add_option("--attempts", options.attempts,
+                  "Fresh processes that a passing model is tried in")
+      ->check(CLI::Range(1, 100000).description(""));
   command.add_option("--cluster", made.cluster, "Run the back ends on this Ray cluster")
       ->type_name("ADDRESS");
   command.add_flag("--no-cache", no_cache, "Neither use nor keep the results of earlier probes");
@@ -177,6 +181,7 @@ void WatchFlags::add_to(CLI::App& command) {
   command.add_option("--max-dump-bytes", max_dump_bytes, "For all dumps together [256M]")
       ->type_name("SIZE");
   tolerances.add_to(command);
+  command.add_flag("!--no-cache", made.cache, "Neither use nor keep earlier builds of ops");
   command.add_option("script", made.command, "A Python script, then its own arguments")
       ->required()
       ->type_name("SCRIPT [ARG]...");

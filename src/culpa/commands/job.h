@@ -98,6 +98,8 @@ struct WatchJob {
   bool target_flows = false;
   /// Whether the script's output goes to standard error, since standard output is taken.
   bool diverts_output = false;
+  /// Whether the lockstep target's builds are kept from one run to the next.
+  bool cache = true;
   WatchOptions options;
 };
 
