@@ -48,6 +48,8 @@ struct Node {
   bool is_random = false;
   /// It holds further nodes, in a subgraph or a function.
   bool has_body = false;
+  /// It holds data that `attributes` does not show in full, as a tree ensemble does.
+  bool holds_data = false;
   /// Its place in the user's file, which tells apart nodes of one name.
   size_t position = 0;
 };
