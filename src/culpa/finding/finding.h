@@ -41,6 +41,8 @@ struct BackendRecord {
   std::string spec;
   /// The format that it says it computes in, if it says.
   std::string precision;
+  /// What sentences call it in place of its name and version, as in "the command". Usually empty.
+  std::string title;
 };
 
 struct NodeRecord {
@@ -126,12 +128,12 @@ struct PointRecord {
   std::string failure;
 };
 
-/// Nodes that fail together, and alone.
+/// A group of nodes that fails when it is run by itself.
 struct Finding {
   Kind kind = Kind::WrongValue;
   Blame blame = Blame::Unclear;
   std::vector<NodeRecord> nodes;
-  /// What the nodes are: for a tap, "op" or "kernel".
+  /// What the nodes are: for a hook, "op" or "kernel".
   std::string unit = "node";
   /// The nodes in whose bodies they lie, outermost first.
   Strings within;
@@ -143,14 +145,15 @@ struct Finding {
   std::optional<Flakiness> flaky;
   /// The call that fails, counted from 1.
   size_t call = 1;
-  /// Optimisations without any one of which the bug is gone.
+  /// Switching off any one of these removes the bug. Each is the NAME of an optimisation, or a
+  /// setting KEY=VALUE that switches one off.
   Strings passes;
-  /// The back end that settled the blame.
+  /// The oracle whose second opinion settled the blame.
   std::string witness;
   /// The name of its folder, and a command that runs it.
   std::string reproducer;
   std::string command;
-  /// Set if that was asked for: whether the folder holds none of the user's names and data.
+  /// Set if anonymity was asked for: whether the folder holds none of the user's names and data.
   std::optional<bool> anonymous;
   /// Where a golden test failed, and the simplest point found that fails in the same way.
   std::optional<PointRecord> point;
@@ -196,7 +199,7 @@ struct Row {
   Measure local;
   /// In its place, with the error of all before it.
   Measure accumulated;
-  /// Set by a tap.
+  /// Set by a hook.
   std::optional<Tally> tally;
 };
 
@@ -209,7 +212,7 @@ struct CallRecord {
   std::string side;
 };
 
-/// What only a tap reports.
+/// What only a hook reports.
 struct WatchRecord {
   struct Step {
     CallRecord call;
@@ -264,7 +267,7 @@ struct Workaround {
   /// The back end's options, in culpa's spelling and in its own.
   std::string spec;
   std::string code;
-  /// The name of a patched copy of the model, if that is the cure.
+  /// The name of a patched copy of the model, if that is the workaround.
   std::string model;
 };
 
@@ -294,6 +297,7 @@ struct Report {
   std::optional<ConversionRecord> conversion;
   Strings notes;
 
+  /// Whether the model is right once the culprits' values are replaced by the reference's.
   bool healed = false;
   /// Whether the back ends ran in processes of their own.
   bool isolated = true;
@@ -313,10 +317,11 @@ struct Report {
   bool has_enough_evidence = false;
 };
 
-/// What all of a tap's checked calls took on the target.
+/// What all of a hook's checked calls took on the target.
 double seconds_in_calls(const Report& report);
 
-/// Adds the report on one more graph of the same model.
+/// Adds the report on one more part of a job: a graph of a model, or a model of a folder. The
+/// verdict becomes that of the whole.
 void merge(Report& all, Report part);
 
 } // namespace culpa

@@ -170,6 +170,8 @@ std::string main_clause(const Report& report) {
 } // namespace
 
 std::string label(const BackendRecord& backend) {
+  if (!backend.title.empty())
+    return backend.title;
   if (backend.name == "exec")
     return "the command";
   if (backend.name == "function")
