@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include "convert.h"
-
+#include "culpa/backend/workers.h"
 #include "culpa/reproducer/records.h"
 #include "tensor.h"
 #include "watch.h"
@@ -13,40 +14,52 @@
 namespace culpa {
 namespace {
 
-/// A op_runner, and the workers that it needs.
-struct Stage {
-  Stage(const Spec& target, const std::string& python, bool cache, double timeout)
-      : workers(cancellation, python),
-        op_runner(workers.open(target, "torch"), cache ? cache_folder() : fs::path(),
-                  {kCompileSeconds + timeout, timeout}) {}
+/// A batch of ops takes far longer to compile than any of them takes to run.
+constexpr double kBatchCompileSeconds = 600;
 
-  /// A batch of ops takes far longer to compile than any of them takes to run.
-  static constexpr double kCompileSeconds = 600;
+/// An `OpRunner` that owns its workers.
+struct OwningOpRunner {
+  OwningOpRunner(const Spec& target, const std::string& python, bool cache, double timeout)
+      : workers(cancellation, python),
+        ops(Runner(workers.open(target, "torch"), Runner::Role::Target,
+                   {kBatchCompileSeconds + timeout, timeout}),
+            cache ? cache_folder() : fs::path()) {}
 
   Cancellation cancellation;
   Workers workers;
-  OpRunner op_runner;
+  OpRunner ops;
 };
+
+void describe_to(const OwningOpRunner& self, Watch& watch, std::string program,
+                 const std::pair<std::string, std::string>& reference) {
+  const BackendInfo& target = self.ops.info();
+  const BackendRecord shown = record(target);
+  watch.recorder().describe({.program = std::move(program),
+                             .unit = "op",
+                             .target = {shown.name, shown.version, shown.spec},
+                             .reference = {reference.first, reference.second, reference.first},
+                             .exporter = target.exporter});
+}
 
 OpRunner::Op read_op(nb::handle op) {
   return {field<std::string>(op, "program"), to_tensors(op.attr("inputs"))};
 }
 
-void prepare(Stage& stage, const nb::list& sources) {
+void prepare_ops(OwningOpRunner& self, const nb::list& sources) {
   std::vector<OpRunner::Op> ops;
   for (const nb::handle op : sources)
     ops.push_back(read_op(op));
   const nb::gil_scoped_release release;
-  stage.op_runner.prepare(ops);
+  self.ops.prepare(ops);
 }
 
 /// The results, or else why there are none.
-nb::object run(Stage& stage, nb::handle source) {
+nb::object run_op(OwningOpRunner& self, nb::handle source) {
   const OpRunner::Op op = read_op(source);
   Results results;
   try {
     const nb::gil_scoped_release release;
-    results = stage.op_runner.run(op);
+    results = self.ops.run(op);
   } catch (const Fault& fault) {
     return nb::cast(fmt::format("{}: {}", name_of(kind_of(fault, 1)),
                                 printable(shorten(split(fault.message, '\n').front(), 300))));
@@ -64,26 +77,24 @@ nb::object run(Stage& stage, nb::handle source) {
 
 void bind_op_runner(nb::module_& module) {
   using Options = std::map<std::string, std::string>;
-  nb::class_<Stage>(module, "OpRunner")
+  nb::class_<OwningOpRunner>(module, "OpRunner")
       .def(
           "__init__",
-          [](Stage* self, const std::string& target, const Options& options,
+          [](OwningOpRunner* self, const std::string& target, const Options& options,
              const std::string& python, bool cache, double timeout) {
-            new (self) Stage(Spec::parse(target).with(options), python, cache, timeout);
+            new (self) OwningOpRunner(Spec::parse(target).with(options), python, cache, timeout);
           },
           nb::call_guard<nb::gil_scoped_release>())
-      .def_prop_ro("spec", [](Stage& stage) { return record(stage.op_runner.info()).spec; })
-      .def_prop_ro("version", [](Stage& stage) { return stage.op_runner.info().version; })
-      .def_prop_ro("exporter", [](Stage& stage) { return stage.op_runner.info().exporter; })
+      .def("describe_to", describe_to)
       .def_prop_ro("precision",
-                   [](Stage& stage) { return record(stage.op_runner.info()).precision; })
+                   [](OwningOpRunner& self) { return record(self.ops.info()).precision; })
       .def("is_better_batched",
-           [](Stage& stage, nb::handle op) {
-             return stage.op_runner.is_better_batched(read_op(op));
+           [](OwningOpRunner& self, nb::handle op) {
+             return self.ops.is_better_batched(read_op(op));
            })
-      .def("prepare", prepare)
-      .def("run", run)
-      .def("take_compiles", [](Stage& stage) { return stage.op_runner.take_compiles(); });
+      .def("prepare", prepare_ops)
+      .def("run", run_op)
+      .def("take_compiles", [](OwningOpRunner& self) { return self.ops.take_compiles(); });
 }
 
 } // namespace culpa

@@ -12,6 +12,7 @@
 #include "convert.h"
 #include "culpa/commands/settings.h"
 #include "culpa/finding/json.h"
+#include "culpa/numerics/perturbation.h"
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
 #include "culpa/watch/poison.h"
@@ -32,7 +33,7 @@ Call read_call(nb::handle call) {
             .name = field<std::string>(call, "name"),
             .op = field<std::string>(call, "op"),
             .arguments = field<std::string>(call, "arguments"),
-            .source = field<std::string>(call, "source"),
+            .source = nb::cast<std::string>(nb::str(nb::handle(call.attr("source")))),
             .inputs = to_tensors(call.attr("inputs")),
             .actual = to_tensors(call.attr("actual")),
             .expected = to_tensors(call.attr("expected")),
@@ -61,11 +62,11 @@ Call read_call(nb::handle call) {
     made.save = [call](const fs::path& folder) {
       const nb::gil_scoped_acquire gil;
       try {
-        const nb::object recipe = call.attr("save")(folder);
-        return Recipe{field<std::string>(recipe, "format"),
-                      Spec::parse(field<std::string>(recipe, "target"))
-                          .with(field<std::map<std::string, std::string>>(recipe, "options")),
-                      field<std::string>(recipe, "program")};
+        const nb::object saved = call.attr("save")(folder);
+        return Recipe{field<std::string>(saved, "format"),
+                      Spec::parse(field<std::string>(saved, "target"))
+                          .with(field<std::map<std::string, std::string>>(saved, "options")),
+                      field<std::string>(saved, "program")};
       } catch (const nb::python_error& error) {
         if (!error.matches(PyExc_Exception))
           throw;
@@ -75,50 +76,69 @@ Call read_call(nb::handle call) {
   return made;
 }
 
-/// Does `work` without the GIL. A call whose tensors cannot be read is handed to `refuse`.
-template <typename Work, typename Refuse>
-auto with_call(nb::handle source, Work work, Refuse refuse) -> decltype(work(Call())) {
+/// Does `work` without the GIL. If the call's tensors cannot be read, its name and the reason go
+/// to `skip` instead.
+template <typename Work, typename Skip>
+auto with_call(nb::handle source, Work work, Skip skip) {
+  using Result = std::invoke_result_t<Work, const Call&>;
   std::optional<Call> call;
   try {
     call = read_call(source);
   } catch (const Error& error) {
-    refuse(field<std::string>(source, "name"), fmt::format("it cannot be read: {}", error.what()));
-    return {};
+    skip(field<std::string>(source, "name"), fmt::format("it cannot be read: {}", error.what()));
+    return Result();
   }
   const nb::gil_scoped_release release;
   return work(*call);
 }
 
-std::pair<std::string, bool> as_pair(CallRecorder::Ruling ruling) {
-  return {std::move(ruling.complaint), ruling.is_new};
+void mark_name_unchecked(Watch& watch, const std::string& name, const std::string& reason) {
+  watch.recorder().mark_unchecked(name, reason);
 }
 
-auto judge_call(Watch& watch, nb::handle call) {
-  CallRecorder& recorder = watch.recorder();
-  return as_pair(with_call(call, std::bind_front(&CallRecorder::judge, &recorder),
-                           std::bind_front(&CallRecorder::mark_unchecked, &recorder)));
-}
-
-auto judge_whole(Watch& watch, nb::handle call, const std::string& advice) {
-  CallRecorder& recorder = watch.recorder();
-  return as_pair(with_call(
-      call, [&](const Call& whole) { return recorder.judge_whole(whole, advice); },
-      std::bind_front(&CallRecorder::leave_unchecked, &recorder)));
-}
-
-std::string dump_call(Watch& watch, nb::handle call) {
-  CallRecorder& recorder = watch.recorder();
-  return with_call(
-      call, [&](const Call& each) { return recorder.dump(each).string(); },
-      [&](const std::string& name, const std::string& reason) {
-        recorder.note(fmt::format("'{}' is not dumped, since {}.", name, reason));
+void mark_call_unchecked(Watch& watch, nb::handle call, const std::string& reason) {
+  with_call(
+      call, [&](const Call& each) { watch.recorder().mark_unchecked(each, reason); },
+      [&](const std::string& name, const std::string&) {
+        mark_name_unchecked(watch, name, reason);
       });
 }
 
-void observe(Watch& watch, nb::handle call) {
-  with_call(
-      call, [&](const Call& each) { return watch.recorder().observe(each), true; },
+std::pair<std::string, bool> judge_call(Watch& watch, nb::handle call) {
+  const auto [text, is_new] =
+      with_call(call, std::bind_front(&CallRecorder::judge, &watch.recorder()),
+                std::bind_front(mark_name_unchecked, std::ref(watch)));
+  return {text, is_new};
+}
+
+std::pair<std::string, bool> judge_whole(Watch& watch, nb::handle call, const std::string& advice) {
+  CallRecorder& recorder = watch.recorder();
+  const auto [text, is_new] = with_call(
+      call, [&](const Call& whole) { return recorder.judge_whole(whole, advice); },
+      std::bind_front(&CallRecorder::leave_unchecked, &recorder));
+  return {text, is_new};
+}
+
+void dump_call(Watch& watch, nb::handle call) {
+  CallRecorder& recorder = watch.recorder();
+  with_call(call, std::bind_front(&CallRecorder::dump, &recorder),
+            [&](const std::string& name, const std::string& reason) {
+              recorder.note(fmt::format("'{}' is not dumped, since {}.", name, reason));
+            });
+}
+
+bool call_passes(nb::handle call, const Strings& rtol, const Strings& atol) {
+  const Tolerances tolerances{parse_tolerance(rtol, "rtol"), parse_tolerance(atol, "atol")};
+  return with_call(
+      call, [&](const Call& each) { return CallCheck(each, tolerances).grade() == Grade::Pass; },
       [](const std::string&, const std::string&) {});
+}
+
+nb::object perturbation_of(nb::handle value, uint64_t seed) {
+  const Tensor tensor = to_tensor(value);
+  if (!can_perturb(tensor.dtype()))
+    return nb::none();
+  return to_numpy(make_perturbation(tensor, tensor.dtype(), {seed}));
 }
 
 BackendRecord record_of(const Side& side) {
@@ -133,22 +153,40 @@ auto on_recorder(Result (CallRecorder::*method)(Args...)) {
   };
 }
 
-} // namespace
-
-WatchOptions watch_options_from(const nb::dict& settings) {
-  return {.recorder = {.tolerances = {parse_tolerance(get<Strings>(settings, "rtol"), "rtol"),
-                                      parse_tolerance(get<Strings>(settings, "atol"), "atol")},
-                       .filter = {.only = get<Strings>(settings, "only"),
-                                  .skip = get<Strings>(settings, "skip"),
-                                  .skip_first = get<size_t>(settings, "skip_first"),
-                                  .once = parse_once(get<std::string>(settings, "once"), "once"),
-                                  .every = get<size_t>(settings, "every")},
-                       .max_dump_bytes = parse_bytes(get<std::string>(settings, "max_dump_bytes"),
-                                                     "max_dump_bytes", 0)},
-          .on_mismatch =
-              parse_on_mismatch(get<std::string>(settings, "on_mismatch"), "on_mismatch"),
-          .out = get<std::optional<fs::path>>(settings, "out").value_or("")};
+void describe_run(Watch& watch, std::string program, std::string unit, const Side& target,
+                  const Side& reference, bool shows_times) {
+  watch.recorder().describe({std::move(program), std::move(unit), record_of(target),
+                             record_of(reference), /*exporter=*/"", shows_times});
 }
+
+/// `given` is made by `culpa._hooks.hook`. An option that it lacks keeps its default.
+WatchOptions watch_options_from(const nb::dict& given) {
+  WatchOptions options;
+  const auto read = [&]<typename T>(const char* key, T& option) {
+    if (given.contains(key))
+      option = get<T>(given, key);
+  };
+  RecorderOptions& recorder = options.recorder;
+  read("only", recorder.filter.only);
+  read("skip", recorder.filter.skip);
+  read("skip_first", recorder.filter.skip_first);
+  read("every", recorder.filter.every);
+  read("out", options.out);
+  if (given.contains("rtol"))
+    recorder.tolerances.rtol = parse_tolerance(get<Strings>(given, "rtol"), "rtol");
+  if (given.contains("atol"))
+    recorder.tolerances.atol = parse_tolerance(get<Strings>(given, "atol"), "atol");
+  if (given.contains("once"))
+    recorder.filter.once = parse_once(get<std::string>(given, "once"), "once");
+  if (given.contains("max_dump_bytes"))
+    recorder.max_dump_bytes =
+        parse_bytes(get<std::string>(given, "max_dump_bytes"), "max_dump_bytes", 0);
+  if (given.contains("on_mismatch"))
+    options.on_mismatch = parse_on_mismatch(get<std::string>(given, "on_mismatch"), "on_mismatch");
+  return options;
+}
+
+} // namespace
 
 std::pair<std::string, std::string> renderings(const Report& report) {
   return {to_json(report), render_for_terminal(report, /*use_colour=*/false)};
@@ -161,7 +199,7 @@ void run_script(const WatchJob& job, std::shared_ptr<Watch> watch) {
     command.append(nb::bytes(word.data(), word.size()));
   try {
     nb::module_::import_("culpa._hooks.script")
-        .attr("watch")(std::move(watch), command, job.lockstep, job.target_flows,
+        .attr("watch")(std::move(watch), command, job.lockstep, job.target_flows, job.cache,
                        job.diverts_output);
   } catch (const nb::python_error& error) {
     throw Error("{}", nb::str(error.value()).c_str());
@@ -181,30 +219,36 @@ void bind_watch(nb::module_& module) {
                    })
       .def_prop_ro("needs_signatures",
                    [](Watch& watch) { return watch.recorder().needs_signatures(); })
-      .def(
-          "introduce",
-          [](Watch& watch, std::string program, std::string unit, const Side& target,
-             const Side& reference) {
-            watch.recorder().introduce(std::move(program), std::move(unit), record_of(target),
-                                       record_of(reference));
-          },
-          "program"_a, "unit"_a, "target"_a, "reference"_a)
-      .def("admit", on_recorder(&CallRecorder::admit), "name"_a, "signature"_a = "", "op"_a = "")
+      .def("describe", describe_run, "program"_a, "unit"_a, "target"_a, "reference"_a,
+           "shows_times"_a = false)
+      .def("introduce", describe_run, "program"_a, "unit"_a, "target"_a, "reference"_a,
+           "shows_times"_a = false)
+      .def("begin_call", on_recorder(&CallRecorder::begin_call), "name"_a, "signature"_a = "",
+           "op"_a = "")
+      .def("admit", on_recorder(&CallRecorder::begin_call), "name"_a, "signature"_a = "",
+           "op"_a = "")
       .def("judge", judge_call)
       .def("judge_whole", judge_whole)
       .def("dump", dump_call)
-      .def("observe", observe)
-      .def("mark_unchecked", on_recorder(&CallRecorder::mark_unchecked))
+      .def("mark_unchecked", mark_name_unchecked)
+      .def("mark_unchecked", mark_call_unchecked)
       .def("note", on_recorder(&CallRecorder::note))
       .def("leave_unchecked", on_recorder(&CallRecorder::leave_unchecked))
-      .def("stop", on_recorder(&CallRecorder::stop))
-      .def("set_exporter", on_recorder(&CallRecorder::set_exporter))
-      .def("count_compiles", on_recorder(&CallRecorder::count_compiles))
-      .def("show_times", on_recorder(&CallRecorder::show_times))
+      .def("stop",
+           [](Watch& watch, const std::string& reason) {
+             watch.recorder().amend([&](Report& report) { report.stopped = reason; });
+           })
+      .def("count_compiles",
+           [](Watch& watch, size_t count) {
+             watch.recorder().amend(
+                 [&](Report& report) { report.total_compiles = report.compiles += count; });
+           })
       .def("reset", on_recorder(&CallRecorder::reset))
       .def(
           "report", [](Watch& watch) { return renderings(watch.publish()); }, Unlocked())
       .def("publish", [](Watch& watch) { watch.publish(); }, Unlocked());
+  module.def("passes", call_passes, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
+  module.def("perturbation", perturbation_of);
   module.def("poison", [](nb::handle value) {
     Tensor tensor = to_writable_tensor(value);
     poison(tensor);

@@ -8,8 +8,6 @@ namespace culpa {
 
 namespace nb = nanobind;
 
-/// `settings` is made by `culpa._hooks.hook`.
-WatchOptions watch_options_from(const nb::dict& settings);
 /// The JSON and the text, from which `culpa._report` makes a report.
 std::pair<std::string, std::string> renderings(const Report& report);
 

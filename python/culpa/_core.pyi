@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
@@ -40,38 +41,46 @@ class CallRecorder:
     def __init__(self, settings: dict[str, Any]) -> None: ...
     @property
     def on_mismatch(self) -> str: ...
-    def introduce(
-        self, program: str, unit: str, target: tuple[str, str], reference: tuple[str, str]
+    def describe(
+        self,
+        program: str,
+        unit: str,
+        target: tuple[str, str],
+        reference: tuple[str, str],
+        shows_times: bool = False,
     ) -> None:
         """Names what is watched, its unit ("op" or "kernel"), and each side with its version."""
-    def admit(self, name: str, signature: str = "", op: str = "") -> int:
+    def begin_call(self, name: str, signature: str = "", op: str = "") -> int:
         """Counts a call. Gives its number, or 0 if a filter leaves it unchecked."""
+    introduce = describe
+    admit = begin_call
     @property
     def needs_signatures(self) -> bool: ...
     def judge(self, call: Any) -> tuple[str, bool]:
-        """Gives what is wrong with an admitted call, if anything, and whether its site is new."""
-    def mark_unchecked(self, name: str, reason: str) -> None:
-        """Records why an admitted call was not checked."""
-    def observe(self, call: Any) -> None:
-        """Looks only for the first NaN or infinity, in `expected`, of a call that is excused."""
+        """Gives what is wrong with a numbered call, if anything, and whether its site is new."""
+    def mark_unchecked(self, call: Any, reason: str) -> None:
+        """Records why a numbered call was not checked. It takes the call's name, or the call
+        itself, whose `expected` is then searched for the run's first NaN or infinity."""
     def judge_whole(self, call: Any, advice: str) -> tuple[str, bool]:
         """As `judge`, for a whole graph. It is no culprit, and says nothing once there is one."""
-    def dump(self, call: Any) -> str:
-        """Dumps a call whether it fails or not, and gives the folder."""
+    def dump(self, call: Any) -> None:
+        """Dumps a call whether it fails or not."""
     def note(self, text: str) -> None:
         """Adds a note to the report, once."""
     def leave_unchecked(self, name: str, reason: str) -> None:
         """Lists something other than a call as unchecked, once."""
     def stop(self, reason: str) -> None:
         """Says why the program did not run to its end."""
-    def set_exporter(self, name: str) -> None:
-        """Says that calls reach the target through an exporter, which may be to blame."""
     def count_compiles(self, count: int) -> None: ...
-    def show_times(self) -> None:
-        """Has the table give each row's time per call and its share."""
     def reset(self) -> None: ...
     def report(self) -> tuple[str, str]: ...
     def publish(self) -> None: ...
+
+def passes(call: Any, rtol: Sequence[str] = (), atol: Sequence[str] = ()) -> bool:
+    """Whether the judge finds every result of the call healthy. Nothing is recorded."""
+
+def perturbation(tensor: object, seed: int) -> Any:
+    """What to add to a tensor for a small perturbation. None if its format is not perturbed."""
 
 def poison(tensor: object) -> None:
     """Fills a writable tensor in the CPU's memory with a pattern that shows what is unwritten."""
@@ -80,10 +89,9 @@ class OpRunner:
     def __init__(
         self, target: str, options: dict[str, str], python: str, cache: bool, timeout: float
     ) -> None: ...
-    spec: str
-    version: str
     precision: str
-    exporter: str
+    def describe_to(self, recorder: CallRecorder, program: str, reference: tuple[str, str]) -> None:
+        """As `CallRecorder.describe`, with this runner's back end as the target."""
     def is_better_batched(self, op: Any) -> bool: ...
     def prepare(self, ops: list[Any]) -> None: ...
     def run(self, op: Any) -> list[Any] | str:

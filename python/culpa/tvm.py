@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tvm
 
-from culpa._hooks.call import Call, user_line
+from culpa._hooks.call import Call, user_source
 from culpa._hooks.hook import Hook, Options, open_recorder
 from culpa._hooks.tvm import arguments as tvm_arguments
 from culpa._hooks.tvm import timing
 from culpa._hooks.tvm.build import build_pair, origins_of
-from culpa._hooks.tvm.case import Case, Launch, label
-from culpa._hooks.tvm.check import Check
+from culpa._hooks.tvm.calls import FinishedCall, PendingCall, label
+from culpa._hooks.tvm.check import KernelCheck
 from culpa.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Instrument", "build_pair"]
 
 # A shape function fills the VM's own table of sizes, whose slots differ from build to build.
-_BOOKKEEPING = re.compile(r"vm\.builtin\.(?!call_tir_dyn$).*|shape_func\d*")
+_NOT_A_KERNEL = re.compile(r"vm\.builtin\.(?!call_tir_dyn$).*|shape_func\d*")
 _TVM_TOLERANCE = 1e-5
 
 
@@ -31,19 +31,19 @@ class _Progress(threading.local):
     def __init__(self) -> None:
         self.allocations = tvm_arguments.Allocations()
         self.has_begun = False
-        self.launch: Launch | None = None
-        self.case: Case | None = None
+        self.launch: PendingCall | None = None
+        self.finished: FinishedCall | None = None
 
 
 class Instrument(Hook):
     """For `vm.set_instrument`: runs each kernel again from `mod` on `device`, and compares.
 
-    The VM is the reference and `mod` is on trial, unless `trust` is "module". A mismatch raises
+    The VM is the reference and `mod` is the target, unless `trust` is "module". A mismatch raises
     `AssertionError` unless `on_mismatch` says otherwise. With no `rtol` or `atol`, the limit
     follows from the rounding noise that is measured for each call.
     """
 
-    def __init__(  # type: ignore[misc]  # Unlike other taps, this takes tolerances by position.
+    def __init__(  # type: ignore[misc]  # Unlike other hooks, this takes tolerances by position.
         self,
         mod: Any,
         device: Any,
@@ -77,9 +77,8 @@ class Instrument(Hook):
         self._progress = _Progress()
 
         sides = [("tvm module", tvm.__version__), ("tvm VM", tvm.__version__)]
-        self._recorder.introduce("Relax VM", "kernel", *(sides if self._trusts_vm else sides[::-1]))
-        if time_eval:
-            self._recorder.show_times()
+        target, reference = sides if self._trusts_vm else sides[::-1]
+        self._recorder.describe("Relax VM", "kernel", target, reference, shows_times=time_eval)
 
     @property
     def rtol(self) -> Any:
@@ -110,18 +109,18 @@ class Instrument(Hook):
         from before it. `ret_indices` are the places of those that the VM's kernel writes.
         """
         places = [place % len(ref_args) for place in ret_indices]
-        case = self._progress.case
-        if case and case.is_of(name, ref_args):
-            self._progress.case = None
-            outcome = self._try(case, new_args, places)
+        finished = self._progress.finished
+        if finished and finished.is_of(name, ref_args):
+            self._progress.finished = None
+            outcome = self._compare_call(finished, new_args, places)
         else:
-            outcome = self._try_alone(name, ref_args, new_args, places)
+            outcome = self._compare_alone(name, ref_args, new_args, places)
         self._say(f"[{self.counter}] {name}: {outcome}")
         self.counter += 1
 
     def __call__(self, func: Any, name: str, before_run: bool, ret_val: Any, *args: Any) -> None:
         # What is not callable is a Relax function, whose kernels come here in their turn.
-        if _BOOKKEEPING.fullmatch(name) or not callable(func):
+        if _NOT_A_KERNEL.fullmatch(name) or not callable(func):
             if not before_run:
                 self._progress.allocations.follow(name, args, ret_val)
         elif before_run:
@@ -135,17 +134,17 @@ class Instrument(Hook):
                 "Instrument.__call__ must be called before each call, not only after"
             )
 
-    def _begin(self, name: str, arguments: Sequence[Any]) -> Launch | None:
+    def _begin(self, name: str, arguments: Sequence[Any]) -> PendingCall | None:
         new = self._progress.allocations.take(arguments)
         signature = tvm_arguments.signature_of(arguments) if self._recorder.needs_signatures else ""
-        if not (number := self._recorder.admit(name, signature)):
+        if not (number := self._recorder.begin_call(name, signature)):
             return None
         function = self._find(name)
         if reason := _obstacle(name, function, arguments, self.device):
-            self._pass_over(name, reason)
+            self._skip(name, reason)
             return None
         module = Kernel(function, self.device, tvm_arguments.layout_of(arguments))
-        return Launch(number, name, module, arguments, new)
+        return PendingCall(number, name, module, arguments, new)
 
     def _find(self, name: str) -> Any:
         """Each look-up costs as much as a small kernel, or a round trip."""
@@ -157,16 +156,18 @@ class Instrument(Hook):
                 self._functions[key] = None
         return self._functions[key]
 
-    def _finish(self, launch: Launch, func: Any, returned: Any, arguments: Sequence[Any]) -> None:
+    def _finish(
+        self, launch: PendingCall, func: Any, returned: Any, arguments: Sequence[Any]
+    ) -> None:
         vm_device = tvm_arguments.device_of(arguments)
         vm_device.sync()
         seconds = time.perf_counter() - launch.start
         if self.skip_instrument(func, launch.name, False, returned, *arguments):
-            return self._pass_over(launch.name, "skip_instrument leaves it out")
+            return self._skip(launch.name, "skip_instrument leaves it out")
         if not isinstance(returned, int | float | None):
-            return self._pass_over(launch.name, "it returns an object, which cannot be compared")
+            return self._skip(launch.name, "it returns an object, which cannot be compared")
 
-        check = Check(
+        check = KernelCheck(
             vm=Kernel(func, vm_device, launch.module.layout),
             module=launch.module,
             trusts_vm=self._trusts_vm,
@@ -176,26 +177,30 @@ class Instrument(Hook):
         )
         start, offered = check.module_start, check.vm_writes
         if self._is_overridden():
-            start, offered = check.vet_early()
-        case = Case(launch.number, launch.name, arguments, check, tuple(offered), seconds)
-        self._offer(case, launch.module_arguments(start, launch.new))
+            start, offered = check.prepare_for_subclass()
+        finished = FinishedCall(
+            launch.number, launch.name, arguments, check, tuple(offered), seconds
+        )
+        self._offer(finished, launch.module_arguments(start, launch.new))
 
     def _is_overridden(self) -> bool:
         return getattr(self.compare, "__func__", None) is not Instrument.compare
 
-    def _offer(self, case: Case, copies: Sequence[Any]) -> None:
-        self._progress.case = case
+    def _offer(self, finished: FinishedCall, copies: Sequence[Any]) -> None:
+        self._progress.finished = finished
         try:
-            self.compare(case.name, case.arguments, copies, case.offered)
+            self.compare(finished.name, finished.arguments, copies, finished.offered)
         finally:
-            if self._progress.case:
-                self._progress.case = None
+            if self._progress.finished:
+                self._progress.finished = None
                 self._recorder.mark_unchecked(
-                    case.name, "the subclass's compare did not hand it on"
+                    finished.name, "the subclass's compare did not hand it on"
                 )
 
-    def _try(self, case: Case, copies: Sequence[Any], asked: Sequence[int]) -> str:
-        name, check = case.name, case.check
+    def _compare_call(
+        self, finished: FinishedCall, copies: Sequence[Any], asked: Sequence[int]
+    ) -> str:
+        name, check = finished.name, finished.check
         if self._is_overridden():
             # The subclass may have run the kernel already, as to time it.
             for place in check.vm_writes:
@@ -203,55 +208,55 @@ class Instrument(Hook):
         try:
             returned, seconds = timing.launch(check.module, copies)
         except Exception as error:
-            return self._report_error(case, error)
+            return self._report_error(finished, error)
 
-        places = case.choose(check.settle(read_call(copies, returned)), asked)
+        places = finished.choose(check.finish(read_call(copies, returned)), asked)
         for place in check.scratch:
             reason = (
                 f"each side writes another part of argument {place}, so it is taken for scratch"
             )
             self._recorder.leave_unchecked(name, reason)
-        if reason := case.unreadable(places):
+        if reason := finished.unreadable(places):
             return self._mark_unchecked(name, reason)
 
-        call = case.describe(places, self._origin)
-        call.seconds = self._time(case, seconds if self._trusts_vm else case.vm_seconds)
+        call = finished.describe(places, self._origin)
+        call.seconds = self._time(finished, seconds if self._trusts_vm else finished.vm_seconds)
         if self._judge(call) and not self._trusts_vm:
-            self._heal(case, places)
+            self._fall_back(finished, places)
         return "compared"
 
-    def _report_error(self, case: Case, error: Exception) -> str:
+    def _report_error(self, finished: FinishedCall, error: Exception) -> str:
         message = str(error).strip() or type(error).__name__
         # Overlapping copies may have offsets that the originals lacked, and be refused for that.
-        if not self._trusts_vm or tvm_arguments.has_offsets(case.check.module.layout):
+        if not self._trusts_vm or tvm_arguments.has_offsets(finished.check.module.layout):
             return self._mark_unchecked(
-                case.name, f"the module's kernel raised: {message.splitlines()[0]}"
+                finished.name, f"the module's kernel raised: {message.splitlines()[0]}"
             )
-        call = case.describe(case.check.settle_without_module(), self._origin)
+        call = finished.describe(finished.check.finish_without_module(), self._origin)
         call.crash = message
         self._judge(call)
         return "the module's kernel raised"
 
-    def _time(self, case: Case, clocked: float) -> float:
+    def _time(self, finished: FinishedCall, clocked: float) -> float:
         if not self._evaluates_time:
             return clocked
-        seconds = timing.evaluate(case.name, self.mod, case.check)
+        seconds = timing.evaluate(finished.name, self.mod, finished.check)
         if seconds is None:
             self._recorder.note(timing.CLOCKED)
         return clocked if seconds is None else seconds
 
-    def _heal(self, case: Case, places: Sequence[int]) -> None:
+    def _fall_back(self, finished: FinishedCall, places: Sequence[int]) -> None:
         for place in places:
             if place == RETURNED:
-                self._recorder.note(f"What '{case.name}' returns cannot be replaced in a VM.")
+                self._recorder.note(f"What '{finished.name}' returns cannot be replaced in a VM.")
             else:
-                write_tensor(case.arguments[place], case.check.expected[place])
+                write_tensor(finished.arguments[place], finished.check.expected[place])
 
-    def _try_alone(
+    def _compare_alone(
         self, name: str, ref_args: Sequence[Any], new_args: Sequence[Any], places: Sequence[int]
     ) -> str:
         """For arguments that came from the user, and not from a call of the VM's."""
-        if not (number := self._recorder.admit(name)):
+        if not (number := self._recorder.begin_call(name)):
             return "left out by a filter"
         self.mod.get_function(name, query_imports=True)(*new_args)
         sides = [read_call(new_args), read_call(ref_args)]
@@ -262,7 +267,7 @@ class Instrument(Hook):
             actual=[actual[place] for place in places],
             expected=[expected[place] for place in places],
             labels=[label(place) for place in places],
-            source=user_line(),
+            source=user_source(),
         )
         self._judge(call)
         return "compared"
@@ -271,7 +276,7 @@ class Instrument(Hook):
         self._recorder.mark_unchecked(name, reason)
         return f"unchecked, since {reason}"
 
-    def _pass_over(self, name: str, reason: str) -> None:
+    def _skip(self, name: str, reason: str) -> None:
         self._say(f"{name}: {self._mark_unchecked(name, reason)}")
 
     def _say(self, line: str) -> None:

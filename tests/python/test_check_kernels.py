@@ -312,6 +312,24 @@ def test_a_faulty_pass_points_to_hunt(stage):
     torch.testing.assert_close(results, [layers(*args)] * 2)
 
 
+def test_a_mask_does_not_hide_a_faulty_pass():
+    def attend(scores, mask):
+        return (scores + (1 - mask) * torch.finfo().min).softmax(-1)
+
+    def wrong_scale(graph):
+        (output,) = graph.find_nodes(op="output")
+        with graph.inserting_before(output):
+            output.args = ((graph.call_function(torch.mul, (output.args[0][0], 1.01)),),)
+
+    # Were the mask's values perturbed, one of a fully masked row would take all of its weight.
+    mask = torch.ones(4, 8)
+    mask[0] = 0
+    with inductor_config.patch(pre_grad_custom_pass=wrong_scale):
+        report, _ = watch(attend, torch.randn(4, 8), mask)
+
+    assert (report.verdict, report.culprits) == ("fail", [])
+
+
 def test_triton_in_its_interpreter():
     report = in_own_process("triton", TRITON_INTERPRET="1", TORCHINDUCTOR_COMPILE_THREADS="1")
 

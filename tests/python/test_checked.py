@@ -1,4 +1,4 @@
-"""`culpa.checked`, and through it the recorder that all taps share."""
+"""`culpa.checked`, and through it the recorder that all hooks share."""
 
 import json
 import resource
@@ -66,6 +66,13 @@ def test_a_warning_says_all_and_comes_once_for_a_site(tmp_path, python_without_c
     }
     assert json.loads((tmp_path / "o" / "report.json").read_text())["summary"] == report.summary
     assert (dump / "repro.py").exists() and (tmp_path / "o" / "culprit-2").exists()
+
+
+def test_a_warning_points_at_a_file_whose_name_has_a_colon():
+    kernel = culpa.checked(np.abs, np.negative)
+    with pytest.warns(RuntimeWarning) as caught:
+        exec(compile("\nkernel(X)", "run: 1.py", "exec"), {"kernel": kernel, "X": X})
+    assert (caught[0].filename, caught[0].lineno) == ("run: 1.py", 2)
 
 
 def test_a_dump_passes_once_its_kernel_is_fixed(tmp_path, monkeypatch):
@@ -251,7 +258,7 @@ def test_dumps_stop_at_their_cap(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_threads_share_a_ledger_whose_memory_stays_flat():
+def test_threads_share_a_recorder_whose_memory_stays_flat():
     kernel = culpa.checked(lambda x: x + (x[0] > 0), lambda x: x)
     good, bad = np.full(64, -1.5), np.full(64, 1.5)
 

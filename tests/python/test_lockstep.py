@@ -2,6 +2,7 @@
 
 import copy
 import json
+import threading
 
 import pytest
 import torch
@@ -236,3 +237,9 @@ def test_an_unknown_target_is_refused():
     with pytest.raises(ValueError, match="unknown back end 'irea'"), culpa.lockstep("irea"):
         pass
     assert not torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+
+
+def test_a_function_that_cannot_be_pickled_is_refused():
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match=r"cannot be pickled \(.*lock"):
+        culpa.lockstep(lambda module, _: lock and module)

@@ -44,7 +44,7 @@ def watched(executable, mod, device=CPU, kind=Instrument, **options):
     return machine, instrument
 
 
-def on_trial(kernels, trust, **options):
+def instrumented(kernels, trust, **options):
     """A VM and its instrument, with the healthy kernels on the trusted side."""
     sides = [built(), built(kernels)]
     executable, mod = sides if trust == "vm" else sides[::-1]
@@ -206,7 +206,7 @@ def test_a_kernel_that_both_sides_add_to_is_tried_without_poison(trust):
     ("kernel", "stale", "kind"), [("relu", np.maximum(X, 0), "unwritten"), ("gather", 0 * X, "nan")]
 )
 def test_stale_contents_that_give_the_right_result_hide_nothing(trust, kernel, stale, kind):
-    _, instrument = on_trial("Faulty", trust)
+    _, instrument = instrumented("Faulty", trust)
     output = tensor(stale)
     instrument(print, "vm.builtin.alloc_tensor", False, output)
     inputs = [tensor(X)] if kernel == "relu" else [tensor(X), tensor(np.arange(32))]
@@ -229,7 +229,7 @@ def test_stale_contents_that_give_the_right_result_hide_nothing(trust, kernel, s
     ],
 )
 def test_every_written_argument_is_checked(trust, kernel, count, blamed):
-    machine, instrument = on_trial("Faulty", trust)
+    machine, instrument = instrumented("Faulty", trust)
     with pytest.raises(AssertionError, match=blamed):
         machine[f"call_{kernel}"](*(tensor(X) for _ in range(count)))
     assert [name for name, _ in culprits(instrument)] == [kernel]
@@ -237,7 +237,7 @@ def test_every_written_argument_is_checked(trust, kernel, count, blamed):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_healing_fills_what_was_unwritten_and_restores_what_was_clobbered():
-    machine, _ = on_trial("Faulty", "module", on_mismatch="fallback")
+    machine, _ = instrumented("Faulty", "module", on_mismatch="fallback")
     assert np.array_equal(machine["call_relu"](tensor(X)).numpy(), np.maximum(X, 0))
     total, x = tensor(X), tensor(X)
     machine["call_add_into"](total, x)
@@ -247,7 +247,7 @@ def test_healing_fills_what_was_unwritten_and_restores_what_was_clobbered():
 
 @both_trusts
 def test_what_the_reference_leaves_undefined_is_not_compared(trust):
-    machine, instrument = on_trial("Different", trust)
+    machine, instrument = instrumented("Different", trust)
     machine["call_pair_up"](tensor(X))
     machine["call_prefix"](tensor(X))
     assert instrument.report.verdict == "pass"
@@ -391,7 +391,7 @@ def test_a_dump_replays_until_the_kernel_is_fixed(tmp_path, python_without_culpa
 @pytest.mark.full
 @pytest.mark.parametrize("kernel", ["relu", "prefix", "first"])
 def test_a_dump_without_a_library_says_what_it_needs(tmp_path, kernel):
-    pair = on_trial("Faulty", "module", out=tmp_path)
+    pair = instrumented("Faulty", "module", out=tmp_path)
     folder = dump_of(*pair, tmp_path, f"call_{kernel}", X)
     run = culpa("replay", folder)
     assert (run.returncode, "library=PATH" in run.stderr) == (2, True), run.stderr
@@ -402,7 +402,7 @@ def test_a_dump_without_a_library_says_what_it_needs(tmp_path, kernel):
 
 
 @pytest.mark.full
-def test_a_c_build_can_be_on_trial(tmp_path):
+def test_a_c_build_can_be_the_target(tmp_path):
     kernels = build_pair(programs.network(1e-2), "llvm", "c")[1]
     pair = watched(network()[0], kernels, out=tmp_path)
     assert replay(dump_of(*pair, tmp_path, "main", ROWS)) == 1

@@ -1,11 +1,11 @@
-"""The public entrances to the taps. Each imports its framework only when it is called."""
+"""The functions that make hooks. Each imports its framework only when it is called."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from culpa._hooks.hook import Hook, Options, Run, open_recorder, program_name
+from culpa._hooks.hook import OP_SECONDS, Hook, Options, Run, open_recorder, program_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -19,7 +19,7 @@ def lockstep(
     target: str | Function,
     *,
     flow: Literal["eager", "target"] = "eager",
-    timeout: float = 60,
+    timeout: float = OP_SECONDS,
     cache: bool = True,
     quiet: bool = False,
     **options: Unpack[Options],
@@ -72,7 +72,7 @@ def checked(
     reference returns; with none, the kernel returns its results too. The reference gets the other
     arguments, or those that `inputs` lists, in that order. With `descriptors`, the launcher takes
     each tensor as pointer, offset, sizes and strides, which count as one argument. `dtypes` says
-    what bare addresses point to. `within` is a tap whose options and report this is to share.
+    what bare addresses point to. `within` is a hook whose options and report this is to share.
     """
     from culpa._hooks.launcher.checked import Checked
 
@@ -80,10 +80,10 @@ def checked(
         if not callable(function):
             raise TypeError(f"the {role} is a {type(function).__name__}; expected a callable")
     if within is not None and options:
-        raise ValueError(f"{min(options)} comes from the tap in `within`; expected no option here")
+        raise ValueError(f"{min(options)} comes from the hook in `within`; expected no option here")
     recorder = within._recorder if within is not None else open_recorder(options)
     if within is None:
-        recorder.introduce(program_name(), "kernel", ("the launcher", ""), ("your reference", ""))
+        recorder.describe(program_name(), "kernel", ("the launcher", ""), ("your reference", ""))
     return Checked(
         recorder,
         kernel,

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ def no_grad() -> Any:
     return torch.no_grad() if torch else contextlib.nullcontext()
 
 
+def extent(sizes: Sequence[int], strides: Sequence[int]) -> int:
+    """How many elements of memory a strided tensor spans, from its lowest to its highest."""
+    steps = ((size - 1) * abs(stride) for size, stride in zip(sizes, strides, strict=True))
+    return 1 + sum(steps) if all(sizes) else 0
+
+
 def snapshot(tensor: Any) -> Any:
     """A copy with the same strides, gaps and overlaps included."""
     if not is_torch(tensor):
@@ -31,8 +38,7 @@ def snapshot(tensor: Any) -> Any:
     tensor = tensor.detach()
     if tensor.numel() == 0 or tensor.is_contiguous():
         return tensor.clone()
-    pairs = zip(tensor.shape, tensor.stride(), strict=True)
-    length = 1 + sum((size - 1) * step for size, step in pairs)
+    length = extent(tensor.shape, tensor.stride())
     return tensor.as_strided([length], [1]).clone().as_strided(tensor.shape, tensor.stride())
 
 
@@ -70,8 +76,6 @@ def overlap(a: Any, b: Any) -> bool:
 
 def _bounds(tensor: Any) -> tuple[int, int]:
     address, _, sizes, strides = descriptor_of(tensor, by_address=True)
-    reaches = [
-        (size - 1) * step * tensor.itemsize for size, step in zip(sizes, strides, strict=True)
-    ]
-    start = address + sum(min(reach, 0) for reach in reaches)
-    return start, start + (sum(map(abs, reaches)) + tensor.itemsize if all(sizes) else 0)
+    below = sum((size - 1) * min(step, 0) for size, step in zip(sizes, strides, strict=True))
+    start = address + below * tensor.itemsize
+    return start, start + extent(sizes, strides) * tensor.itemsize

@@ -5,17 +5,31 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _PATHS = sysconfig.get_paths()
 LIBRARIES = (str(Path(__file__).parents[1]) + "/", _PATHS["purelib"], _PATHS["stdlib"], "<")
 
 
+class Source(NamedTuple):
+    """A line of the user's program. With no file, it is unknown."""
+
+    file: str = ""
+    line: int = 0
+    code: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.code}".removesuffix(": ") if self.file else ""
+
+
+UNKNOWN_SOURCE = Source()
+
+
 @dataclass
-class Recipe:
+class SavedProgram:
     """How a back end runs a dumped call again: from `Call.inputs`, it gives `Call.actual`."""
 
-    # The kind of program and the back end, as the catalog has them.
+    # The kind of program and the back end, as in "torch" and "inductor".
     format: str
     target: str
     # The program's file, within the dump.
@@ -23,28 +37,31 @@ class Recipe:
     options: dict[str, str] = field(default_factory=dict)
 
 
+Recipe = SavedProgram
+
+
 @dataclass
 class Call:
     """Tensors are anything that `culpa.compare` takes."""
 
-    # What `CallRecorder.admit` gave.
+    # What `CallRecorder.begin_call` gave.
     number: int
     # The row that it counts in, and what it computes, if the name does not say.
     name: str
     op: str = ""
     # As they were before the call.
     inputs: Sequence[Any] = ()
-    # Every output and every mutated argument: of the side on trial, and of the trusted side.
+    # Every output and every mutated argument: the target's, and the reference's.
     actual: Sequence[Any] = ()
     expected: Sequence[Any] = ()
-    # How the side on trial failed, if it gave no results.
+    # How the target failed, if it gave no results.
     crash: str = ""
     # What to call each of those. The default is "output 0", "output 1" and so on.
     labels: Sequence[str] = ()
     # The values of the arguments that are not tensors, as in "dim=1, keepdim=True".
     arguments: str = ""
-    # The user's line, as in "model.py:12". A warning is given once for each name and source.
-    source: str = ""
+    # A warning is given once for each name and source.
+    source: Source | str = UNKNOWN_SOURCE
     # Gives `expected` again from other inputs: read-only NumPy arrays with the strides of `inputs`.
     # It is called only where half a unit in the last place does not explain an error. Floats come
     # as float64 first; if it raises on those, they come in their own formats.
@@ -53,19 +70,19 @@ class Call:
     precision: str = ""
     # For each of `actual`, whether it was filled by `_core.poison` before the call.
     poisoned: Sequence[bool] = ()
-    # What the results would be had the trusted side run the whole program.
+    # What the results would be had the reference run the whole program.
     eager_values: Sequence[Any] = ()
-    # The time that the side on trial took.
+    # The time that the target took.
     seconds: float = 0.0
     # Writes the call's program into a dump's folder.
-    save: Callable[[Path], Recipe] | None = None
+    save: Callable[[Path], SavedProgram] | None = None
 
 
-def user_line() -> str:
+def user_source() -> Source:
     """The innermost frame of this thread that is in no installed library."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(LIBRARIES):
         if frame.f_back is None:
-            return ""
+            return UNKNOWN_SOURCE
         frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return Source(frame.f_code.co_filename, frame.f_lineno)

@@ -1,4 +1,4 @@
-"""What all taps share: their options, their recorder, and what follows a mismatch."""
+"""What all hooks share: their options, their recorder, and what follows a mismatch."""
 
 import sys
 import warnings
@@ -8,14 +8,19 @@ from types import TracebackType
 from typing import Any, Literal, TypedDict, TypeVar
 
 from culpa import _core
-from culpa._hooks.call import Call
+from culpa._hooks.call import Call, Source
 from culpa._hunt import AnyPath, spelt
 from culpa._report import Report
 
 Self = TypeVar("Self", bound="Run")
+# The default time limit of one op's run in lockstep.
+OP_SECONDS = 60
+LEAST_COUNTS = {"skip_first": 0, "every": 1}
 
 
 class Options(TypedDict, total=False):
+    """Their defaults are those of `WatchOptions` in C++."""
+
     on_mismatch: Literal["warn", "raise", "fallback"]
     rtol: float | Mapping[str, float] | None
     atol: float | Mapping[str, float] | None
@@ -28,20 +33,6 @@ class Options(TypedDict, total=False):
     max_dump_bytes: int | str
 
 
-DEFAULTS: Options = {
-    "on_mismatch": "warn",
-    "rtol": None,
-    "atol": None,
-    "only": (),
-    "skip": (),
-    "skip_first": 0,
-    "once": None,
-    "every": 1,
-    "out": None,
-    "max_dump_bytes": "256M",
-}
-
-
 class MismatchWarning(RuntimeWarning):
     pass
 
@@ -51,23 +42,26 @@ def program_name() -> str:
 
 
 def open_recorder(options: Options) -> _core.CallRecorder:
-    if unknown := options.keys() - DEFAULTS.keys():
-        raise TypeError(f"there is no option {min(unknown)!r}; expected one of {[*DEFAULTS]}")
-    settings: dict[str, Any] = {**DEFAULTS, **options}
-    for key in ("rtol", "atol"):
-        settings[key] = spelt(settings[key])
-    for key in ("only", "skip"):
-        settings[key] = [settings[key]] if isinstance(settings[key], str) else list(settings[key])
-    for key, least in (("skip_first", 0), ("every", 1)):
-        if not isinstance(settings[key], int) or settings[key] < least:
-            raise ValueError(f"{key} is {settings[key]!r}; expected a whole number from {least} on")
-    settings["once"] = settings["once"] or ""
-    settings["max_dump_bytes"] = str(settings["max_dump_bytes"])
-    return _core.CallRecorder(settings)
+    known = list(Options.__annotations__)
+    if unknown := options.keys() - known:
+        raise TypeError(f"there is no option {min(unknown)!r}; expected one of {known}")
+    given: dict[str, Any] = {key: each for key, each in options.items() if each is not None}
+    for key, value in given.items():
+        if key in ("rtol", "atol"):
+            given[key] = spelt(value)
+        elif key in ("only", "skip"):
+            given[key] = [value] if isinstance(value, str) else list(value)
+        elif key == "max_dump_bytes":
+            given[key] = str(value)
+        elif key in LEAST_COUNTS and not (isinstance(value, int) and value >= LEAST_COUNTS[key]):
+            raise ValueError(
+                f"{key} is {value!r}; expected a whole number from {LEAST_COUNTS[key]} on"
+            )
+    return _core.CallRecorder(given)
 
 
 class Hook:
-    """A subclass asks `_recorder.admit` whether a call is to be checked, and then gives it to
+    """A subclass asks `_recorder.begin_call` whether a call is to be checked, and then gives it to
     `_judge`, or to `_recorder.mark_unchecked` if it cannot be."""
 
     def __init__(self, recorder: _core.CallRecorder) -> None:
@@ -87,22 +81,21 @@ class Hook:
         """Whether the program is to go on with `call.expected`. It may warn, or raise."""
         return self._respond(call, self._recorder.judge(call))
 
-    def _respond(self, call: Call, ruling: tuple[str, bool]) -> bool:
-        complaint, is_new = ruling
+    def _respond(self, call: Call, answer: tuple[str, bool]) -> bool:
+        complaint, is_new = answer
         if not complaint:
             return False
         if self._recorder.on_mismatch == "raise":
             raise AssertionError(complaint)
         if is_new:
-            # The recorder has passed over repeats, and Python must not hide one after a reset.
-            file, _, line = call.source.partition(": ")[0].rpartition(":")
-            place = (file, int(line)) if line.isdigit() else ("culpa", 0)
-            warnings.warn_explicit(complaint, MismatchWarning, *place)
+            # Unlike `warn`, this does not hide a repeat, which is wanted after a `reset`.
+            file, line, _ = call.source if isinstance(call.source, Source) else Source()
+            warnings.warn_explicit(complaint, MismatchWarning, file or "culpa", line)
         return self._recorder.on_mismatch == "fallback"
 
 
 class Run(Hook):
-    """A tap that is in place within a `with` block, at whose end it prints the report."""
+    """A hook that is in place within a `with` block, at whose end it prints the report."""
 
     # Those in whose blocks the program is, outermost first.
     active: "list[Run]" = []  # noqa: RUF012

@@ -1,4 +1,4 @@
-"""`culpa watch`: an unedited script, under a tap."""
+"""`culpa watch`: an unedited script, under a hook."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from culpa import _core
-from culpa._hooks.hook import Run
+from culpa._hooks.hook import OP_SECONDS, Run
 
 INTERRUPTED = "it was interrupted"
 
@@ -19,6 +19,7 @@ def watch(
     command: list[bytes],
     lockstep: str,
     target_flows: bool,
+    cache: bool,
     diverts: bool,
 ) -> None:
     sys.argv = [os.fsdecode(word) for word in command]
@@ -29,7 +30,7 @@ def watch(
         raise ValueError(f"{script} is not a Python script: {error}") from error
     with output_diverted() if diverts else contextlib.nullcontext():
         try:
-            run = open_run(recorder, lockstep, target_flows)
+            run = open_run(recorder, lockstep, target_flows, cache)
         except ImportError as error:
             advice = f"install it with: {sys.executable} -m pip install torch"
             raise ValueError(f"watching needs PyTorch ({error}); {advice}") from error
@@ -43,11 +44,12 @@ def watch(
             raise ValueError(f"{script} could not be watched to its end, since {ending}")
 
 
-def open_run(recorder: _core.CallRecorder, lockstep: str, target_flows: bool) -> Run:
+def open_run(recorder: _core.CallRecorder, lockstep: str, target_flows: bool, cache: bool) -> Run:
     if lockstep:
         from culpa._hooks.lockstep.run import Lockstep
 
-        return Lockstep(recorder, lockstep, "target" if target_flows else "eager", quiet=True)
+        flow = "target" if target_flows else "eager"
+        return Lockstep(recorder, lockstep, flow, timeout=OP_SECONDS, cache=cache, quiet=True)
     from culpa._hooks.inductor import KernelRun
 
     return KernelRun(recorder, quiet=True)

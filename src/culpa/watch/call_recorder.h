@@ -5,78 +5,101 @@
 #include <unordered_map>
 
 #include "culpa/support/cancellation.h"
-#include "culpa/support/file.h"
+#include "culpa/watch/dump.h"
 #include "culpa/watch/op_stats.h"
 
 namespace culpa {
 
-/// Has `write` fill a new folder of that name, and gives the path at which the user finds it.
-using DumpStore = std::function<fs::path(const std::string& name,
-                                         const std::function<void(const fs::path&)>& write)>;
-
 struct RecorderOptions {
   Tolerances tolerances;
   Filter::Rules filter;
-  /// If unset, nothing is dumped.
-  DumpStore store;
   /// For all dumps together.
   size_t max_dump_bytes = size_t{256} << 20;
 };
 
-/// Judges the calls that a tap hands over, each alone, and keeps the score. Its size grows with the
-/// number of names and sites, not of calls. Thread-safe: no callback runs under its lock.
+/// What is watched, and which two sides are compared.
+struct RunInfo {
+  std::string program;
+  /// What is called: "op" or "kernel".
+  std::string unit = "kernel";
+  BackendRecord target;
+  BackendRecord reference;
+  /// If calls reach the target through an exporter, its name. It may be to blame instead.
+  std::string exporter;
+  /// Whether the report's table gives each row's time.
+  bool shows_times = false;
+};
+
+/// Judges the calls that a hook hands over, each alone, and builds the report. Its size grows with
+/// the number of names and lines, not of calls. Thread-safe: no `Call` callback runs under its
+/// lock.
 class CallRecorder {
 public:
-  struct Ruling {
+  struct Complaint {
     /// What is wrong with the call. Empty unless it fails.
-    std::string complaint;
-    /// Whether it is the first of its name to fail at its line.
+    std::string text;
+    /// Whether it is the first call of its name to fail at its line.
     bool is_new = false;
   };
 
-  explicit CallRecorder(RecorderOptions options);
+  /// With no `store`, nothing is dumped.
+  explicit CallRecorder(RecorderOptions options, DumpStore store = {});
 
-  /// `unit` is what a call is of, such as "op" or "kernel".
-  void introduce(std::string program, std::string unit, BackendRecord target,
-                 BackendRecord reference);
-  /// Says that calls reach the target through an exporter, which may be to blame in its place.
-  void set_exporter(std::string name);
-  const Tolerances& tolerances() const { return options_.tolerances; }
+  void describe(RunInfo run);
+  /// Whether `begin_call` uses its signature, which can be costly to make.
   bool needs_signatures() const { return filter_.needs_signatures(); }
 
-  /// Counts a call. Gives its number, or 0 if a filter leaves it unchecked. An admitted call is
-  /// then either judged or excused.
-  size_t admit(const std::string& name, std::string_view signature = {}, std::string_view op = {});
-  Ruling judge(const Call& call);
-  /// As `judge`, for a caller that has held the trial itself and has more to say in `finding`.
-  Ruling enter(CallCheck& trial, std::optional<Finding> finding = {});
+  /// Counts a call. Gives its number, or 0 if a filter leaves it unchecked. A call that has a
+  /// number then goes to one of the next four methods.
+  size_t begin_call(const std::string& name, std::string_view signature = {},
+                    std::string_view op = {});
+  Complaint judge(const Call& call);
+  /// As `judge`, for a caller that has made the check itself, and may have a fuller `finding`.
+  Complaint record(CallCheck& check, std::optional<Finding> finding = {});
   void mark_unchecked(const std::string& name, std::string_view reason);
-  /// Looks for the first NaN or infinity in the expected results of a call that is not judged.
-  void observe(const Call& call);
+  /// This one also looks for the run's first NaN or infinity in the expected results.
+  void mark_unchecked(const Call& call, std::string_view reason);
 
   /// Judges a whole graph. That can fail the report, but names no culprit; `advice` says what to do
   /// if there is none.
-  Ruling judge_whole(const Call& call, const std::string& advice);
-  /// Dumps a call whether it fails or not. Gives the folder, or nothing if it was not written.
-  fs::path dump(const Call& call);
+  Complaint judge_whole(const Call& call, const std::string& advice);
+  /// Dumps a call whether it fails or not.
+  void dump(const Call& call);
 
-  /// Each of these keeps a text once.
+  /// Adds a note to the report, once.
   void note(const std::string& text);
+  /// Lists something other than a call as unchecked, once.
   void leave_unchecked(const std::string& name, const std::string& reason);
-  /// Says why the program did not run to its end.
-  void stop(std::string reason);
-  void count_compiles(size_t count);
-  void show_times();
-  void set_isolated(bool is_isolated);
-  /// Lets a run that only compiles pass without a checked call.
-  void accept_unrun();
+  /// Has `change` set fields of the report that no call decides, such as `stopped` or `compiles`.
+  void amend(const std::function<void(Report&)>& change);
 
+  /// Forgets every call, note and amendment. Dumps stay.
   void reset();
   Report report() const;
   /// Changes whenever the report may have.
   size_t revision() const;
 
+  // Old names.
+  void introduce(std::string p, std::string u, BackendRecord t, BackendRecord r) {
+    describe({std::move(p), std::move(u), std::move(t), std::move(r)});
+  }
+  size_t admit(const std::string& name) { return begin_call(name); }
+  Complaint enter(CallCheck& check, std::optional<Finding> finding = {}) {
+    return record(check, std::move(finding));
+  }
+  void count_compiles(size_t n) {
+    amend([&](Report& r) { r.total_compiles = r.compiles += n; });
+  }
+  void set_isolated(bool b) {
+    amend([&](Report& r) { r.isolated = b; });
+  }
+  void accept_unrun() {
+    amend([](Report& r) { r.watch->only_compiled = true; });
+  }
+  // End of old names.
+
 private:
+  /// The failures of one name at one line.
   struct Site {
     Finding finding;
     size_t failures = 0;
@@ -84,36 +107,31 @@ private:
   using Sites = std::map<std::pair<std::string, std::string>, Site>;
 
   /// All that `reset` forgets.
-  struct Books {
-    std::vector<OpStats> accounts;
+  struct State {
+    /// In the order of their first calls.
+    std::vector<OpStats> stats;
     std::unordered_map<std::string, size_t> positions;
     Sites culprits, suspects;
-    /// Holds whatever is written straight into the report.
-    Report entries{.watch = WatchRecord(), .isolated = false};
-    std::string whole_advice;
+    /// The report, less what is computed from the other members.
+    Report draft{.watch = WatchRecord(), .isolated = false};
+    /// Set once a whole graph has failed.
+    std::optional<std::string> whole_advice;
     Clock::time_point start = Clock::now();
   };
 
   /// Takes the lock, for a change.
   std::unique_lock<std::mutex> edit();
-  OpStats& account(const std::string& name, std::string_view op = {});
+  OpStats& stats_for(const std::string& name, std::string_view op = {});
   void trace_non_finite(const Call& call, std::span<const Tensor> results, std::string_view side);
   void trace_drift(const Call& call);
-  /// Records in `finding` where the dump is, or why there is none.
-  fs::path dump(CallCheck& trial, Finding& finding, const std::string& name);
-  Report sides() const;
 
-  const RecorderOptions options_;
+  const Tolerances tolerances_;
   const Filter filter_;
+  Dumper dumper_;
   mutable std::mutex mutex_;
-  Report sides_{.watch = WatchRecord()};
-  std::string exporter_;
-  Books books_;
+  RunInfo run_;
+  State state_;
   size_t revision_ = 0;
-  // Dumps outlast a reset.
-  size_t culprit_dumps_ = 0;
-  size_t other_dumps_ = 0;
-  size_t dumped_bytes_ = 0;
 };
 
 } // namespace culpa

@@ -10,11 +10,10 @@
 namespace culpa {
 namespace {
 
-/// A tap has not timed a compile, so only a real hang is to overrun these.
-constexpr Budget kPatience = {.compile_seconds = 900, .run_seconds = 300};
+/// A hook has not timed a compile, so these are so long that only a real hang exceeds them.
+constexpr Budget kDumpBudget = {.compile_seconds = 900, .run_seconds = 300};
 
-} // namespace
-
+/// About how many bytes the call's dump takes.
 size_t dump_size(const Call& call) {
   size_t bytes = 0;
   for (const Tensor& input : call.inputs)
@@ -24,30 +23,57 @@ size_t dump_size(const Call& call) {
   return bytes;
 }
 
-void write_dump(CallCheck& trial, const Finding& finding, const Report& sides,
-                const fs::path& folder) {
-  const Call& call = trial.call();
+void write_dump(CallCheck& check, const Finding& finding, const BackendRecord& target,
+                const BackendRecord& reference, const fs::path& folder) {
+  const Call& call = check.call();
   fs::create_directories(folder);
-  const Recipe recipe = call.save(folder);
-  const CatalogEntry& entry = find_in_catalog(recipe.target.name, recipe.format);
-  Reproducer experiment{
-      .format = recipe.format,
-      .program = recipe.program,
-      .target = {.spec = recipe.target,
-                 .version = sides.target.version,
+  const auto saved = call.save(folder);
+  const CatalogEntry& entry = find_in_catalog(saved.target.name, saved.format);
+  Reproducer reproducer{
+      .format = saved.format,
+      .program = saved.program,
+      .target = {.spec = saved.target,
+                 .version = target.version,
                  .source = stand_alone_source(fmt::format("backends/{}.py", entry.module))},
-      .reference = sides.reference,
+      .reference = reference,
       .precision = call.precision,
-      .budget = kPatience};
+      .budget = kDumpBudget};
   for (const Tensor& input : call.inputs)
-    experiment.inputs.push_back({fmt::format("input {}", experiment.inputs.size()), input});
+    reproducer.inputs.push_back({fmt::format("input {}", reproducer.inputs.size()), input});
   for (size_t k = 0; k < call.expected.size(); ++k) {
     const bool is_taken = std::ranges::count(call.labels, call.label(k)) > 1;
-    experiment.outputs.push_back(
+    reproducer.outputs.push_back(
         {is_taken ? fmt::format("{} ({})", call.label(k), k) : call.label(k), call.expected[k],
-         trial.bound(k)});
+         check.bound(k)});
   }
-  save(experiment, finding, folder);
+  save(reproducer, finding, folder);
+}
+
+} // namespace
+
+std::optional<std::string> Dumper::dump(CallCheck& check, Finding& finding,
+                                        const std::string& prefix, const BackendRecord& target,
+                                        const BackendRecord& reference) {
+  std::unique_lock lock(mutex_);
+  const std::string name = fmt::format("{}-{}", prefix, ++counts_[prefix]);
+  if (!store_ || !check.call().save)
+    return std::nullopt;
+  const size_t bytes = dump_size(check.call());
+  if (bytes_ + bytes > max_bytes_)
+    return fmt::format("It is not dumped: its {} bytes would take the dumps past their cap of {}.",
+                       bytes, max_bytes_);
+  bytes_ += bytes;
+  lock.unlock();
+  try {
+    const fs::path folder = store_(
+        name, [&](const fs::path& into) { write_dump(check, finding, target, reference, into); });
+    finding.reproducer = name;
+    finding.command = "python " + shell_word((folder / "repro.py").string());
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    // The program that is watched must not die of a full disk.
+    return fmt::format("It could not be dumped: {}", error.what());
+  }
 }
 
 } // namespace culpa

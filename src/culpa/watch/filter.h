@@ -18,14 +18,15 @@ public:
     Strings skip;
     size_t skip_first = 0;
     Once once = Once::No;
-    /// Of each name's calls, counted from the first that the other rules let through.
+    /// Checks one in so many of each name's calls, starting with the first that is not skipped.
     size_t every = 1;
   };
 
   /// What the filter remembers of a name.
-  struct Memory {
+  struct History {
     std::optional<bool> is_wanted;
-    size_t offered = 0;
+    /// The calls that the rules before `every` let through.
+    size_t eligible = 0;
     std::unordered_set<size_t> signatures;
   };
 
@@ -33,8 +34,8 @@ public:
 
   bool needs_signatures() const { return rules_.once == Once::PerSignature; }
   /// Why the run's call of this number is to go unchecked. Empty if it is to be checked.
-  std::string_view objection(size_t number, const std::string& name, std::string_view signature,
-                             Memory& memory) const;
+  std::string_view reason_to_skip(size_t number, const std::string& name,
+                                  std::string_view signature, History& history) const;
 
 private:
   Rules rules_;

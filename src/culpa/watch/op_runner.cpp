@@ -1,9 +1,11 @@
 #include "culpa/watch/op_runner.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include <unistd.h>
 
+#include "culpa/reproducer/records.h"
 #include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/machine.h"
@@ -30,11 +32,23 @@ fs::path refusal_file(const Library::Member& member) {
   return fs::path(member.build).replace_extension(".refused");
 }
 
+/// Whether a later run would meet the same fault. That the target lacks an op holds for its whole
+/// version. Any other error may come from the machine, such as a full disk, whatever its text is.
+bool is_permanent(const Fault& fault) { return kind_of(fault, 1) == Kind::Unsupported; }
+
+/// The fault that an earlier run kept. Older versions also kept faults that are not permanent.
+std::optional<Fault> kept_refusal(const Library::Member& member) {
+  const fs::path file = refusal_file(member);
+  if (!fs::exists(file))
+    return std::nullopt;
+  const Fault fault(Fault::Phase::Compile, Fault::Cause::Exception, read_file(file));
+  return is_permanent(fault) ? std::optional(fault) : std::nullopt;
+}
+
 } // namespace
 
-OpRunner::OpRunner(std::shared_ptr<Backend> backend, const fs::path& cache, Budget budget)
-    : backend_(std::move(backend)), budget_(budget) {
-  const BackendInfo& target = backend_->info();
+OpRunner::OpRunner(Runner runner, const fs::path& cache) : runner_(std::move(runner)) {
+  const BackendInfo& target = info();
   folder_ = cache / "ops-1" /
             Hash()
                 .add(target.spec.text())
@@ -59,9 +73,8 @@ OpRunner::Entry& OpRunner::entry_for(const Op& op) {
   entry.member = {temporary({scratch_.new_path(".py")}), folder_ / (key + ".json")};
   write_file(entry.member.program.file, op.source);
   entry.is_ready = info().keeps_builds && fs::exists(entry.member.build);
-  if (!entry.is_ready && fs::exists(refusal_file(entry.member)))
-    entry.refusal.emplace(Fault::Phase::Compile, Fault::Cause::Exception,
-                          read_file(refusal_file(entry.member)));
+  if (!entry.is_ready)
+    entry.fault = kept_refusal(entry.member);
   return entry;
 }
 
@@ -70,7 +83,7 @@ bool OpRunner::is_better_batched(const Op& op) {
   if (entries_.size() > kMostEntries)
     entries_.clear();
   const Entry& entry = entry_for(op);
-  return info().batches && !entry.is_ready && !entry.refusal;
+  return info().batches && !entry.is_ready && !entry.fault;
 }
 
 void OpRunner::prepare(std::span<const Op> ops) {
@@ -80,7 +93,7 @@ void OpRunner::prepare(std::span<const Op> ops) {
   std::vector<Entry*> fresh;
   for (const Op& op : ops)
     if (Entry& entry = entry_for(op);
-        !entry.is_ready && !entry.refusal && std::ranges::count(fresh, &entry) == 0) {
+        !entry.is_ready && !entry.fault && std::ranges::count(fresh, &entry) == 0) {
       entry.member.program.examples = op.inputs;
       fresh.push_back(&entry);
     }
@@ -104,27 +117,25 @@ void OpRunner::build(std::span<Entry* const> entries) {
     if (fault.cause != Fault::Cause::Exception)
       library_.reset();
     if (entries.size() == 1)
-      return refuse(*entries.front(), fault);
+      return give_up(*entries.front(), fault);
     build(entries.first(entries.size() / 2));
     build(entries.subspan(entries.size() / 2));
   }
 }
 
-void OpRunner::refuse(Entry& entry, const Fault& fault) const {
-  entry.refusal = fault;
-  // A lack of time or memory may pass, and so may whatever the machine was short of.
-  const bool is_lasting = fault.cause == Fault::Cause::Exception &&
-                          !contains(fault.message, "Errno") && info().keeps_builds;
-  if (is_lasting)
-    write_file(refusal_file(entry.member), fault.message);
+void OpRunner::give_up(Entry& entry, const Fault& fault) const {
+  entry.fault = fault;
+  // Unlike `write_file`, this does not throw: a full disk must not end the user's program.
+  if (info().keeps_builds && is_permanent(fault))
+    std::ofstream(refusal_file(entry.member)) << fault.message;
 }
 
 Results OpRunner::run(const Op& op) {
   prepare({&op, 1});
   const std::scoped_lock lock(mutex_);
   Entry& entry = entry_for(op);
-  // A crash may come of what an earlier op did to the process, so it takes a fresh one to tell.
-  for (bool is_fresh = !library_; !entry.refusal; is_fresh = true)
+  // A crash may be due to an earlier op in the process, so only one in a fresh process counts.
+  for (bool is_fresh = !library_; !entry.fault; is_fresh = true)
     try {
       return library().run(entry.member, op.inputs);
     } catch (const Fault& fault) {
@@ -132,9 +143,9 @@ Results OpRunner::run(const Op& op) {
         throw;
       library_.reset();
       if (is_fresh || fault.cause == Fault::Cause::Timeout)
-        entry.refusal = fault;
+        entry.fault = fault;
     }
-  throw Fault(*entry.refusal);
+  throw Fault(*entry.fault);
 }
 
 size_t OpRunner::take_compiles() {
@@ -144,7 +155,7 @@ size_t OpRunner::take_compiles() {
 
 Library& OpRunner::library() {
   if (!library_)
-    library_ = Runner(backend_, Runner::Role::Target, budget_).open_library();
+    library_ = runner_.open_library();
   return *library_;
 }
 

@@ -10,7 +10,7 @@
 namespace culpa {
 
 /// Runs single ops on a target, beside the program that they come from. Each is compiled once, and
-/// what comes of that is kept on disk. Thread-safe.
+/// its build is kept on disk. Thread-safe.
 class OpRunner {
 public:
   /// One op, as a program that takes tensors like these.
@@ -20,10 +20,10 @@ public:
   };
 
   /// With no `cache`, nothing outlasts this object. Throws `Error` if the back end cannot be used.
-  OpRunner(std::shared_ptr<Backend> backend, const fs::path& cache, Budget budget);
+  OpRunner(Runner runner, const fs::path& cache);
 
-  const BackendInfo& info() const { return backend_->info(); }
-  /// Whether `run` would have to wait for a compile that is cheaper among others.
+  const BackendInfo& info() const { return runner_.info(); }
+  /// Whether `run` would have to wait for a compile that costs less as part of a batch.
   bool is_better_batched(const Op& op);
   /// Compiles those that are new, together where the target can.
   void prepare(std::span<const Op> ops);
@@ -36,16 +36,16 @@ private:
   struct Entry {
     Library::Member member;
     bool is_ready = false;
-    std::optional<Fault> refusal;
+    /// If set, the op is not tried again by this runner.
+    std::optional<Fault> fault;
   };
 
   Entry& entry_for(const Op& op);
   void build(std::span<Entry* const> entries);
-  void refuse(Entry& entry, const Fault& fault) const;
+  void give_up(Entry& entry, const Fault& fault) const;
   Library& library();
 
-  std::shared_ptr<Backend> backend_;
-  Budget budget_;
+  Runner runner_;
   Scratch scratch_;
   fs::path folder_;
   std::mutex mutex_;

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "culpa/reproducer/records.h"
-
 namespace culpa {
 namespace {
 
-/// Reasons quote a back end's messages, of which there is no end.
+/// Reasons quote a back end's messages, so there could be any number of them.
 constexpr size_t kMostReasons = 8;
 
 void keep_worst(Row::Measure& kept, const Judgement& judgement) {
@@ -33,23 +31,23 @@ void OpStats::mark_unchecked(std::string_view reason) {
     ++reasons[std::string(reasons.size() < kMostReasons ? reason : "other reasons")];
 }
 
-void OpStats::enter(const CallCheck& trial) {
+void OpStats::add(const CallCheck& check) {
   Row::Tally& tally = *row_.tally;
-  tally.seconds += trial.call().seconds;
-  const Grade grade = trial.grade();
+  tally.seconds += check.call().seconds;
+  const Grade grade = check.grade();
   if (grade == Grade::Unchecked)
-    return mark_unchecked(trial.reason());
+    return mark_unchecked(check.reason());
   ++tally.checked;
   tally.failed += grade == Grade::Fail;
   grade_ = std::max(grade_.value_or(grade), grade);
   row_.local.verdict = name_of(*grade_);
-  for (const CallCheck::Result& result : trial.results()) {
+  for (const CallCheck::Result& result : check.results()) {
     keep_worst(row_.local, result.judgement);
     tally.max_absolute_error = std::max(tally.max_absolute_error, result.max_absolute_error);
   }
 }
 
-void OpStats::enter_drift(const Judgement& drift) {
+void OpStats::add_drift(const Judgement& drift) {
   // The noise of a whole program is not measured, so its error is shown but never failed.
   row_.accumulated.verdict = "measured";
   keep_worst(row_.accumulated, drift);
@@ -57,11 +55,11 @@ void OpStats::enter_drift(const Judgement& drift) {
 
 Row OpStats::row() const {
   Row row = row_;
-  size_t settled = row.tally->checked;
+  size_t finished = row.tally->checked;
   for (const auto& [reason, count] : row.tally->reasons)
-    settled += count;
-  if (row.tally->calls > settled)
-    row.tally->reasons["it did not finish"] += row.tally->calls - settled;
+    finished += count;
+  if (row.tally->calls > finished)
+    row.tally->reasons["it did not finish"] += row.tally->calls - finished;
   return row;
 }
 

@@ -5,24 +5,25 @@
 
 namespace culpa {
 
-/// How the calls of one op or kernel have fared. Its size does not grow with their number.
+/// Statistics on the calls of one op or kernel. Its size does not grow with their number.
 class OpStats {
 public:
   OpStats(std::string name, std::string op);
 
   void count_call() { ++row_.tally->calls; }
   void mark_unchecked(std::string_view reason);
-  void enter(const CallCheck& trial);
-  void enter_drift(const Judgement& drift);
+  void add(const CallCheck& check);
+  /// `drift` compares a result with its value in a run that used only the reference.
+  void add_drift(const Judgement& drift);
 
-  Filter::Memory& memory() { return memory_; }
-  /// Calls that have had no verdict yet count as unchecked.
+  Filter::History& history() { return history_; }
+  /// Calls that have not been judged yet count as unchecked.
   Row row() const;
 
 private:
   Row row_;
   std::optional<Grade> grade_;
-  Filter::Memory memory_;
+  Filter::History history_;
 };
 
 } // namespace culpa

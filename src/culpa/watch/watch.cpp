@@ -37,21 +37,16 @@ fs::path new_dump_folder() {
 Watch::Watch(WatchOptions options, const std::vector<fs::path>& in_use)
     : on_mismatch_(options.on_mismatch),
       out_(options.out.empty() ? fs::path() : fs::absolute(options.out)), writer_(options.ci, out_),
-      recorder_(with_store(std::move(options.recorder))) {
+      recorder_(std::move(options.recorder), std::bind_front(&Watch::store, this)) {
   if (!out_.empty())
     const OutputFolder usable(options.out, in_use);
 }
 
-RecorderOptions Watch::with_store(RecorderOptions options) {
-  options.store = std::bind_front(&Watch::store, this);
-  return options;
-}
-
 fs::path Watch::store(const std::string& name, const std::function<void(const fs::path&)>& write) {
   const std::scoped_lock lock(mutex_);
-  if (out_.empty() && spare_folder_.empty())
-    spare_folder_ = new_dump_folder();
-  const fs::path& root = out_.empty() ? spare_folder_ : out_;
+  if (out_.empty() && cache_dumps_.empty())
+    cache_dumps_ = new_dump_folder();
+  const fs::path& root = out_.empty() ? cache_dumps_ : out_;
   OutputFolder folder(root, {});
   write(folder.staging() / name);
   folder.commit(dumps_);

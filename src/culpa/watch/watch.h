@@ -9,6 +9,7 @@ namespace culpa {
 
 enum class OnMismatch : uint8_t { Warn, Raise, Fallback };
 
+/// The defaults here are those of every hook, in Python and on the command line.
 struct WatchOptions {
   RecorderOptions recorder;
   OnMismatch on_mismatch = OnMismatch::Warn;
@@ -30,13 +31,13 @@ public:
   Report publish();
 
 private:
-  RecorderOptions with_store(RecorderOptions options);
   fs::path store(const std::string& name, const std::function<void(const fs::path&)>& write);
 
   OnMismatch on_mismatch_;
   fs::path out_;
   ReportWriter writer_;
-  fs::path spare_folder_;
+  /// Where dumps go if there is no `out_`. It is made at the first dump.
+  fs::path cache_dumps_;
   std::mutex mutex_;
   std::set<fs::path> dumps_;
   std::optional<size_t> published_;

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import itertools
 import operator
+import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,39 +15,35 @@ from typing import Any
 import torch
 from torch import fx
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from culpa import _core
+from culpa._hooks.arrays import snapshot
 from culpa._hooks.call import Call
 from culpa._hooks.inductor import reference
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
+from culpa._hooks.torch_tensors import is_plain, tensors_in
 from culpa._torch.trace import COPIES, user_line
+from culpa.backends.torch_base import to_tensor
 
 # A graph with dynamic shapes is compared at this many of them.
 MOST_SHAPES = 8
 NOT_ROUNDED = {name.strip("_") for name in COPIES}
-# For each format, the integers of its width, and the low half of its significand.
-BITS = {
-    torch.bfloat16: (torch.int16, (1 << 3) - 1),
-    torch.float16: (torch.int16, (1 << 5) - 1),
-    torch.float32: (torch.int32, (1 << 11) - 1),
-    torch.float64: (torch.int64, (1 << 26) - 1),
-}
 
 
-def perturbation(tensor: Any, generator: Any) -> None:
-    """Moves each element by up to a unit in the last place, unless no rounding made it."""
-    if tensor.dtype in BITS and tensor.layout is torch.strided and 0 not in tensor.stride():
-        integers, low_half = BITS[tensor.dtype]
-        bits = tensor.view(integers)
-        steps = torch.randint(-1, 2, bits.shape, dtype=integers, generator=generator)
-        moved = (bits + steps.to(bits.device) * (bits & low_half != 0)).view(tensor.dtype)
-        tensor.copy_(moved.where(moved.isfinite(), tensor))
+def perturb(tensor: Any, seed: int) -> None:
+    """Adds the core's small perturbation, in place."""
+    # The elements of an expanded tensor share their memory, and cannot each be written.
+    can_write = is_plain(tensor) and 0 not in tensor.stride()
+    if can_write and tensor.is_floating_point():
+        steps = _core.perturbation(tensor, seed)
+        if steps is not None:
+            tensor.add_(to_tensor(steps, tensor.device))
 
 
 class EagerRun(TorchDispatchMode):
-    """Refuses what cannot be repeated. With a seed, it perturbations every float that is computed."""
+    """Raises on an op that cannot be repeated. With a seed, perturbs every computed float."""
 
     supports_higher_order_operators = True
 
@@ -54,7 +51,7 @@ class EagerRun(TorchDispatchMode):
         super().__init__()
         self.dtypes: set[Any] = set()
         self.has_uninitialised = False
-        self._generator = None if seed is None else torch.Generator().manual_seed(seed)
+        self._random = None if seed is None else random.Random(seed)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -76,22 +73,16 @@ class EagerRun(TorchDispatchMode):
     def _touch(self, op: Any, tensor: Any) -> None:
         self.dtypes.add(tensor.dtype)
         if "empty" in op._opname.split("_"):
-            # Should any of it reach a result, that shows.
+            # A NaN shows whether uninitialised memory reaches a result.
             self.has_uninitialised |= tensor.numel() > 0
             tensor.fill_(torch.nan if tensor.is_floating_point() else 0)
-        elif self._generator and not (op.is_view or op._opname.strip("_") in NOT_ROUNDED):
-            perturbation(tensor, self._generator)
-
-
-def tensors_in(values: Any) -> list[Any]:
-    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
+        elif self._random and not (op.is_view or op._opname.strip("_") in NOT_ROUNDED):
+            perturb(tensor, self._random.getrandbits(64))
 
 
 def require_plain(tensors: list[Any]) -> None:
-    for tensor in tensors:
-        is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-        if is_subclass or tensor.layout is not torch.strided or tensor.is_meta:
-            raise UncheckableError("it takes or gives something other than plain tensors")
+    if not all(map(is_plain, tensors)):
+        raise UncheckableError("it takes or gives something other than plain tensors")
 
 
 def require_unshared(inputs: list[Any], mutated: list[int]) -> None:
@@ -147,14 +138,14 @@ class WholeGraph:
             return compiled()
         args = [*self._state, *args]
         inputs, before = tensors_in(args), None
-        with self._excusing():
+        with self._unchecked_on_error():
             require_plain(inputs)
             if next(self._module.buffers(), None) is not None:
                 raise UncheckableError("it calls a module whose buffers a second run would update")
-            before = tree_map_only(torch.Tensor, reference.snapshot, args)
+            before = tree_map_only(torch.Tensor, snapshot, args)
         results, call = compiled(), None
         if before is not None:
-            with self._excusing():
+            with self._unchecked_on_error():
                 call = self._compare(before, inputs, tensors_in(results))
         if call and self._judge(call):
             self._falls_back = True
@@ -171,7 +162,7 @@ class WholeGraph:
         return is_new or self._falls_back
 
     @contextlib.contextmanager
-    def _excusing(self) -> Iterator[None]:
+    def _unchecked_on_error(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -180,7 +171,7 @@ class WholeGraph:
     def _compare(self, before: list[Any], inputs: list[Any], results: list[Any]) -> Call:
         require_plain(results)
         originals, mode, seeds = tensors_in(before), EagerRun(), itertools.count()
-        copies = [reference.snapshot(each) for each in originals]
+        copies = [snapshot(each) for each in originals]
         expected = self._run(before, copies, mode)
         if mode.has_uninitialised and any(each.isnan().any() for each in expected):
             raise UncheckableError("its results may hold uninitialised memory")

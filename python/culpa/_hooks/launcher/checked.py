@@ -12,7 +12,7 @@ from typing import Any
 from culpa import _core
 from culpa._compare import compare
 from culpa._hooks import arrays
-from culpa._hooks.call import Call, Recipe, user_line
+from culpa._hooks.call import Call, SavedProgram, user_source
 from culpa._hooks.hook import Hook
 from culpa._hooks.launcher import descriptors
 from culpa.backends.launcher import TENSOR, is_tensor, launch, results_in
@@ -23,7 +23,7 @@ Arguments = dict[Key, Any]
 
 
 class Checked(Hook):
-    """Is called as its kernel is."""
+    """A kernel's wrapper, which takes the same arguments."""
 
     def __init__(
         self,
@@ -44,36 +44,40 @@ class Checked(Hook):
         self._takes_descriptors, self._dtypes = takes_descriptors, dtypes
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        attempt = Attempt(self, args, kwargs)
-        signature = attempt.signature() if self._recorder.needs_signatures else ""
-        number = self._recorder.admit(self._name, signature)
+        current = KernelCall(self, args, kwargs)
+        signature = current.signature() if self._recorder.needs_signatures else ""
+        number = self._recorder.begin_call(self._name, signature)
         if not number:
-            return attempt.launch()
-        before = attempt.copies()
+            return current.launch()
+        before = current.copies()
         try:
-            answer, expected = attempt.consult(attempt.copies())
+            answer, expected = current.run_reference(current.copies())
         except Exception as error:
             self._recorder.mark_unchecked(self._name, f"the reference fails: {error!r}")
-            return attempt.launch()
+            return current.launch()
 
-        call, start = attempt.describe(number, before), time.perf_counter()
+        call, start = current.describe(number, before), time.perf_counter()
         try:
-            returned = attempt.launch()
+            returned = current.launch()
         except Exception as error:
             call.crash = f"{type(error).__name__}: {error}"
             if not self._judge(call):
                 raise
-            return attempt.heal(None, answer, expected, attempt.outputs)
+            return current.fall_back(None, answer, expected, current.outputs)
         call.seconds = time.perf_counter() - start
-        written = attempt.fill(call, before, returned, answer, expected)
-        return attempt.heal(returned, answer, expected, written) if self._judge(call) else returned
+        written = current.fill(call, before, returned, answer, expected)
+        return (
+            current.fall_back(returned, answer, expected, written)
+            if self._judge(call)
+            else returned
+        )
 
     def _each_dtype(self) -> Iterator[Any]:
         is_listed = isinstance(self._dtypes, list | tuple)
         return iter(self._dtypes) if is_listed else itertools.repeat(self._dtypes)
 
 
-class Attempt:
+class KernelCall:
     """One call of a checked kernel."""
 
     def __init__(self, owner: Checked, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -98,7 +102,7 @@ class Attempt:
     def copies(self) -> Arguments:
         return self.arguments | {key: arrays.snapshot(self.arguments[key]) for key in self.tensors}
 
-    def consult(self, arguments: Arguments) -> tuple[Any, Arguments]:
+    def run_reference(self, arguments: Arguments) -> tuple[Any, Arguments]:
         """What the kernel should return, and what its arguments should then hold."""
         with arrays.no_grad():
             if self.owner._inputs is None:
@@ -120,7 +124,7 @@ class Attempt:
             self.owner._name,
             inputs=[before[key] for key in self.tensors],
             arguments=", ".join(f"{_label(key)}={each!r:.80}" for key, each in plain),
-            source=user_line(),
+            source=user_source(),
             save=functools.partial(self._save, self.outputs),
         )
 
@@ -145,12 +149,13 @@ class Attempt:
         def rerun(inputs: list[Any]) -> list[Any]:
             pairs = zip(self.tensors, inputs, strict=True)
             perturbed = {key: arrays.like(before[key], array) for key, array in pairs}
-            return self._results(*self.consult(before | perturbed), written)
+            return self._results(*self.run_reference(before | perturbed), written)
 
         call.rerun, call.save = rerun, functools.partial(self._save, written)
         return written
 
-    def heal(self, returned: Any, answer: Any, expected: Arguments, written: list[Key]) -> Any:
+    def fall_back(self, returned: Any, answer: Any, expected: Arguments, written: list[Key]) -> Any:
+        """Replaces the kernel's results by the reference's, and gives what to return."""
         for key in written:
             arrays.assign(self.arguments[key], expected[key])
         if self.outputs:
@@ -166,7 +171,7 @@ class Attempt:
         return returned
 
     def _results(self, returned: Any, arguments: Arguments, written: list[Key]) -> list[Any]:
-        """With outputs among the arguments, what a launcher returns is its own affair."""
+        """With outputs among the arguments, what a launcher returns is not compared."""
         return [*([] if self.outputs else results_in(returned)), *(arguments[k] for k in written)]
 
     def _overlaps_output(self, key: Key) -> bool:
@@ -179,7 +184,7 @@ class Attempt:
             raise ValueError(f"{option} of {self.owner._name} has {key!r}; expected one of {known}")
         return resolved
 
-    def _save(self, written: list[Key], folder: Path) -> Recipe:
+    def _save(self, written: list[Key], folder: Path) -> SavedProgram:
         import cloudpickle
 
         tensors = [self.arguments[key] for key in self.tensors]
@@ -197,7 +202,9 @@ class Attempt:
         except Exception as error:  # The arrays are worth having all the same.
             pickled = f"it could not be pickled ({error}); its inputs are in inputs.npz"
         (folder / "kernel.pickle").write_bytes(pickle.dumps((sys.path, pickled)))
-        return Recipe("torch-launcher" if any(devices) else "launcher", "launcher", "kernel.pickle")
+        return SavedProgram(
+            "torch-launcher" if any(devices) else "launcher", "launcher", "kernel.pickle"
+        )
 
 
 def _label(key: Key) -> str:

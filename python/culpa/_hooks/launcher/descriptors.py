@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -61,8 +60,7 @@ def _view_memory(
     is_torch = type(dtype).__module__ == "torch"
     dtype = wire.dtype_named(dtype) if isinstance(dtype, str) else dtype
     dtype = dtype if is_torch else np.dtype(dtype)
-    last = offset + sum((size - 1) * step for size, step in zip(sizes, strides, strict=True))
-    length = (last + 1 if math.prod(sizes) else 1) * dtype.itemsize
+    length = max(offset + arrays.extent(sizes, strides), 1) * dtype.itemsize
     memory: Any = (ctypes.c_byte * length).from_address(address)
     if is_torch:
         import torch

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from culpa._hooks.torch_tensors import tensors_in
 from culpa._torch import source, trace
 from culpa.backends.torch_base import to_tensor
 
@@ -24,18 +25,6 @@ def computes(func: Any) -> bool:
     schema = func._schema
     writes = any(each.alias_info and each.alias_info.is_write for each in schema.arguments)
     return writes or any("Tensor" in str(each.type) for each in schema.returns)
-
-
-def is_plain(tensor: Any) -> bool:
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and tensor.layout is torch.strided
-        and not (tensor.is_quantized or tensor.is_meta or tensor.is_nested)
-    )
-
-
-def tensors_in(value: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 class Op:
@@ -71,7 +60,7 @@ class Op:
         self._fresh: list[int] = []
 
     def select(self, returned: Any) -> list[Any]:
-        """Settles which of the returned tensors are results, and gives all results."""
+        """Decides which of the returned tensors are results, and gives all results."""
         leaves = tree_leaves(returned)
         written = [self.tensors[k] for k in self.written]
         fresh = [
@@ -94,7 +83,7 @@ class Op:
         ]
 
     def run(self, tensors: Sequence[Any]) -> list[Any]:
-        """Runs it on others in place of all its tensors."""
+        """Runs the op with `tensors` in place of its own."""
         args, kwargs = self._with(tensors)
         return self._results(self.func(*args, **kwargs), tensors)
 

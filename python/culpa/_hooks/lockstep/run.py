@@ -14,14 +14,15 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from culpa import _core
 from culpa._hooks import arrays
-from culpa._hooks.call import Call, Recipe, user_line
+from culpa._hooks.call import Call, SavedProgram, user_source
 from culpa._hooks.hook import Run, program_name
-from culpa._hooks.lockstep.op import Op, computes, is_plain
+from culpa._hooks.lockstep.op import Op, computes
 from culpa._hooks.lockstep.shadow_tensors import ShadowTensors
+from culpa._hooks.torch_tensors import is_plain
 from culpa._hunt import target_settings
 from culpa._report import Report
 
-# Past these, the calls that wait for a compile are settled.
+# Past these, the calls that wait for a compile are run at once.
 MOST_WAITING_CALLS = 1024
 MOST_WAITING_BYTES = 512 << 20
 
@@ -58,6 +59,21 @@ def is_composite(func: Any) -> bool:
     return is_dispatched and has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU")
 
 
+def require_picklable(function: Any) -> None:
+    """A target runs in a worker, so that the program outlives a crash or a hang of it."""
+    import cloudpickle
+
+    if not callable(function):
+        raise TypeError(f"target is {function!r}; expected a back end's name, or a function")
+    try:
+        cloudpickle.dumps(function)
+    except Exception as error:
+        raise ValueError(
+            f"the target cannot be pickled ({error}); "
+            "expected a function that can be sent to a worker process"
+        ) from error
+
+
 class Lockstep(Run):
     def __init__(
         self,
@@ -65,14 +81,16 @@ class Lockstep(Run):
         target: Any,
         flow: str,
         *,
-        timeout: float = 60,
-        cache: bool = True,
-        quiet: bool = False,
+        timeout: float,
+        cache: bool,
+        quiet: bool,
     ) -> None:
         if flow not in ("eager", "target"):
             raise ValueError(f"flow is {flow!r}; expected 'eager' or 'target'")
         if not timeout > 0:
             raise ValueError(f"timeout is {timeout}; expected a positive number")
+        if not isinstance(target, str):
+            require_picklable(target)
         super().__init__(recorder, quiet)
         with contextlib.ExitStack() as stack:
             settings = target_settings(target, None, stack)
@@ -86,7 +104,7 @@ class Lockstep(Run):
 
     @property
     def report(self) -> Report:
-        self._settle_waiting()
+        self._run_waiting()
         return super().report
 
     def reset(self) -> None:
@@ -95,25 +113,24 @@ class Lockstep(Run):
         super().reset()
 
     def _install(self) -> None:
-        op_runner = _core.OpRunner(
+        self._op_runner = _core.OpRunner(
             self._target, self._options, sys.executable, self._cache, self._timeout
         )
         eager = ("eager", torch.__version__.partition("+")[0])
-        self._recorder.introduce(program_name(), "op", (op_runner.spec, op_runner.version), eager)
-        self._recorder.set_exporter(op_runner.exporter)
-        self._op_runner, self._precision = op_runner, op_runner.precision
+        self._op_runner.describe_to(self._recorder, program_name(), eager)
+        self._precision = self._op_runner.precision
         self._mode = Mode(self).__enter__()
 
     def _remove(self) -> None:
         self._mode.__exit__(None, None, None)
         try:
-            self._settle_waiting()
+            self._run_waiting()
         finally:
             del self._mode, self._op_runner
 
     def _dispatch(self, func: Any, args: Any, kwargs: Any) -> Any:
         op, name = Op(func, args, kwargs), str(func)
-        number = self._recorder.admit(name, self._signature(op))
+        number = self._recorder.begin_call(name, self._signature(op))
         if not all(map(is_plain, op.tensors)):
             if number:
                 self._recorder.mark_unchecked(name, "it takes a tensor that is not dense and plain")
@@ -122,7 +139,7 @@ class Lockstep(Run):
         # An input can be a view of what the op writes.
         inputs = [op.tensors[k] for k in op.read]
         inputs = [arrays.snapshot(each) for each in inputs] if number and op.written else inputs
-        twins = self._shadows.arguments_for(op) if self._shadows else []
+        shadows = self._shadows.arguments_for(op) if self._shadows else []
         returned = func(*args, **kwargs)
         results = op.select(returned)
         if not all(map(is_plain, results)):
@@ -130,7 +147,7 @@ class Lockstep(Run):
                 self._recorder.mark_unchecked(name, "it gives a tensor that is not dense and plain")
             return returned
 
-        eager_values = self._shadows.follow(op, twins, results) if self._shadows else []
+        eager_values = self._shadows.follow(op, shadows, results) if self._shadows else []
         if number:
             call = Call(number, name, inputs=inputs, expected=results, eager_values=eager_values)
             self._check(op, call)
@@ -142,9 +159,9 @@ class Lockstep(Run):
         return repr([op.arguments, *map(arrays.type_of, op.tensors)])
 
     def _check(self, op: Op, call: Call) -> None:
-        call.source, call.arguments, call.labels = user_line(), op.arguments, op.labels()
+        call.source, call.arguments, call.labels = user_source(), op.arguments, op.labels()
         if op.is_random or not call.expected:
-            return self._mark_unchecked(
+            return self._recorder.mark_unchecked(
                 call, "it is random" if op.is_random else "it gives no tensor"
             )
         device = call.expected[0].device
@@ -152,13 +169,13 @@ class Lockstep(Run):
             pending = Pending(call, op.program(str(device)), list(call.inputs))
             must_wait = self._can_wait and self._op_runner.is_better_batched(pending)
         except ValueError as error:
-            return self._mark_unchecked(call, str(error))
+            return self._recorder.mark_unchecked(call, str(error))
 
         # A cycle through `call` would keep results alive, which makes autograd copy gradients.
         call.precision, call.rerun = self._precision, functools.partial(op.rerun, device)
         call.save = functools.partial(self._save, pending.program)
         op.tensors = []  # A call that waits must not keep the program's memory alive.
-        return self._postpone(pending) if must_wait else self._settle(pending)
+        return self._postpone(pending) if must_wait else self._run_on_target(pending)
 
     def _postpone(self, pending: Pending) -> None:
         call = pending.call
@@ -168,9 +185,9 @@ class Lockstep(Run):
             self._waiting.append(pending)
             self._waiting_bytes += sum(each.nbytes for each in (*call.inputs, *call.expected))
             if len(self._waiting) > MOST_WAITING_CALLS or self._waiting_bytes > MOST_WAITING_BYTES:
-                self._settle_waiting()
+                self._run_waiting()
 
-    def _settle_waiting(self) -> None:
+    def _run_waiting(self) -> None:
         with self._lock:
             waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
             if not waiting:
@@ -178,9 +195,9 @@ class Lockstep(Run):
             with _disable_current_modes(), torch.no_grad(), torch._C._DisableAutocast():
                 self._op_runner.prepare(waiting)
                 for pending in waiting:
-                    self._settle(pending)
+                    self._run_on_target(pending)
 
-    def _settle(self, pending: Pending) -> None:
+    def _run_on_target(self, pending: Pending) -> None:
         call = pending.call
         self._op_runner.prepare([pending])
         start = time.perf_counter()
@@ -188,7 +205,7 @@ class Lockstep(Run):
         call.seconds = time.perf_counter() - start
         self._recorder.count_compiles(self._op_runner.take_compiles())
         if isinstance(results, str):
-            return self._mark_unchecked(call, results)
+            return self._recorder.mark_unchecked(call, results)
         call.actual = results
         falls_back = self._judge(call)
         if self._shadows and not falls_back:
@@ -196,10 +213,6 @@ class Lockstep(Run):
                 if arrays.type_of(tensor) == arrays.type_of(result):
                     arrays.assign(tensor, result)
 
-    def _mark_unchecked(self, call: Call, reason: str) -> None:
-        self._recorder.mark_unchecked(call.name, reason)
-        self._recorder.observe(call)
-
-    def _save(self, program: str, folder: Path) -> Recipe:
+    def _save(self, program: str, folder: Path) -> SavedProgram:
         (folder / "model.py").write_text(program, encoding="utf-8")
-        return Recipe("torch", self._target, "model.py", self._options)
+        return SavedProgram("torch", self._target, "model.py", self._options)

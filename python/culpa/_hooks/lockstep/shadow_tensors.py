@@ -9,7 +9,7 @@ from culpa._hooks.lockstep.op import Op
 
 
 class ShadowTensors:
-    """A twin belongs to a storage rather than a tensor, so that views need no tracking."""
+    """A shadow belongs to a storage rather than a tensor, so that views need no tracking."""
 
     def __init__(self) -> None:
         self._storages: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -20,10 +20,10 @@ class ShadowTensors:
             storage = op.tensors[k].untyped_storage()
             if storage not in self._storages:
                 self._storages[storage] = storage.clone()
-        return [self._twin_of(tensor) for tensor in op.tensors]
+        return [self._shadow_of(tensor) for tensor in op.tensors]
 
     def follow(self, op: Op, arguments: list[Any], results: list[Any]) -> list[Any]:
-        """Runs the op on the twins, and makes its results those of `results`."""
+        """Runs the op on the shadows, and stores what it gives as the shadows of `results`."""
         values = results if op.is_random else op.run(arguments)
         for result, value in zip(results, values, strict=True):
             storage = result.untyped_storage()
@@ -31,16 +31,16 @@ class ShadowTensors:
                 self._storages[storage] = storage.clone()
             # A shape that depends on data may have changed with the error.
             if value.shape == result.shape:
-                self._twin_of(result).copy_(value)
+                self._shadow_of(result).copy_(value)
         return values
 
-    def _twin_of(self, tensor: Any) -> Any:
+    def _shadow_of(self, tensor: Any) -> Any:
         storage = tensor.untyped_storage()
-        twin = self._storages.get(storage)
-        if twin is None:
+        shadow = self._storages.get(storage)
+        if shadow is None:
             return tensor
-        if twin.nbytes() < storage.nbytes():
-            twin.resize_(storage.nbytes())
+        if shadow.nbytes() < storage.nbytes():
+            shadow.resize_(storage.nbytes())
         view = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-        view.set_(twin, tensor.storage_offset(), tensor.shape, tensor.stride())
+        view.set_(shadow, tensor.storage_offset(), tensor.shape, tensor.stride())
         return view.conj() if tensor.is_conj() else view

@@ -8,6 +8,7 @@ import numpy as np
 import tvm  # noqa: F401  # Were the back end to import it first, it would shut PyTorch out.
 
 from culpa import _core
+from culpa._hooks.call import Call
 from culpa.backends.tvm_kernel import RETURNED, Kernel, Values, blank_out
 
 memcmp = ctypes.CDLL(None).memcmp
@@ -34,8 +35,8 @@ def poison_like(array: Any) -> Any:
     return poison
 
 
-class Check:
-    """The trusted side starts from the call's own arguments. The side on trial starts from the
+class KernelCheck:
+    """The reference starts from the call's own arguments. The target starts from the
     same, but with poison in the new tensors. The VM's own tensors are only read."""
 
     def __init__(
@@ -48,14 +49,14 @@ class Check:
         new: Sequence[int],
     ) -> None:
         self.vm, self.module = vm, module
-        self.trusted, self.on_trial = (vm, module) if trusts_vm else (module, vm)
+        self.reference, self.target = (vm, module) if trusts_vm else (module, vm)
         self._vm_values = after
         self.poison = {place: poison_like(before[place]) for place in new}
-        # The elements of new tensors that the trusted side does not write.
+        # The elements of new tensors that the reference does not write.
         self.undefined: Values = {}
         # The new tensors of which each side writes a different part.
         self.scratch: list[int] = []
-        self._is_vetted = False
+        self._has_poisoned_reference = False
         self.vm_writes = [
             place for place in before if place in new or not identical(before[place], after[place])
         ]
@@ -69,17 +70,17 @@ class Check:
 
     @property
     def module_start(self) -> Values:
-        return self.before | self.poison if self.module is self.on_trial else self.before
+        return self.before | self.poison if self.module is self.target else self.before
 
     @property
     def inputs(self) -> Values:
         return {place: array for place, array in self.before.items() if place not in self.poison}
 
-    def vet_early(self) -> tuple[Values, list[int]]:
+    def prepare_for_subclass(self) -> tuple[Values, list[int]]:
         """For a subclass that compares by itself: a start for the module, and the places at which
         a right kernel then agrees with the VM's."""
-        if self.poison and self.vm is self.trusted:
-            self._vet(self._vm_values)
+        if self.poison and self.vm is self.reference:
+            self._poison_reference(self._vm_values)
         start = self.module_start | {
             place: np.where(mask, self.before[place], self.poison[place])
             for place, mask in self.undefined.items()
@@ -87,23 +88,23 @@ class Check:
         maybe_scratch = self.undefined.keys() - set(self.vm_writes[-1:])
         return start, [place for place in self.vm_writes if place not in maybe_scratch]
 
-    def settle(self, module_values: Values) -> list[int]:
+    def finish(self, module_values: Values) -> list[int]:
         """Sets `actual` and `expected`, and gives the places at which they are to be compared."""
-        if self.vm is self.trusted:
+        if self.vm is self.reference:
             self.expected, self.actual = self._vm_values, module_values
         else:
             self.expected = module_values
             self.actual = self.vm.run(self.before | self.poison) if self.poison else self._vm_values
         written = self._written(module_values)
         if self.poison:
-            self._account_for_poison(written)
+            self._resolve_poison(written)
         return self._comparable(written)
 
-    def settle_without_module(self) -> list[int]:
-        """As `settle`, where the module is on trial and gave nothing."""
+    def finish_without_module(self) -> list[int]:
+        """As `finish`, where the module is the target and gave nothing."""
         self.expected = self._vm_values
         if self.poison:
-            self._vet(self.expected)
+            self._poison_reference(self.expected)
         return self.vm_writes
 
     def results(self, values: Values, places: Iterable[int]) -> list[Any]:
@@ -114,7 +115,7 @@ class Check:
         start = dict(zip(self.inputs, inputs, strict=True))
         if any(array.dtype != self.before[place].dtype for place, array in start.items()):
             raise TypeError("a TVM kernel takes only the formats that it was built for")
-        return self.results(self.trusted.run(self.before | start), places)
+        return self.results(self.reference.run(self.before | start), places)
 
     def _written(self, module_values: Values) -> list[int]:
         places = [
@@ -124,34 +125,34 @@ class Check:
         ]
         return [*places, RETURNED] if RETURNED in self.expected else places
 
-    def _account_for_poison(self, written: Sequence[int]) -> None:
+    def _resolve_poison(self, written: Sequence[int]) -> None:
         if all(self._is_plainly_right(place) for place in written):
-            if self.vm is self.on_trial:
+            if self.vm is self.target:
                 # The poisoned run was an extra one. What the program gets must be right too.
                 self.actual = self._vm_values
             return
-        self._vet(self.expected)
+        self._poison_reference(self.expected)
         if not self.poison:
-            is_vm = self.vm is self.on_trial
+            is_vm = self.vm is self.target
             self.actual = self._vm_values if is_vm else self.module.run(self.before)
 
     def _is_plainly_right(self, place: int) -> bool:
-        """A quick test, which spares most calls the further run that `_vet` takes."""
+        """A quick test, which spares most calls the further run that `_poison_reference` takes."""
         if place not in self.actual:
             return False
         actual, expected = self.actual[place], self.expected[place]
         if place in self.poison and (bits(actual) == bits(self.poison[place])).any():
             return False
-        return (
-            identical(actual, expected) or not _core.compare(actual, expected, None, None).problem
+        return identical(actual, expected) or _core.passes(
+            Call(0, "", actual=[actual], expected=[expected])
         )
 
-    def _vet(self, expected: Values) -> None:
-        """Gives the trusted side the same poison. If it reads any, the trial must go without."""
-        if self._is_vetted:
+    def _poison_reference(self, expected: Values) -> None:
+        """Gives the reference the same poison. If it reads any, the target must run without it."""
+        if self._has_poisoned_reference:
             return
-        self._is_vetted = True
-        again = self.trusted.run(self.before | self.poison)
+        self._has_poisoned_reference = True
+        again = self.reference.run(self.before | self.poison)
         untouched = {
             place: self._kept_poison(again, expected, place)
             & (bits(expected[place]) == bits(self.before[place]))

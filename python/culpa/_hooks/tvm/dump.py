@@ -9,10 +9,10 @@ import numpy as np
 import tvm
 import tvm_ffi
 
-from culpa._hooks.call import Recipe
+from culpa._hooks.call import SavedProgram
 from culpa._hooks.tvm.arguments import kind_of
 from culpa._hooks.tvm.build import Origin
-from culpa._hooks.tvm.check import Check
+from culpa._hooks.tvm.check import KernelCheck
 from culpa.backends.tvm_kernel import LIBRARY_FILE, SOURCE_FILE, UNDEFINED_FILE, Buffer
 
 PROGRAM_FILE = "kernel.json"
@@ -59,15 +59,17 @@ def encode_poison(array: Any) -> dict[str, Any]:
     return {"shape": array.shape, "dtype": array.dtype.name, "bytes": element.hex()}
 
 
-def save(name: str, check: Check, results: Sequence[int], origin: Origin, folder: Path) -> Recipe:
+def save(
+    name: str, check: KernelCheck, results: Sequence[int], origin: Origin, folder: Path
+) -> SavedProgram:
     save_source(name, origin.source, folder)
     if check.undefined:
         masks = {str(place): mask for place, mask in check.undefined.items()}
         np.savez_compressed(folder / UNDEFINED_FILE, **masks)
     program = {
         "name": name,
-        "device": kind_of(check.on_trial.device),
-        "arguments": [encode_argument(each) for each in check.on_trial.layout],
+        "device": kind_of(check.target.device),
+        "arguments": [encode_argument(each) for each in check.target.layout],
         "inputs": list(check.inputs),
         "results": list(results),
         "poison": {place: encode_poison(array) for place, array in check.poison.items()},
@@ -75,4 +77,4 @@ def save(name: str, check: Check, results: Sequence[int], origin: Origin, folder
         "unsaved": save_library(name, origin.library, folder / LIBRARY_FILE),
     }
     (folder / PROGRAM_FILE).write_text(json.dumps(program, indent=1) + "\n")
-    return Recipe("tvm-kernel", "tvm", PROGRAM_FILE)
+    return SavedProgram("tvm-kernel", "tvm", PROGRAM_FILE)

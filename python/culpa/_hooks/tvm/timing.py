@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from culpa._hooks.tvm.check import Check
+from culpa._hooks.tvm.check import KernelCheck
 from culpa._hooks.tvm.dump import owner_of
 from culpa.backends.tvm_kernel import Kernel
 
@@ -23,10 +23,10 @@ def launch(kernel: Kernel, arguments: Sequence[Any]) -> tuple[Any, float]:
     return returned, time.perf_counter() - start
 
 
-def evaluate(name: str, module: Any, check: Check) -> float | None:
-    """The time of the side on trial by TVM's `time_evaluator`, if that can be used."""
+def evaluate(name: str, module: Any, check: KernelCheck) -> float | None:
+    """The time of the target by TVM's `time_evaluator`, if that can be used."""
     # It reuses its arguments, and a kernel that advances an index in place would run off the end.
-    if check.on_trial is not check.module or any(it not in check.poison for it in check.vm_writes):
+    if check.target is not check.module or any(it not in check.poison for it in check.vm_writes):
         return None
     arguments = check.module.arguments_from(check.before)
     try:

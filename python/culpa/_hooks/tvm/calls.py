@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from culpa._hooks.call import Call, user_line
+from culpa._hooks.call import Call, user_source
 from culpa._hooks.tvm import arguments as tvm_arguments
 from culpa._hooks.tvm import dump
 from culpa._hooks.tvm.build import Origin
-from culpa._hooks.tvm.check import Check, identical
+from culpa._hooks.tvm.check import KernelCheck, identical
 from culpa.backends.tvm_kernel import (
     RETURNED,
     Kernel,
@@ -26,8 +26,8 @@ def label(place: int) -> str:
     return "the returned value" if place == RETURNED else f"argument {place}"
 
 
-class Launch:
-    """A call that the recorder has admitted, and that the VM is about to run."""
+class PendingCall:
+    """A call that the recorder has numbered, and that the VM is about to run."""
 
     def __init__(
         self, number: int, name: str, module: Kernel, arguments: Sequence[Any], new: Sequence[int]
@@ -54,13 +54,13 @@ class Launch:
 
 
 @dataclass
-class Case:
+class FinishedCall:
     """A call that the VM has finished."""
 
     number: int
     name: str
     arguments: Sequence[Any]
-    check: Check
+    check: KernelCheck
     # The places that `Instrument.compare` is given.
     offered: Sequence[int]
     vm_seconds: float
@@ -92,7 +92,7 @@ class Case:
             expected=check.results(check.expected, places),
             labels=[label(place) for place in places],
             arguments=tvm_arguments.plain_values_of(self.arguments),
-            source=user_line(),
+            source=user_source(),
             rerun=partial(check.rerun, places=places),
             poisoned=[place in check.poison for place in places],
             save=partial(dump.save, self.name, check, places, origin),

@@ -1,0 +1,1 @@
+culpa_test(watch culpa_watch)
