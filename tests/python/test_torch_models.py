@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -201,3 +202,46 @@ torch.testing.assert_close(right(x.clone()), 2 * x + 2)
     assert run.stderr.count("Culprit 1: wrong-value") == 1
     assert "doubled.slope.default node" in run.stderr
     assert [path.name for path in (tmp_path / "found").iterdir()] == ["graph-1"]
+
+
+def compile_with_culpa(function, inductor, monkeypatch):
+    """With `inductor`, a function of a graph, in place of the one in this process."""
+    lookup = torch._dynamo.lookup_backend
+    monkeypatch.setattr(
+        torch._dynamo,
+        "lookup_backend",
+        lambda name: (
+            (lambda graph, *_, **__: inductor(graph)) if name == "inductor" else lookup(name)
+        ),
+    )
+    torch.compiler.reset()
+    return torch.compile(function, backend="culpa")
+
+
+@pytest.mark.parametrize(("units", "hunts"), [(2, 0), (28, 1)])
+def test_the_compile_back_end_hunts_what_the_judge_does_not_pass(units, hunts, monkeypatch):
+    def off(graph):
+        return lambda *inputs: [y + units * torch.finfo().eps for y in graph(*inputs)]
+
+    hunt = mock.Mock(return_value=mock.Mock(verdict="pass"))
+    monkeypatch.setattr("culpa._torch.dynamo.hunt", hunt)
+    # These are exact, so the noise is half a unit in the last place, and 32 times that is healthy.
+    compile_with_culpa(lambda x: x + 1, off, monkeypatch)(torch.arange(1024) / 1024)
+
+    assert hunt.call_count == hunts
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_compile_back_end_leaves_random_numbers_as_they_were(device, monkeypatch):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("it needs a GPU")
+
+    def noisy(x):
+        return x + torch.rand_like(x)
+
+    results = []
+    for function in (noisy, compile_with_culpa(noisy, lambda graph: graph, monkeypatch)):
+        torch.manual_seed(0)
+        results.append([function(torch.ones(4, device=device)) for _ in range(2)])
+
+    torch.testing.assert_close(*results, rtol=0, atol=0)

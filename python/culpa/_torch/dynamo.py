@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from culpa._compare import compare
-from culpa._hunt import hunt
+from culpa import _core
+from culpa._hooks.call import Call
+from culpa._hooks.torch_tensors import tensors_in
+from culpa._hunt import hunt, spelt
 from culpa._torch.capture import first_line, snapshot
+from culpa.backends.torch_base import to_tensor
 
 
-def is_surely_close(actual: Any, expected: Any) -> bool:
-    """Within what the verdict calls healthy even where no noise has been measured."""
-    if not isinstance(expected, torch.Tensor) or not expected.is_floating_point():
-        return bool(compare(actual, expected))
-    rtol = torch.finfo(expected.dtype).eps * (32 if expected.itemsize >= 4 else 2)
-    typical = expected.detach().abs().nan_to_num(0, 0).median() if expected.numel() else 0
-    return bool(compare(actual, expected, rtol=rtol, atol=rtol * float(typical)))
+def run_aside(function: Any, inputs: Any) -> list[Any]:
+    """What it returns. The program's random numbers stay as they would be without this run."""
+    gpus = {each.device for each in tensors_in(inputs) if each.device.type not in ("cpu", "meta")}
+    kind = next((device.type for device in gpus), "cuda")
+    with torch.random.fork_rng(list(gpus), device_type=kind):
+        return [each for each in tree_leaves(function(*inputs)) if each is not None]
 
 
 class CheckedGraph:
@@ -48,7 +51,7 @@ class CheckedGraph:
     def is_right(self, inputs: Any) -> bool:
         if self.compiled is not None and self.agrees(inputs):
             return True
-        # Many healthy graphs are further off than that, so the hunt decides.
+        # That check does not see rounding within the graph, so the hunt decides.
         try:
             report = hunt(self.graph, snapshot(inputs), target=self.target, **self.options)
         except ValueError as error:
@@ -65,18 +68,33 @@ class CheckedGraph:
         return False
 
     def agrees(self, inputs: Any) -> bool:
-        runs = []
-        for function in (self.compiled, self.graph):
-            copies = snapshot(inputs)
-            with torch.random.fork_rng(devices=[]):
-                try:
-                    runs.append([*function(*copies), *copies])
-                except Exception as error:
-                    if function is self.graph:
-                        raise
-                    self.compiled, self.failure = None, first_line(error)
-                    return False
-        return all(is_surely_close(*pair) for pair in zip(*runs, strict=True))
+        """Whether the judge passes the compiled graph's results, and the inputs that it writes."""
+        on_target, on_reference = snapshot(inputs), snapshot(inputs)
+        try:
+            actual = run_aside(self.compiled, on_target)
+        except Exception as error:
+            run_aside(self.graph, on_reference)  # If eager raises too, the program is at fault.
+            self.compiled, self.failure = None, first_line(error)
+            return False
+        expected = run_aside(self.graph, on_reference)
+        before = tensors_in(inputs)
+        sides = zip(before, tensors_in(on_target), tensors_in(on_reference), strict=True)
+        written = [k for k, (old, *new) in enumerate(sides) if not all(map(old.equal, new))]
+
+        def results(returned: list[Any], arguments: Any) -> list[Any]:
+            tensors = tensors_in(arguments)
+            return [*returned, *(tensors[k] for k in written)]
+
+        def rerun(arrays: list[Any]) -> list[Any]:
+            rest = iter(arrays)
+            moved = tree_map_only(
+                torch.Tensor, lambda old: to_tensor(next(rest), old.device), inputs
+            )
+            return results(run_aside(self.graph, moved), moved)
+
+        call = Call(0, "graph", inputs=before, rerun=rerun)
+        call.actual, call.expected = results(actual, on_target), results(expected, on_reference)
+        return _core.passes(call, spelt(self.options.get("rtol")), spelt(self.options.get("atol")))
 
 
 def backend(graph: Any, examples: Any, *, options: Any = None, mode: str = "") -> CheckedGraph:
