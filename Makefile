@@ -13,6 +13,7 @@ BIN := .venv/bin
 SOURCE_DIRS := $(wildcard bench examples python src tests)
 CXX_FILES = $(shell find $(SOURCE_DIRS) -name '*.cpp' -o -name '*.h' | sort)
 FUZZERS := $(filter-out entry,$(basename $(notdir $(wildcard tests/fuzz/*.cpp))))
+DEBIAN_LISTS := $(basename $(notdir $(wildcard requirements/debian*.txt)))
 BENCHMARKS := $(filter-out bench/_%,$(wildcard bench/*.py))
 
 # uv's own certificates do not cover a company's proxy or mirror.
@@ -29,18 +30,24 @@ export CI := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: help build demo test test-full sanitize fuzz sweep bench wheel lint format system-packages .venv-old .venv-litert
+.PHONY: help build build-all demo test test-full sanitize fuzz sweep bench wheel lint format \
+  .venv-old .venv-litert $(DEBIAN_LISTS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z.-]+:.*## / { printf "  %-14s%s\n", $$1, $$2 }' Makefile
 
-build: .venv/build.stamp ## Compile into build/dev, and install culpa into .venv
-	@echo "Compiling culpa. The first time takes some minutes."
+build: .venv/build.stamp ## Compile the Python package in build/dev, and install it into .venv
+	@echo "Compiling culpa. The first time takes a few minutes."
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 	$(UV) pip install --python .venv --no-build-isolation --no-deps --reinstall --editable . \
-	  -Cbuild-dir=build/dev -Ccmake.args=--preset=dev \
+	  -Cbuild-dir=build/dev -Ccmake.args=--preset=package -Cbuild.targets=_core \
 	  -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+build-all: build | debian-cpp-tests ## Compile the plain command, the C++ tests and the benchmarks too
+	cmake --preset dev --log-level=WARNING
+	cmake --build --preset dev --parallel $(JOBS)
 
 # Exit code 1 means that a bug was found. Python also exits so on an exception, but with no report.
 demo: .venv/demo.stamp build ## Hunt a real ONNX Runtime bug in a transformer
@@ -50,16 +57,15 @@ demo: .venv/demo.stamp build ## Hunt a real ONNX Runtime bug in a transformer
 	  --inputs build/demo/inputs.npz --out build/demo/found; test $$? -eq 1
 	@test -f build/demo/found/report.json
 
-test: .venv-litert .venv/test.stamp build ## Run the C++ and Python tests
+test: .venv-litert .venv/test.stamp build-all | debian-browser ## Run the C++ and Python tests
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-test-full: .venv-old .venv-litert .venv/test.stamp wheel build ## Run those, long sweeps, and old back ends
+test-full: .venv-old .venv-litert .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 
-build/%/build.ninja: CMakePresets.json | system-packages
-	@scripts/install-system-packages requirements/debian-sanitizers.txt
+build/%/build.ninja: CMakePresets.json | debian debian-cpp-tests debian-sanitizers
 	cmake --preset $* -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 sanitize: build/asan/build.ninja build/tsan/build.ninja ## Run the C++ tests under ASan, UBSan and TSan
@@ -78,7 +84,7 @@ fuzz: build/asan/build.ninja .venv/test.stamp ## Run each fuzzer for FUZZ_SECOND
 sweep: .venv/test.stamp build ## Hold culpa's verdicts against ONNX's own node tests
 	$(BIN)/python tests/sweep/node_tests.py build/sweep --jobs $(JOBS) --every $(SWEEP_EVERY)
 
-bench: .venv-litert .venv/test.stamp build ## Run the benchmarks
+bench: .venv-litert .venv/test.stamp build-all ## Run the benchmarks
 	@status=0; for script in $(BENCHMARKS); do \
 	  echo "$$script"; $(BIN)/python "$$script" || status=1; \
 	done; exit $$status
@@ -90,15 +96,18 @@ wheel: .venv/wheel.stamp ## Build an sdist and a self-contained wheel into dist/
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist/
 
+# clang-tidy reads each file by itself, which also shows that none leans on the unity build.
 # The compile commands are GCC's, and name warnings that Clang does not have. GCC 12's own
 # stable_sort calls a function that it has deprecated.
-lint: .venv/lint.stamp build ## Check formatting, lint rules and types
+lint: .venv/lint.stamp .venv/build.stamp | debian-cpp-tests ## Check formatting, lint rules and types
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check $(SOURCE_DIRS)
 	$(BIN)/ruff check $(SOURCE_DIRS)
 	$(BIN)/mypy
+	cmake --preset lint --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	cmake --build build/lint --target culpa_embedded
 	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) \
-	  $(BIN)/clang-tidy -p build/dev --quiet --extra-arg=-Wno-unknown-warning-option \
+	  $(BIN)/clang-tidy -p build/lint --quiet --extra-arg=-Wno-unknown-warning-option \
 	  --extra-arg=-Wno-deprecated-declarations
 
 format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
@@ -109,10 +118,11 @@ format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
 .venv-old: .venv-old/old.stamp ## Set up the older ONNX back ends
 .venv-litert: .venv-litert/litert.stamp ## Set up LiteRT and the older PyTorch
 
-system-packages:
-	@scripts/install-system-packages requirements/debian.txt
+# Each of these stands for the list of Debian packages of that name.
+$(DEBIAN_LISTS):
+	@scripts/install-system-packages requirements/$@.txt
 
-$(UV): | system-packages
+$(UV): | debian
 	$(PYTHON) -m venv $(UV_HOME)
 	$(UV_HOME)/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 

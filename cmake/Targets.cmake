@@ -35,6 +35,8 @@ function(culpa_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
+add_custom_target(culpa_embedded)
+
 # Makes the text files under `root` that match the patterns available to `target` as "<name>.inc".
 function(culpa_embed target name root)
   list(TRANSFORM ARGN PREPEND ${root}/)
@@ -44,6 +46,8 @@ function(culpa_embed target name root)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
   add_custom_command(OUTPUT ${output} DEPENDS ${paths} ${script} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DROOT=${root} "-DFILES=${files}" -DOUTPUT=${output} -P ${script})
-  target_sources(${target} PRIVATE ${output})
+  add_custom_target(culpa_${name} DEPENDS ${output})
+  add_dependencies(culpa_embedded culpa_${name})
+  add_dependencies(${target} culpa_${name})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
