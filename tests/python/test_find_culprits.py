@@ -68,8 +68,7 @@ def test_two_ops_among_thirty():
 
     assert [culprit.ops for culprit in report.culprits] == [["odd.halve.default"]] * 2
     assert report.compiles <= 6
-    # A culprit is confirmed one to six times, as often as fits in two seconds.
-    assert report.total_compiles <= 16
+    assert report.total_compiles <= 12
 
 
 def test_its_signature_is_litert_torchs():

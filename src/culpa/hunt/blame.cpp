@@ -7,15 +7,15 @@
 namespace culpa {
 namespace {
 
-/// Two optimisers can make the same mistake, so one witness does not overrule the reference.
+/// Two optimisers can make the same mistake, so one oracle does not overrule the reference.
 constexpr int kMarginAgainstReference = 2;
 
-/// Whether the witness gives the target's result wherever the target is wrong.
-bool sides_with_target(const Outcome& witness, const Outcome& target) {
-  if (witness.evidence.size() != target.evidence.size())
+/// Whether the oracle gives the target's result wherever the target is wrong.
+bool sides_with_target(const Outcome& oracle, const Outcome& target) {
+  if (oracle.evidence.size() != target.evidence.size())
     return false;
   for (size_t k = 0; k < target.evidence.size(); ++k) {
-    const Evidence &theirs = witness.evidence[k], &ours = target.evidence[k];
+    const Evidence &theirs = oracle.evidence[k], &ours = target.evidence[k];
     if (ours.judgement.grade != Grade::Fail)
       continue;
     if (!theirs.actual)
@@ -32,26 +32,26 @@ bool sides_with_target(const Outcome& witness, const Outcome& target) {
 
 bool is_plain(const Prober& prober, Backend& backend) {
   return std::ranges::any_of(prober.context->backends.oracles(prober.model->format()),
-                             [&](const Oracle& oracle) {
-                               return oracle.trust < TrustLevel::Optimising &&
-                                      oracle.spec.name == backend.info().spec.name;
+                             [&](const Oracle& candidate) {
+                               return candidate.trust < TrustLevel::Optimising &&
+                                      candidate.spec.name == backend.info().spec.name;
                              });
 }
 
 /// Other runtimes are given what the same exporter writes.
-Ruling exporter_or_runtime(const Case& culprit, const BackendInfo& target) {
+BlameDecision exporter_or_runtime(const Case& culprit, const BackendInfo& target) {
   const std::optional<Fault>& fault = culprit.outcome.fault;
   if (fault && contains(fault->message, target.exporter))
     return {Blame::Exporter};
-  Witnesses witnesses(culprit.prober, Witnesses::Order::PlainFirst, target.exports_to);
-  while (const std::optional<Prober> witness = witnesses.next()) {
-    if (witness->backend->info().exporter != target.exporter)
+  Oracles others(culprit.prober, Oracles::Order::PlainFirst, target.exports_to);
+  while (const std::optional<Prober> oracle = others.next()) {
+    if (oracle->backend->info().exporter != target.exporter)
       break;
-    const Outcome opinion = witness->probe(culprit.cut);
+    const Outcome opinion = oracle->probe(culprit.cut);
     if (opinion.holds())
-      return {Blame::Target, witness->backend};
+      return {Blame::Target, oracle->backend};
     if (opinion.has_wrong_results() && (fault || sides_with_target(opinion, culprit.outcome)))
-      return {Blame::Exporter, witness->backend};
+      return {Blame::Exporter, oracle->backend};
   }
   return {.note = fmt::format("No other runtime settled whether {} or the runtime is wrong.",
                               target.exporter)};
@@ -65,18 +65,18 @@ bool is_definitive(const Prober& prober) {
          first.spec.text() == prober.reference->backend()->info().spec.text();
 }
 
-Witnesses::Witnesses(const Prober& prober, Order order, const std::string& format)
+Oracles::Oracles(const Prober& prober, Order order, const std::string& format)
     : prober_(prober),
       untried_(prober.context->backends.oracles(format.empty() ? prober.model->format() : format)) {
-  std::erase_if(untried_, [&](const Oracle& oracle) {
-    return oracle.spec.name == prober.backend->info().spec.name ||
-           oracle.spec.name == prober.reference->backend()->info().spec.name;
+  std::erase_if(untried_, [&](const Oracle& candidate) {
+    return candidate.spec.name == prober.backend->info().spec.name ||
+           candidate.spec.name == prober.reference->backend()->info().spec.name;
   });
   if (order == Order::PlainFirst)
     std::ranges::stable_sort(untried_, {}, &Oracle::trust);
 }
 
-std::optional<Prober> Witnesses::next() {
+std::optional<Prober> Oracles::next() {
   while (!untried_.empty()) {
     const Spec spec = untried_.front().spec;
     untried_.erase(untried_.begin());
@@ -89,7 +89,7 @@ std::optional<Prober> Witnesses::next() {
   return std::nullopt;
 }
 
-void Witnesses::prepare_next() const {
+void Oracles::prepare_next() const {
   try {
     if (!untried_.empty())
       prober_.context->backends.open(untried_.front().spec, prober_.model->format());
@@ -98,12 +98,12 @@ void Witnesses::prepare_next() const {
   }
 }
 
-void summon_witness(const Prober& prober) {
+void start_first_oracle(const Prober& prober) {
   if (!is_definitive(prober))
-    Witnesses(prober, Witnesses::Order::PlainFirst).prepare_next();
+    Oracles(prober, Oracles::Order::PlainFirst).prepare_next();
 }
 
-Ruling assign_blame(const Case& culprit) {
+BlameDecision assign_blame(const Case& culprit) {
   const BackendInfo& target = culprit.prober.backend->info();
   if (!target.exporter.empty())
     return exporter_or_runtime(culprit, target);
@@ -116,18 +116,18 @@ Ruling assign_blame(const Case& culprit) {
   const bool is_reference_plain = is_plain(prober, *prober.reference->backend());
   std::vector<std::shared_ptr<Backend>> for_target, for_reference;
   const auto lead = [&] { return std::ssize(for_target) - std::ssize(for_reference); };
-  Witnesses witnesses(prober, Witnesses::Order::PlainFirst);
+  Oracles others(prober, Oracles::Order::PlainFirst);
   bool was_asked = false, has_plain_support = false;
   while (lead() >= 0 && lead() < kMarginAgainstReference) {
-    const std::optional<Prober> witness = witnesses.next();
-    if (!witness)
+    const std::optional<Prober> oracle = others.next();
+    if (!oracle)
       break;
-    const Outcome opinion = witness->probe(culprit.cut);
+    const Outcome opinion = oracle->probe(culprit.cut);
     was_asked |= !opinion.fault;
     if (opinion.holds())
-      for_reference.push_back(witness->backend);
+      for_reference.push_back(oracle->backend);
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
-      for_target.push_back(witness->backend);
+      for_target.push_back(oracle->backend);
     has_plain_support = !for_target.empty() && is_plain(prober, *for_target.front());
     if (has_plain_support && !is_reference_plain)
       return {Blame::Reference, for_target.front()};
@@ -141,10 +141,11 @@ Ruling assign_blame(const Case& culprit) {
                               "that is wrong."};
 }
 
-std::optional<Case> turn_on_reference(const Case& culprit, std::shared_ptr<Backend> witness) {
+std::optional<Case> as_case_against_reference(const Case& culprit,
+                                              std::shared_ptr<Backend> oracle) {
   const Prober& old = culprit.prober;
   Prober turned(*old.context, old.model, old.reference->backend(),
-                std::make_shared<Evaluator>(Runner(std::move(witness), Runner::Role::Reference)));
+                std::make_shared<Evaluator>(Runner(std::move(oracle), Runner::Role::Reference)));
   turned.purpose = Prober::Purpose::SecondOpinion;
   return confirm(turned, culprit.cut, 1);
 }

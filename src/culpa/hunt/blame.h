@@ -4,13 +4,13 @@
 
 namespace culpa {
 
-/// The installed back ends whose library is none of those that `prober` compares, in the order of
-/// `oracles`. Each is started only when it is asked for.
-class Witnesses {
+/// The installed back ends whose library is none of those that `prober` compares, in the order that
+/// `Backends::oracles` gives. Each is started only when it is asked for.
+class Oracles {
 public:
   enum class Order : uint8_t { FastestFirst, PlainFirst };
-  /// They are the oracles on `format`, which is that of the model unless it is given.
-  Witnesses(const Prober& prober, Order order, const std::string& format = "");
+  /// They take `format`, which is that of the model unless it is given.
+  Oracles(const Prober& prober, Order order, const std::string& format = "");
 
   /// A prober for the next one, against the same reference.
   std::optional<Prober> next();
@@ -25,21 +25,21 @@ private:
 /// Whether the prober's reference defines what the model means, as eager PyTorch does.
 bool is_definitive(const Prober& prober);
 
-struct Ruling {
+struct BlameDecision {
   Blame blame = Blame::Unclear;
   /// One that sided with whoever is right.
-  std::shared_ptr<Backend> witness;
+  std::shared_ptr<Backend> oracle;
   std::string note;
 };
 
 /// Starts the back end that `assign_blame` will ask first about wrong results, without waiting.
-void summon_witness(const Prober& prober);
+void start_first_oracle(const Prober& prober);
 
 /// Asks other back ends who is right, since references have bugs too.
-Ruling assign_blame(const Case& culprit);
+BlameDecision assign_blame(const Case& culprit);
 
-/// The same culprit as a case against the reference, with the witness's values as the expected
+/// The same culprit as a case against the reference, with the oracle's values as the expected
 /// ones.
-std::optional<Case> turn_on_reference(const Case& culprit, std::shared_ptr<Backend> witness);
+std::optional<Case> as_case_against_reference(const Case& culprit, std::shared_ptr<Backend> oracle);
 
 } // namespace culpa

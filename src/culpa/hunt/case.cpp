@@ -4,7 +4,6 @@
 
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/signature.h"
-#include "culpa/hunt/steadiness.h"
 
 namespace culpa {
 
@@ -12,34 +11,32 @@ std::optional<Case> confirm(const Prober& prober, const Cut& cut, size_t attempt
   const std::optional<Cut> alone = prober.reference->recompute(*prober.model, cut);
   if (!alone)
     return std::nullopt;
-  Prober fresh = prober.fresh();
-  const Steadiness steadiness = fresh.attempts > 1 ? measure_steadiness(fresh, *alone)
-                                                   : retry_failure(fresh, *alone, attempts);
-  if (!steadiness.failure)
+  const FailureRate rate = prober.retry.attempts > 1 ? measure_failure_rate(prober, *alone)
+                                                     : repeat_failure(prober, *alone, attempts);
+  if (!rate.failure)
     return std::nullopt;
 
-  fresh.calls = fresh.attempts = 1;
-  steadiness.equip(fresh);
-  const Outcome& outcome = *steadiness.failure;
-  Finding finding = finding_of(fresh.graph(), *alone, outcome);
-  finding.flaky = steadiness.flaky;
-  const std::string family =
-      fmt::format("{} {} {}", name_of(finding.kind), ops_of(fresh.graph(), *alone),
-                  Signatures(fresh.graph()).of(outcome));
-  return Case{std::move(fresh), *alone, outcome, std::move(finding), family};
+  const Graph& graph = prober.graph();
+  Case culprit{prober.fresh(), *alone, *rate.failure, finding_of(graph, *alone, *rate.failure),
+               rate};
+  culprit.prober.retry = rate.retry_policy();
+  if (rate.is_flaky())
+    culprit.finding.flaky = {rate.failures, rate.attempts};
+  culprit.group = fmt::format("{} {} {}", name_of(culprit.finding.kind), ops_of(graph, *alone),
+                              Signatures(graph).of(culprit.outcome));
+  return culprit;
 }
 
-std::optional<Case> confirm_erratic(const Prober& prober, const Cut& cut) {
+std::optional<Case> confirm_as_flaky(const Prober& prober, const Cut& cut) {
+  constexpr RetryPolicy kInsistent{.attempts = kConfirmations};
   Prober insistent = prober;
-  insistent.attempts = std::max(prober.attempts, kConfirmations);
-  const size_t compiles_before = prober.context->compiles;
-  std::optional<Case> confirmed = confirm(insistent, cut, kConfirmations);
-  if (confirmed && !confirmed->finding.flaky) {
-    const size_t attempts = prober.context->compiles - compiles_before;
-    confirmed->finding.flaky = {attempts, attempts};
-    confirmed->prober.attempts = kConfirmations;
+  insistent.retry.raise_to(kInsistent);
+  std::optional<Case> culprit = confirm(insistent, cut, kConfirmations);
+  if (culprit) {
+    culprit->finding.flaky = {culprit->rate.failures, culprit->rate.attempts};
+    culprit->prober.retry.raise_to(kInsistent);
   }
-  return confirmed;
+  return culprit;
 }
 
 } // namespace culpa

@@ -32,7 +32,6 @@ struct HuntContext {
   std::atomic<size_t> compiles = 0;
   std::atomic<size_t> locating_compiles = 0;
   std::atomic<size_t> cached_compiles = 0;
-  bool search = true;
 
   /// The most that the tensors of one program may take. A back end needs a few times as much.
   size_t batch_bytes() const {

@@ -1,77 +1,99 @@
 #include "culpa/hunt/isolate.h"
 
+#include <algorithm>
 #include <bit>
 
-#include "culpa/hunt/bisect.h"
-#include "culpa/hunt/steadiness.h"
+#include "culpa/graph/neighbourhood.h"
+#include "culpa/hunt/flakiness.h"
+#include "culpa/reduce/bisect.h"
 
 namespace culpa {
 namespace {
 
 /// Each probe that hangs costs the whole timeout, and a large culprit is then merely a slow model.
 constexpr size_t kLargestHang = 4;
+constexpr size_t kSurroundings = 16;
 
 } // namespace
 
-std::optional<Cut> Isolator::isolate(Piece piece, const Outcome& failure,
-                                     const FindAxes& dynamic_axes) {
+std::optional<Cut> Isolator::isolate(Piece piece, const FindAxes& dynamic_axes) {
   const Graph& graph = prober_.graph();
   prober_.context->progress.begin("Bisecting", std::bit_width(piece.nodes.size()) + 2);
   piece.dynamic = nullptr;
-  was_skipped_ = false;
+  const auto fails = [&](const NodeSet& nodes) { return reproduces(piece.with_nodes(nodes)); };
 
-  bool is_reproduced = false;
-  for (NodeSet& lead : leads_from(graph, piece.nodes, failure.fault ? failure.fault->message : ""))
-    if (!is_reproduced && reproduces(piece.with_nodes(lead), failure)) {
-      piece.nodes = std::move(lead);
-      is_reproduced = true;
-    }
-  if (!is_reproduced && graph.has_dynamic_inputs() && !reproduces(piece, failure)) {
+  const std::vector<NodeSet> named =
+      nodes_named_by(failure_.fault ? failure_.fault->message : "", graph, piece.nodes);
+  if (const auto part = std::ranges::find_if(named, fails); part != named.end()) {
+    piece.nodes = *part;
+  } else if (graph.has_dynamic_inputs() && !reproduces(piece)) {
     piece.dynamic = dynamic_axes();
-    if (!reproduces(piece, failure))
+    if (!reproduces(piece))
       return std::nullopt;
   }
 
-  const BisectOracle oracle{
-      .fails = [&](const NodeSet& nodes) { return reproduces(piece.with_nodes(nodes), failure); },
-      .proves_flaky =
-          [&](const NodeSet& nodes) { return proves_flaky(piece.with_nodes(nodes), failure); }};
-  const std::optional<NodeSet> guilty =
-      bisect(graph, piece.nodes, oracle, failure.is_hang() ? kLargestHang : kLargestCulprit);
+  const std::optional<NodeSet> guilty = reduce::bisect(
+      graph, piece.nodes, fails,
+      [&](const NodeSet& nodes) { return proves_flaky(piece.with_nodes(nodes)); },
+      failure_.is_hang() ? kLargestHang : kLargestCulprit);
   if (!guilty)
     return std::nullopt;
-  if (piece.dynamic && reproduces({*guilty, piece.values}, failure))
+  if (piece.dynamic && reproduces({*guilty, piece.values}))
     piece.dynamic = nullptr;
   return prober_.cut(piece.with_nodes(*guilty));
 }
 
-bool Isolator::reproduces(const Piece& piece, const Outcome& failure) {
+bool Isolator::reproduces(const Piece& piece) {
   const Cut cut = prober_.cut(piece);
   if (cut.outputs.empty() || !prober_.reference->accepts(*prober_.model, cut))
     return false;
   const Outcome outcome = prober_.probe(cut);
   was_skipped_ |= outcome.fault && !outcome.fails();
   const std::string signature = signatures_.of(outcome);
-  if (signature == signatures_.of(failure)) {
-    if (on_progress)
-      on_progress(cut, outcome);
+  if (signature == signatures_.of(failure_)) {
+    if (on_progress_)
+      on_progress_(cut, outcome);
     return true;
   }
   if (outcome.fault && outcome.fails()) {
-    Sighting& known = other_faults_.try_emplace(signature, Sighting{piece, outcome}).first->second;
+    SideFailure& known =
+        side_failures_.try_emplace(signature, SideFailure{piece, outcome}).first->second;
     if (piece.nodes.size() < known.piece.nodes.size())
       known = {piece, outcome};
   }
   return false;
 }
 
-bool Isolator::proves_flaky(const Piece& piece, const Outcome& failure) {
-  if (prober_.attempts > 1 || failure.is_hang())
+bool Isolator::proves_flaky(const Piece& piece) {
+  if (prober_.retry.attempts > 1 || failure_.is_hang())
     return false;
-  const Steadiness steadiness = retry_failure(prober_, prober_.cut(piece), 1);
-  if (steadiness.failure)
-    steadiness.equip(prober_);
-  return prober_.attempts > 1;
+  if (const FailureRate rate = repeat_failure(prober_, prober_.cut(piece), 1); rate.failure)
+    prober_.retry.raise_to(rate.retry_policy());
+  return prober_.retry.attempts > 1;
+}
+
+std::vector<NodeSet> nodes_named_by(std::string_view message, const Graph& graph,
+                                    const NodeSet& within) {
+  // Shorter names, such as "a" and "in", are ordinary words.
+  const auto is_named = [&](const std::string& name) {
+    return (name.size() > 3 || name.find_first_of("0123456789") != std::string::npos) &&
+           !parse_number(name) && contains_word(message, name);
+  };
+  NodeSet named, by_op;
+  for (const NodeId id : within) {
+    const Node& node = graph.node(id);
+    if (is_named(node.name) || std::ranges::any_of(node.outputs, [&](ValueId output) {
+          return is_named(graph.value(output).name);
+        }))
+      named.push_back(id);
+    if (contains_word(message, node.op))
+      by_op.push_back(id);
+  }
+  std::vector<NodeId> around = named.empty() ? named : by_distance(graph, named, within);
+  around.resize(std::min(around.size(), kSurroundings));
+  std::vector<NodeSet> parts = {named, with(named, make_set(around)), by_op};
+  std::erase_if(parts, [&](const NodeSet& part) { return part.empty() || part == within; });
+  return parts;
 }
 
 } // namespace culpa

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <optional>
+#include <string>
 
 #include "culpa/hunt/prober.h"
 #include "culpa/hunt/signature.h"
@@ -11,41 +13,52 @@ namespace culpa {
 /// No culprit is larger. Past this, a list of nodes tells nobody what to fix.
 inline constexpr size_t kLargestCulprit = 32;
 
-/// Narrows down one failure by bisecting the intact graph. This is the way for a fault, which takes
-/// its whole batch down, and for wrong results that small pieces do not show.
+using FindAxes = std::function<std::shared_ptr<const DynamicAxes>()>;
+using OnProgress = std::function<void(const Cut&, const Outcome&)>;
+
+/// A fault that showed while another failure was being narrowed down.
+struct SideFailure {
+  Piece piece;
+  Outcome outcome;
+};
+/// By signature, each with the smallest piece that showed it.
+using SideFailures = std::map<std::string, SideFailure>;
+
+/// Narrows down one failure by bisection, and counts only failures with the same signature.
 class Isolator {
 public:
-  using FindAxes = std::function<std::shared_ptr<const DynamicAxes>()>;
+  /// `on_progress` is told of each piece that reproduces the failure. They only get smaller.
+  Isolator(Prober prober, const Outcome& failure, OnProgress on_progress = {})
+      : prober_(std::move(prober)), signatures_(prober_.graph()), failure_(failure),
+        on_progress_(std::move(on_progress)) {}
 
-  /// Makes `prober` try harder if a failure proves flaky.
-  explicit Isolator(Prober& prober) : prober_(prober), signatures_(prober.graph()) {}
-
-  /// The least part of `piece` that fails as `failure` does. Its shapes are pinned, unless that
+  /// The least part of `piece` that fails in the same way. Its shapes are pinned, unless that
   /// loses the bug.
-  std::optional<Cut> isolate(Piece piece, const Outcome& failure, const FindAxes& dynamic_axes);
-  /// Whether the piece fails as `failure` does. One that the reference rejects is not run.
-  bool reproduces(const Piece& piece, const Outcome& failure);
+  std::optional<Cut> isolate(Piece piece, const FindAxes& dynamic_axes);
 
-  struct Sighting {
-    Piece piece;
-    Outcome outcome;
-  };
-  /// Faults other than the one sought, by signature, each with the smallest piece that showed it.
-  const std::map<std::string, Sighting>& other_faults() const { return other_faults_; }
-  const Signatures& signatures() const { return signatures_; }
+  /// Whether the piece fails in the same way. One that the reference rejects is not run.
+  bool reproduces(const Piece& piece);
+
+  const SideFailures& side_failures() const { return side_failures_; }
+  /// That of the prober, raised if the failure proved flaky.
+  RetryPolicy retry_policy() const { return prober_.retry; }
   /// Whether the back end could not tell for some piece, so that a culprit may be too large.
   bool was_skipped() const { return was_skipped_; }
 
-  /// If set, is told of each piece that reproduces the failure. They only get smaller.
-  std::function<void(const Cut&, const Outcome&)> on_progress;
-
 private:
-  bool proves_flaky(const Piece& piece, const Outcome& failure);
+  bool proves_flaky(const Piece& piece);
 
-  Prober& prober_;
+  Prober prober_;
   Signatures signatures_;
-  std::map<std::string, Sighting> other_faults_;
+  const Outcome& failure_;
+  OnProgress on_progress_;
+  SideFailures side_failures_;
   bool was_skipped_ = false;
 };
+
+/// Parts of `within` that an error message points to, likeliest first: the nodes that it names,
+/// their surroundings, and the nodes whose op it names.
+std::vector<NodeSet> nodes_named_by(std::string_view message, const Graph& graph,
+                                    const NodeSet& within);
 
 } // namespace culpa

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 #include <utility>
 
 #include "culpa/graph/neighbourhood.h"
@@ -22,14 +23,16 @@ std::vector<NodeSet> chunks_of(const NodeSet& nodes, size_t count) {
   return chunks;
 }
 
-/// The narrowing of one piece, a round of candidates at a time.
+/// The narrowing of one piece. It is delta debugging in which all candidates of a round, for all
+/// pieces, share one compile; so it proposes a round and learns from it, where a `reduce::Driver`
+/// would test one candidate at a time.
 ///
 /// A round drops each chunk of the guess in turn. The next guess is what is left without all the
 /// chunks that could go, which is right unless the piece holds two bugs. So the guess is tested in
 /// the same compile as its own chunks, and if it passes, the chunks are dropped one after another.
 ///
-/// Since the guess gets a full verdict, its candidates need only a hint, which spares measuring
-/// their noise. Should the hints ever lead nowhere, the rest is done without them.
+/// Only the guess is judged in full. Its candidates are screened, which spares measuring their
+/// noise. If screening ever leads nowhere, the rest of the narrowing is done without it.
 class Narrowing {
 public:
   Narrowing(const Prober& prober, Failing start, size_t bytes_per_round)
@@ -39,17 +42,15 @@ public:
       guess_ = best_.piece.nodes;
   }
 
-  bool is_hint(const Cut& cut) const {
-    return std::ranges::count(proposed_.begin(), proposed_.begin() + hints_, cut.nodes,
-                              &Cut::nodes) > 0;
-  }
+  /// What the last round proposed: first the screened candidates, then those to be judged in full.
+  std::span<const Cut> judged_in_full() const { return std::span(proposed_).subspan(screened_); }
   bool is_done() const { return is_done_; }
-  const std::vector<Cut>& proposed() const { return proposed_; }
+
   const Failing& best() const { return best_; }
 
   std::vector<Cut> propose() {
     std::vector<NodeSet> sets;
-    if (is_careful_) {
+    if (drops_in_turn_) {
       NodeSet rest = best_.piece.nodes;
       for (const NodeSet& chunk : spare_)
         sets.push_back(rest = without(rest, chunk));
@@ -63,21 +64,21 @@ public:
     proposed_.clear();
     for (NodeSet& nodes : sets)
       proposed_.push_back(prober_.cut(best_.piece.with_nodes(std::move(nodes))));
-    hints_ = takes_hints_ && !is_careful_ ? chunks_.size() : 0;
+    screened_ = screens_ && !drops_in_turn_ ? chunks_.size() : 0;
     return proposed_;
   }
 
   void learn(std::span<const Outcome> outcomes) {
-    if (std::exchange(is_careful_, false)) {
+    if (std::exchange(drops_in_turn_, false)) {
       bool has_gained = false;
       for (size_t k = 0; k < outcomes.size(); ++k)
         has_gained |= adopt(k, outcomes);
-      takes_hints_ &= has_gained;
+      screens_ &= has_gained;
       guess_ = best_.piece.nodes;
     } else if (outcomes.size() == chunks_.size() || adopt(chunks_.size(), outcomes)) {
       guess_anew(outcomes.first(chunks_.size()));
     } else {
-      is_careful_ = !spare_.empty();
+      drops_in_turn_ = !spare_.empty();
       guess_ = best_.piece.nodes;
     }
   }
@@ -91,7 +92,7 @@ private:
 
   /// Makes candidate `k` the best, if it surely fails and is smaller.
   bool adopt(size_t k, std::span<const Outcome> outcomes) {
-    if (!outcomes[k].has_wrong_results() || k < hints_ ||
+    if (!outcomes[k].has_wrong_results() || k < screened_ ||
         proposed_[k].nodes.size() >= best_.piece.nodes.size())
       return false;
     best_ = {proposed_[k], outcomes[k]};
@@ -108,7 +109,7 @@ private:
         guess_ = without(guess_, chunks_[k]);
       }
     if (!spare_.empty()) {
-      is_careful_ = guess_.empty();
+      drops_in_turn_ = guess_.empty();
     } else if (guess_.size() > 1 && chunks_.size() < guess_.size()) {
       fewest_chunks_ = 2 * chunks_.size();
     } else {
@@ -126,9 +127,9 @@ private:
   std::vector<NodeSet> spare_;
   std::vector<Cut> proposed_;
   size_t fewest_chunks_ = kFewestChunks;
-  size_t hints_ = 0;
-  bool takes_hints_ = true;
-  bool is_careful_ = false;
+  size_t screened_ = 0;
+  bool screens_ = true;
+  bool drops_in_turn_ = false;
   bool is_done_ = false;
 };
 
@@ -142,21 +143,19 @@ std::vector<Failing> narrow(const Prober& prober, std::vector<Failing> pieces) {
 
   while (!std::ranges::all_of(narrowings, &Narrowing::is_done)) {
     std::vector<Cut> candidates;
+    std::set<NodeSet> in_full;
     std::vector<std::pair<Narrowing*, size_t>> shares;
     for (Narrowing& narrowing : narrowings) {
       if (narrowing.is_done())
         continue;
       const std::vector<Cut> proposed = narrowing.propose();
       candidates.insert(candidates.end(), proposed.begin(), proposed.end());
+      for (const Cut& cut : narrowing.judged_in_full())
+        in_full.insert(cut.nodes);
       shares.emplace_back(&narrowing, proposed.size());
     }
     Prober screening = prober;
-    screening.is_screened = [&](const Cut& cut) {
-      return std::ranges::all_of(shares, [&](auto& share) {
-        return share.first->is_hint(cut) ||
-               std::ranges::count(share.first->proposed(), cut.nodes, &Cut::nodes) == 0;
-      });
-    };
+    screening.is_screened = [&](const Cut& cut) { return !in_full.contains(cut.nodes); };
     const std::vector<Outcome> outcomes = screening.probe_all(candidates);
     std::span rest(outcomes);
     for (const auto& [narrowing, count] : shares) {

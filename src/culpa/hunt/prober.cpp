@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "culpa/backend/process.h"
+#include "culpa/hunt/signature.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/parallel.h"
@@ -95,6 +96,35 @@ size_t best_split(const Graph& graph, std::span<const Cut> cuts) {
 
 } // namespace
 
+std::shared_ptr<ProbeCache> open_probe_cache(const Prober& prober, const Values& values,
+                                             const Outcome& whole) {
+  const HuntOptions& options = prober.context->options;
+  if (options.cache.empty())
+    return nullptr;
+  Hash hash;
+  hash.add(CULPA_VERSION).add(prober.model->fingerprint()).add(options.cache_key);
+  for (Backend* backend : {prober.backend.get(), prober.reference->backend().get()}) {
+    const BackendInfo& info = backend->info();
+    hash.add(info.spec.text()).add(info.version).add(info.build).add(info.source);
+  }
+  const auto add_value = [&](ValueId id) {
+    if (const Tensor* tensor = values.find(id))
+      hash.add(describe(*tensor)).add(tensor->contiguous().bytes());
+  };
+  for (const Input& input : prober.graph().inputs())
+    add_value(input.value);
+  for (const Node& node : prober.graph().nodes())
+    if (node.is_random)
+      std::ranges::for_each(node.outputs, add_value);
+  // A compiler under development changes without a new version, and then so does this.
+  if (whole.fault)
+    hash.add(Signatures(prober.graph()).of(whole));
+  for (const Evidence& evidence : whole.evidence)
+    hash.add(fmt::format("{} {:.3g}", evidence.judgement.flaw == Flaw::Type,
+                         evidence.judgement.relative_error));
+  return std::make_shared<ProbeCache>(options.cache, hash.hex());
+}
+
 std::string ops_of(const Graph& graph, const Cut& cut) {
   Strings ops;
   for (const NodeId id : cut.nodes)
@@ -120,10 +150,8 @@ Prober Prober::fresh() const {
 Prober Prober::on(const Spec& spec, Purpose new_purpose) const {
   Prober other(*context, model, context->backends.open(spec, model->format()), reference);
   other.purpose = new_purpose;
-  if (new_purpose != Purpose::SecondOpinion) {
-    other.calls = calls;
-    other.attempts = attempts;
-  }
+  if (new_purpose != Purpose::SecondOpinion)
+    other.retry = retry;
   return other;
 }
 
@@ -159,7 +187,7 @@ std::vector<Outcome> Prober::probe_all(std::span<const Cut> cuts) const {
   std::atomic<int> splits_left = kMostSplits;
   parallel_for(runs.size(), context->options.jobs, [&](size_t run) {
     size_t next = runs[run].data() - sorted.data();
-    for (Outcome& outcome : isolate(runs[run], splits_left)) {
+    for (Outcome& outcome : split_on_faults(runs[run], splits_left)) {
       // Evidence holds the batch's whole result file, which only a failure is worth.
       if (outcome.grade == Grade::Pass)
         outcome.evidence.clear();
@@ -169,8 +197,8 @@ std::vector<Outcome> Prober::probe_all(std::span<const Cut> cuts) const {
   return outcomes;
 }
 
-std::vector<Outcome> Prober::isolate(std::span<const Cut> cuts,
-                                     std::atomic<int>& splits_left) const {
+std::vector<Outcome> Prober::split_on_faults(std::span<const Cut> cuts,
+                                             std::atomic<int>& splits_left) const {
   std::vector<Outcome> outcomes = probe_batch(cuts);
   if (cuts.size() == 1 || !outcomes.front().fault)
     return outcomes;
@@ -180,7 +208,7 @@ std::vector<Outcome> Prober::isolate(std::span<const Cut> cuts,
         count, Outcome::unchecked(fmt::format("the back end could not run {} ({})", what, line)));
   };
   if (--splits_left < 0)
-    return give_up(outcomes.front(), "it beside other pieces", cuts.size());
+    return give_up(outcomes.front(), "it beside other subgraphs", cuts.size());
 
   size_t at = best_split(graph(), cuts);
   if (at == 0) {
@@ -192,14 +220,14 @@ std::vector<Outcome> Prober::isolate(std::span<const Cut> cuts,
     }
     at = cuts.size() / 2;
   }
-  outcomes = isolate(cuts.first(at), splits_left);
-  std::ranges::move(isolate(cuts.subspan(at), splits_left), std::back_inserter(outcomes));
+  outcomes = split_on_faults(cuts.first(at), splits_left);
+  std::ranges::move(split_on_faults(cuts.subspan(at), splits_left), std::back_inserter(outcomes));
   return outcomes;
 }
 
 std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
   std::vector<Outcome> kept;
-  for (size_t number = 0; number < attempts && !all_fail(kept); ++number) {
+  for (size_t number = 0; number < retry.attempts && !all_fail(kept); ++number) {
     const std::string key = cache ? cache_key(cuts, number) : "";
     std::optional<std::vector<Outcome>> outcomes = cache ? cache->find(key) : std::nullopt;
     context->cached_compiles += outcomes.has_value();
@@ -232,7 +260,7 @@ Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts) const {
   size_t call = 1;
   try {
     const std::unique_ptr<Executable> executable = runner().compile(program, workload(node_count));
-    const size_t runs = context->options.depth == Depth::Compile ? 0 : calls;
+    const size_t runs = context->options.depth == Depth::Compile ? 0 : retry.calls;
     for (Results previous; call <= runs; ++call) {
       Results results = executable->run(feeds);
       if (!compares() || (call > 1 && same_results(results, previous)))
@@ -266,7 +294,7 @@ std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
 
 std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {
   Hash hash;
-  hash.add(attempt_number).add(calls).add(name_of(policy.precision));
+  hash.add(attempt_number).add(retry.calls).add(name_of(policy.precision));
   for (const Cut& cut : cuts) {
     hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(is_screened && is_screened(cut));
     for (const std::vector<uint32_t>* ids : {&cut.nodes, &cut.outputs})

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "culpa/hunt/context.h"
@@ -7,6 +8,19 @@
 #include "culpa/hunt/probe_cache.h"
 
 namespace culpa {
+
+/// How hard a probe tries to see a failure that does not show at once.
+struct RetryPolicy {
+  /// Each compiled program is run this many times.
+  size_t calls = 1;
+  /// A probe passes only if it does so in this many fresh processes.
+  size_t attempts = 1;
+
+  void raise_to(RetryPolicy other) {
+    calls = std::max(calls, other.calls);
+    attempts = std::max(attempts, other.attempts);
+  }
+};
 
 /// Runs cuts of one model on a back end, and judges them against the reference. A prober is a small
 /// value: to probe in another way, copy it and change a field.
@@ -40,10 +54,7 @@ struct Prober {
   std::shared_ptr<Evaluator> reference;
   ComparePolicy policy;
   Purpose purpose = Purpose::Locating;
-  /// Each compiled program is run this many times.
-  size_t calls = 1;
-  /// A probe passes only if it does so in this many fresh processes.
-  size_t attempts = 1;
+  RetryPolicy retry;
   bool anonymous = false;
   /// Valid only for cuts of the values that it was opened for.
   std::shared_ptr<ProbeCache> cache;
@@ -60,9 +71,15 @@ private:
   /// The outcomes of one program. After a fault, all of them hold it.
   std::vector<Outcome> probe_batch(std::span<const Cut> cuts) const;
   std::vector<Outcome> attempt(std::span<const Cut> cuts) const;
-  std::vector<Outcome> isolate(std::span<const Cut> cuts, std::atomic<int>& splits_left) const;
+  std::vector<Outcome> split_on_faults(std::span<const Cut> cuts,
+                                       std::atomic<int>& splits_left) const;
   std::string cache_key(std::span<const Cut> cuts, size_t attempt_number) const;
 };
+
+/// The cache for probes of one sample, after the whole model has come to `whole`. Null if the user
+/// wants none.
+std::shared_ptr<ProbeCache> open_probe_cache(const Prober& prober, const Values& values,
+                                             const Outcome& whole);
 
 /// Cuts with the same ops tend to fail alike.
 std::string ops_of(const Graph& graph, const Cut& cut);

@@ -31,8 +31,8 @@ Reproducer reproducer_of(const Case& example, const Program& program) {
                         .target = prober.backend->info(),
                         .reference = record(prober.reference->backend()->info()),
                         .precision = prober.policy.precision,
-                        .calls = prober.calls,
-                        .attempts = prober.attempts,
+                        .calls = prober.retry.calls,
+                        .attempts = prober.retry.attempts,
                         .budget = prober.runner().budget(prober.workload(cut.nodes.size()))};
   if (example.finding.kind != Kind::Memory)
     experiment.budget.memory_bytes = prober.context->options.max_memory;

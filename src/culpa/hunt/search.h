@@ -1,100 +1,113 @@
 #pragma once
 
 #include <functional>
-#include <future>
+#include <optional>
 #include <set>
-#include <vector>
+#include <span>
 
-#include "culpa/hunt/case.h"
-#include "culpa/hunt/isolate.h"
-#include "culpa/hunt/scout.h"
+#include "culpa/hunt/strategies/strategy.h"
+#include "culpa/hunt/whole_model.h"
 
 namespace culpa {
 
-/// Finds the culprits in one model. It runs the whole model, looks for a piece that explains what
-/// went wrong, replaces that by the reference's values, and goes on until the rest is right.
+/// All that a search knows so far, so that one which is stopped still has something to say.
+struct SearchResult {
+  /// The first run of the whole model that failed, else the first run.
+  std::optional<WholeRun> first;
+  /// How the whole model fails without the culprits that were known when it ran.
+  std::optional<Outcome> unexplained;
+  /// The smallest subgraph that is known to show that failure.
+  std::optional<Finding> best_so_far;
+  /// The nodes of all culprits. For a culprit inside a body, the node that holds it.
+  NodeSet guilty;
+  /// The candidates that did not fail again when they were run alone.
+  std::set<NodeSet> unconfirmed;
+  SideFailures side_failures;
+  std::optional<PerNodeResults> per_node;
+  /// The outputs of the whole model, without its culprits, that could not be judged.
+  std::vector<Unchecked> unchecked_outputs;
+
+  /// What the last run of the whole model says about the nodes that are not guilty.
+  enum class Rest : uint8_t {
+    Judged,
+    /// It gave nothing that could be judged.
+    Unjudged,
+    /// Culprits were found after it.
+    NotRun,
+
+  };
+  Rest rest = Rest::Judged;
+  /// Which nodes go wrong changes from one compile to the next. After one such culprit, more would
+  /// be arbitrary sets of nodes at hundreds of compiles each, so wrong results are not searched.
+  bool has_varying_culprit = false;
+};
+
+/// Finds the culprits in one model. It runs the whole model, has the strategies look for what went
+/// wrong, and confirms what they find. Culprits stay cut out: the reference's values replace them.
 class Search {
 public:
-  /// All that is known so far, so that a search which is stopped still has something to say.
-  struct State {
-    /// The first run of the whole model that failed, else the first run; and the inputs of that.
-    std::optional<Outcome> first;
-    Cut first_cut;
-    /// A failure of the whole model that no culprit explains.
-    std::optional<Outcome> unexplained;
-    /// The smallest piece that is known to show it.
-    std::optional<Finding> lead;
-    /// The nodes of all culprits. For one inside a body, the node that holds it.
-    NodeSet convicted;
-    std::vector<Finding> suspects;
-    std::optional<Survey> survey;
-    /// The outputs of the whole model, without its culprits, that could not be judged.
-    std::vector<Unchecked> unchecked_outputs;
-    /// A culprit's failure comes and goes with its surroundings. More such would be arbitrary sets
-    /// of nodes, each at the cost of hundreds of probes, so wrong results are searched no further.
-    bool has_erratic_culprit = false;
-    /// The last run of the whole model gave nothing that could be judged.
-    bool is_rest_unknown = false;
-  };
+  /// `on_culprit` is given each as soon as it is confirmed, with the compiles that located it.
+  using OnCulprit = std::function<void(Case, size_t compiles)>;
+  /// A way to examine one sample's values.
+  using Method = void (Search::*)(const SharedValues&);
 
-  /// `on_case` is given each culprit as soon as it is confirmed.
-  Search(Prober prober, std::function<void(Case)> on_case);
+  /// `attempts` is in how many fresh processes the whole model must pass on the first sample.
+  Search(Prober prober, size_t attempts, OnCulprit on_culprit)
+      : prober_(std::move(prober)), attempts_(attempts), on_culprit_(std::move(on_culprit)) {}
 
-  /// Searches with one sample's values. What earlier samples convicted stays cut out.
-  void examine(SharedValues values);
-  const State& state() const { return state_; }
+  /// Finds culprits, until the rest of the model is right or no strategy finds more.
+  void locate(const SharedValues& values);
+  /// Runs the whole model once, and looks no further than at single nodes.
+  void check(const SharedValues& values);
+  /// Runs each node alone, unless a strategy has done so already.
+  void run_each_node(const SharedValues& values);
+
+  const SearchResult& result() const { return result_; }
   const Prober& prober() const { return prober_; }
 
 private:
-  void examine_scope();
-  Outcome run_whole();
-  Outcome run_thoroughly(const Cut& cut);
-  Outcome probe_and_scout(Prober prober, const Cut& cut);
-  void open_cache(const Outcome& whole);
-  NodeSet remaining() const;
-  std::shared_ptr<const DynamicAxes> dynamic_axes();
+  /// One sample, and the part of the graph that counts as the whole model.
+  struct Scope {
+    SharedValues values;
+    NodeSet nodes;
+    /// An earlier scope's failure, which a pass in this one does not explain.
+    std::optional<Outcome> unexplained_before;
+    /// Something that may account for the last failure has been found since.
+    bool has_explanation = false;
+    std::shared_ptr<const DynamicAxes> dynamic_axes;
+    std::optional<PerNodeResults> per_node;
+    /// The candidates that have had their confirmation.
+    std::set<NodeSet> tried;
 
-  // Each of these is true if it found a culprit, or a reason to run the whole model again.
-  bool explain(const Outcome& whole);
-  bool try_repeats(const Outcome& whole);
-  bool try_single_nodes(const Outcome& whole);
-  bool try_lower_precision(const Survey& singles);
-  bool try_windows();
-  bool try_bisection(const Outcome& whole);
-  bool try_harder();
+    /// For when probes are judged or repeated in a new way, so that earlier ones prove nothing.
+    void forget_probes() {
+      per_node.reset();
+      tried.clear();
+    }
+  };
+  /// What a round of strategies has changed. After either, the whole model is worth running again.
+  enum class Change : uint8_t { None, Culprits, Policy };
+  using Strategies = std::span<const Strategy>;
 
-  bool convict(const Cut& cut);
-  bool search_inside(const Case& outer);
-  void suspect(const Cut& cut, const Outcome& outcome, std::string why);
-  void follow_other_faults();
-  /// Throws an `Error` if the target fails in this way on a model that is surely healthy.
-  void rule_out_broken_target(const Outcome& failure);
+  void locate_in(Scope scope);
+  WholeRun run_whole(Scope& scope);
+  Strategies strategies_for(const Outcome& outcome) const;
+  Change run_strategies(Strategies strategies, const WholeRun& whole, Scope& scope);
+  /// Gives how many of the candidates proved guilty.
+  size_t confirm_all(std::vector<Found::Candidate> candidates, const Outcome& whole, Scope& scope);
+  std::optional<Case> confirm_one(const Cut& cut);
+  bool proves_flaky(const WholeRun& whole, Scope& scope);
+  void finish(const Outcome& whole);
+  FindAxes dynamic_axes_of(Scope& scope) const;
 
   Prober prober_;
-  std::function<void(Case)> on_case_;
-  Isolator isolator_;
-  State state_;
-  /// Each culprit found by bisection, with the signature that it explains.
-  std::vector<std::pair<NodeSet, std::string>> patterns_;
+  size_t attempts_;
+  OnCulprit on_culprit_;
+  SearchResult result_;
+  std::optional<Case> last_culprit_;
   std::set<std::string> confirmed_ops_;
-  std::set<std::string> explained_signatures_;
-  size_t samples_ = 0;
-  /// Pieces have failed beside others and then passed alone, so batches are not to be trusted.
-  bool is_erratic_ = false;
-
-  // Of the sample in hand.
-  SharedValues values_;
-  std::shared_ptr<const DynamicAxes> dynamic_axes_;
-  /// The nodes that count as the whole model: all of them, unless the user has capped pieces.
-  NodeSet scope_;
-  Cut whole_;
-  /// The rounds that were run while the whole model's noise was measured. It is never still running
-  /// outside `probe_and_scout`.
-  std::future<Scouting> scouting_;
-  std::optional<std::vector<Failing>> scouted_windows_;
-  bool has_tried_nodes_ = false;
-  bool has_tried_windows_ = false;
-  bool is_gradual_ = false;
+  /// Nodes have failed beside others and then passed alone, so only bisection is to be trusted.
+  bool batches_mislead_ = false;
 };
 
 } // namespace culpa

@@ -22,8 +22,10 @@ public:
 
   /// Requires that `start` is interesting. The budget is a count and never a time, so that a slow
   /// machine gets as far as a fast one.
-  Driver(Candidate start, Test test, size_t most_tests = kUnlimited)
-      : best_(std::move(start)), test_(std::move(test)), tests_left_(most_tests) {}
+  /// A candidate that `is_valid` rejects is not tested, and costs nothing.
+  Driver(Candidate start, Test test, size_t most_tests = kUnlimited, Test is_valid = {})
+      : best_(std::move(start)), test_(std::move(test)), is_valid_(std::move(is_valid)),
+        tests_left_(most_tests) {}
 
   void run(std::initializer_list<Pass> passes) {
     for (const Pass& pass : passes)
@@ -33,7 +35,7 @@ public:
 
   /// Makes `candidate` the best, if it is interesting. Once the budget is spent, none is.
   bool attempt(Candidate candidate) {
-    if (is_spent())
+    if (is_spent() || (is_valid_ && !is_valid_(candidate)))
       return false;
     --tests_left_;
     if (!test_(candidate))
@@ -50,6 +52,7 @@ public:
 private:
   Candidate best_;
   Test test_;
+  Test is_valid_;
   size_t tests_left_;
   bool has_changed_ = false;
 };

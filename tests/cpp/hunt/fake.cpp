@@ -239,6 +239,9 @@ public:
     const size_t number = compiles_++;
     if (number >= library_.compile_limit)
       throw Cancelled("it was interrupted");
+    if (number == 1)
+      std::erase_if(library_.bugs,
+                    [](const Bug& bug) { return bug.when == Bug::When::FirstCompile; });
     return std::make_unique<FakeExecutable>(program, library_, Random(seed_ << 32 | number).bits());
   }
 

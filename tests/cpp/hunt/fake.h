@@ -24,7 +24,7 @@ std::shared_ptr<const Model> make_model(const std::vector<Step>& steps);
 
 struct Bug {
   enum class Effect : uint8_t { WrongValue, Nan, WrongShape, Fault };
-  enum class When : uint8_t { Always, SecondCall, OneCallInThree, OneCompileInThree };
+  enum class When : uint8_t { Always, SecondCall, OneCallInThree, OneCompileInThree, FirstCompile };
 
   /// It shows in a piece that holds all of these, and spoils the result of the last.
   NodeSet nodes;

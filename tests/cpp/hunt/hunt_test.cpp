@@ -138,11 +138,15 @@ TEST_F(Hunting, FindsAFailureOfTheSecondCall) {
   }
 }
 
+/// A failure that shows one time in three is missed by these once in 650 hunts.
+constexpr size_t kEnoughAttempts = 16;
+
 class FlakyHunting : public Hunting,
                      public testing::WithParamInterface<std::tuple<Bug::When, bool>> {};
 
 TEST_P(FlakyHunting, FindsTheCulpritAndItsRate) {
   const auto [when, crashes] = GetParam();
+  options.attempts = kEnoughAttempts;
   for (backends.seed = 0; backends.seed < 3; ++backends.seed) {
     SCOPED_TRACE(backends.seed);
     const auto node = static_cast<NodeId>((backends.seed * 277 + 130) % 1000);
@@ -159,6 +163,7 @@ TEST_P(FlakyHunting, FindsTheCulpritAndItsRate) {
 
 TEST_P(FlakyHunting, FindsOpsThatAreGuiltyTogether) {
   const auto [when, crashes] = GetParam();
+  options.attempts = kEnoughAttempts;
   for (backends.seed = 0; backends.seed < 16; ++backends.seed) {
     SCOPED_TRACE(backends.seed);
     Bug bug = crashes ? crash({11, 47}) : bad_fusion(20, 4);
@@ -167,10 +172,47 @@ TEST_P(FlakyHunting, FindsOpsThatAreGuiltyTogether) {
   }
 }
 
+// With one attempt, most hunts never see the failure. Those that do must narrow it down.
+TEST_P(FlakyHunting, NarrowsAFailureThatWasSeenOnce) {
+  const auto [when, crashes] = GetParam();
+  options.attempts = 1;
+  Bug bug = crashes ? crash({11, 47}) : bad_fusion(20, 4);
+  bug.when = when;
+  library("target").bugs = {bug};
+  size_t seen = 0;
+  for (backends.seed = 0; backends.seed < 24; ++backends.seed) {
+    SCOPED_TRACE(backends.seed);
+    const Report report = run(chain(60));
+    if (report.failure.empty() && !report.mismatch)
+      continue;
+    ++seen;
+    ASSERT_EQ(nodes_of(report.culprits), NodeSets{bug.nodes});
+    EXPECT_TRUE(report.culprits[0].flaky);
+  }
+  EXPECT_GE(seen, 4);
+}
+
 INSTANTIATE_TEST_SUITE_P(OneTimeInThree, FlakyHunting,
                          testing::Combine(testing::Values(Bug::When::OneCallInThree,
                                                           Bug::When::OneCompileInThree),
                                           testing::Bool()));
+
+TEST_F(Hunting, TriesAPassingModelAStatedNumberOfTimes) {
+  // One more compile runs each node alone.
+  EXPECT_EQ(run(chain(20)).total_compiles, 2 + 1);
+  options.attempts = 7;
+  EXPECT_EQ(run(chain(20)).total_compiles, 7 + 1);
+}
+
+TEST_F(Hunting, NeverPassesAModelThatWasSeenToFail) {
+  for (Bug bug : {crash({5}), wrong_value({5})}) {
+    bug.when = Bug::When::FirstCompile;
+    library("target").bugs = {bug};
+    const Report report = run(chain(10));
+    EXPECT_EQ(report.verdict, Verdict::Fail);
+    EXPECT_THAT(report.culprits, IsEmpty());
+  }
+}
 
 TEST_F(Hunting, FindsAFusionBugThatExposureHides) {
   for (const NodeId first : {0, 13, 29, 500, 994}) {
@@ -196,14 +238,9 @@ TEST_F(Hunting, PassesAChaoticModelWhoseNodesAreRight) {
   EXPECT_THAT(report.culprits, IsEmpty());
 }
 
-TEST_F(Hunting, KeepsToOneProgramAtATimeWhileAThreadScouts) {
+TEST_F(Hunting, KeepsToOneProgramAtATime) {
   library("target").programs_loaded = std::make_shared<std::atomic<int>>(0);
-  const std::vector<Bug> bugs = {bad_fusion(90, 5), bad_fusion(170, 2)};
-  const Report overlapped = find(chain(200), bugs);
-
-  const Report serial = find(chain(200), bugs);
-  EXPECT_EQ(overlapped.compiles, serial.compiles);
-  EXPECT_EQ(overlapped.total_compiles, serial.total_compiles);
+  find(chain(200), {bad_fusion(90, 5), bad_fusion(170, 2)});
 }
 
 TEST_F(Hunting, MeasuresTheNoiseOfACulpritOnce) {
@@ -383,7 +420,7 @@ TEST_F(Hunting, NamesTheGuiltyPassesAndDisablesThem) {
   EXPECT_EQ(run(chain(100)).verdict, Verdict::Pass);
 }
 
-TEST_F(Hunting, RetreatsWhereNoPassCanBeDisabled) {
+TEST_F(Hunting, FallsBackOnOtherOptionsWhereNoPassCanBeDisabled) {
   const Report report = find(chain(50), {bad_fusion(10, 3, "Unlisted")});
   EXPECT_THAT(culprit_at(report, 10).passes, IsEmpty());
   ASSERT_TRUE(report.workaround);

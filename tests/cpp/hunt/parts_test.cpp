@@ -2,10 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "culpa/hunt/bisect.h"
 #include "culpa/hunt/inputs.h"
+#include "culpa/hunt/isolate.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/numerics/judge.h"
+#include "culpa/reduce/bisect.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
 #include "hunt/fake.h"
@@ -30,7 +31,7 @@ protected:
       ++probes;
       return std::ranges::includes(nodes, guilty);
     };
-    return bisect(graph, graph.all_nodes(), {fails, std::not_fn(fails)}, 32);
+    return reduce::bisect(graph, graph.all_nodes(), fails, std::not_fn(fails), 32);
   }
 
   std::shared_ptr<const Model> model = fake::make_model(fake::chain(1000, {{7, "Erf"}}));
@@ -60,9 +61,9 @@ TEST_F(Bisect, GivesUpSoonIfMostOfTheGraphIsNeeded) {
   EXPECT_LE(probes, 60);
 }
 
-TEST_F(Bisect, TakesLeadsFromAMessage) {
+TEST_F(Bisect, StartsFromTheNodesThatAMessageNames) {
   const auto leads = [&](std::string_view message) {
-    return leads_from(graph, graph.all_nodes(), message);
+    return nodes_named_by(message, graph, graph.all_nodes());
   };
   EXPECT_EQ(leads("bad node 'n50'").front(), NodeSet{50});
   EXPECT_EQ(leads("no shape for v60.").front(), NodeSet{60});
@@ -119,8 +120,8 @@ Graph language_model() {
           {}};
 }
 
-Sample sample_of(const InputOptions& recipe, size_t iteration = 0) {
-  return make_sample(language_model(), recipe, {8, true}, iteration);
+Sample sample_of(const InputOptions& options, size_t iteration = 0) {
+  return make_sample(language_model(), options, {8, true}, iteration);
 }
 
 TEST(MakeSample, MakesValidInputs) {
@@ -153,7 +154,7 @@ TEST(MakeSample, DependsOnTheSeedAndTheIteration) {
   EXPECT_FALSE(identical(sample_of({}, 1)[3].tensor, first));
 }
 
-TEST(MakeSample, RefusesARecipeThatDoesNotFit) {
+TEST(MakeSample, RefusesOptionsThatDoNotFit) {
   EXPECT_THROW(sample_of({.shapes = {{"typo", {1}}}}), Error);
   EXPECT_THROW(sample_of({.shapes = {{"cache", {3, 4}}}}), Error);
   EXPECT_THROW(sample_of({.ranges = {{"typo", {0, 1}}}}), Error);

@@ -1,4 +1,4 @@
-#include "culpa/hunt/survey.h"
+#include "culpa/hunt/per_node.h"
 
 #include <algorithm>
 
@@ -15,9 +15,9 @@ size_t index_of(const NodeSet& nodes, NodeId node) {
 
 } // namespace
 
-size_t Survey::judged() const { return std::ranges::count_if(outcomes, was_judged); }
+size_t PerNodeResults::judged() const { return std::ranges::count_if(outcomes, was_judged); }
 
-std::vector<Unchecked> Survey::unchecked(const Graph& graph) const {
+std::vector<Unchecked> PerNodeResults::unchecked(const Graph& graph) const {
   std::vector<Unchecked> found;
   for (size_t k = 0; k < nodes.size(); ++k) {
     const Node& node = graph.node(nodes[k]);
@@ -29,8 +29,26 @@ std::vector<Unchecked> Survey::unchecked(const Graph& graph) const {
   return found;
 }
 
-Survey survey(const Prober& prober, const SharedValues& values, NodeSet nodes) {
-  Survey made{std::move(nodes)};
+std::vector<Finding> PerNodeResults::suspects(const Graph& graph, const NodeSet& guilty,
+                                              const std::set<NodeSet>& unconfirmed) const {
+  std::vector<Finding> found;
+  for (size_t k = 0; k < nodes.size(); ++k) {
+    if (outcomes[k].grade < Grade::Suspect || holds(guilty, nodes[k]))
+      continue;
+    Strings& notes = found.emplace_back(finding_of(graph, cuts[k], outcomes[k])).notes;
+    if (!outcomes[k].fails())
+      notes.emplace_back("Its error is above that of healthy kernels, but within the limits.");
+    else if (unconfirmed.contains(cuts[k].nodes))
+      notes.emplace_back("It failed beside other nodes, but was not seen to fail alone.");
+    else
+      notes.emplace_back("It fails alone, though the whole model does not fail so.");
+  }
+  return found;
+}
+
+PerNodeResults run_nodes_alone(const Prober& prober, const SharedValues& values, NodeSet nodes) {
+  prober.context->progress.begin("Running each node alone", 1);
+  PerNodeResults made{std::move(nodes)};
   for (const NodeId node : made.nodes)
     made.cuts.push_back(prober.cut({{node}, values}));
   made.outcomes = prober.probe_all(made.cuts);
@@ -57,7 +75,8 @@ Cut fully_exposed(const Graph& graph, const SharedValues& values) {
   return cut_out(graph, std::move(piece));
 }
 
-std::vector<Row> tabulate(const Graph& graph, const Survey& local, const Outcome& accumulated) {
+std::vector<Row> tabulate(const Graph& graph, const PerNodeResults& local,
+                          const Outcome& accumulated) {
   std::vector<Row> rows;
   const Row::Measure unmeasured = measure(Grade::Unchecked, {}, 0);
   for (const Node& node : graph.nodes())

@@ -1,12 +1,13 @@
-#include "culpa/hunt/cure.h"
+#include "culpa/hunt/workaround.h"
 
 #include <algorithm>
 
 #include <fmt/core.h>
 
 #include "culpa/finding/wording.h"
+#include "culpa/hunt/per_node.h"
 #include "culpa/hunt/signature.h"
-#include "culpa/hunt/survey.h"
+#include "culpa/reduce/list_passes.h"
 
 namespace culpa {
 namespace {
@@ -26,22 +27,9 @@ Prober under(const Prober& prober, const Spec& spec) {
   return prober.on(spec, prober.fresh().purpose);
 }
 
-/// If the bug survives without a whole group of passes, it needs none of them.
-void sift(const Case& culprit, const Signatures& signatures, std::span<const std::string> group,
-          Strings& guilty) {
-  if (guilty.size() == kMostPassesNamed)
-    return;
-  const Outcome outcome =
-      under(culprit.prober, disabling(culprit.prober.backend->info().spec, group))
-          .probe(culprit.cut);
-  if (signatures.of(outcome) == signatures.of(culprit.outcome))
-    return;
-  if (group.size() > 1) {
-    sift(culprit, signatures, group.first(group.size() / 2), guilty);
-    sift(culprit, signatures, group.subspan(group.size() / 2), guilty);
-  } else if (outcome.holds()) {
-    guilty.push_back(group.front());
-  }
+Outcome probe_without(const Case& culprit, const Strings& passes) {
+  const Prober& prober = culprit.prober;
+  return under(prober, disabling(prober.backend->info().spec, passes)).probe(culprit.cut);
 }
 
 Cut whole_with(const Graph& graph, const SharedValues& values,
@@ -51,10 +39,10 @@ Cut whole_with(const Graph& graph, const SharedValues& values,
   return whole;
 }
 
-class Healer {
+class WorkaroundSearch {
 public:
-  Healer(const Prober& prober, std::span<const SharedValues> samples,
-         std::span<const Case> culprits)
+  WorkaroundSearch(const Prober& prober, std::span<const SharedValues> samples,
+                   std::span<const Case> culprits)
       : prober_(prober), info_(prober.backend->info()), samples_(samples), culprits_(culprits) {}
 
   std::optional<Workaround> by_passes() const {
@@ -76,13 +64,13 @@ public:
     std::vector<ValueId> exposed;
     Strings names;
     for (const Case& culprit : culprits_) {
-      const std::optional<ValueId> tap = curing_tap(culprit);
-      if (!tap)
+      const std::optional<ValueId> value = value_to_expose(culprit);
+      if (!value)
         return std::nullopt;
-      exposed.push_back(*tap);
-      names.push_back(fmt::format("'{}'", prober_.graph().value(*tap).name));
+      exposed.push_back(*value);
+      names.push_back(fmt::format("'{}'", prober_.graph().value(*value).name));
     }
-    if (!cures(under(prober_, info_.spec), exposed))
+    if (!works(under(prober_, info_.spec), exposed))
       return std::nullopt;
     fs::create_directory(folder / kPatchedFolder);
     const Program patched =
@@ -95,7 +83,7 @@ public:
         .model = (kPatchedFolder / patched.file.filename()).string()};
   }
 
-  std::optional<Workaround> by_retreat() const {
+  std::optional<Workaround> by_fallback_options() const {
     for (const Spec& spec : info_.fallback_options)
       if (auto workaround = by_options(spec, fmt::format("Run it as {}.", spec.text())))
         return workaround;
@@ -105,18 +93,18 @@ public:
 private:
   std::optional<Workaround> by_options(const Spec& spec, std::string summary) const {
     const Prober changed = under(prober_, spec);
-    if (!cures(changed, {}))
+    if (!works(changed, {}))
       return std::nullopt;
     return Workaround{std::move(summary), spec.text(), changed.backend->info().recipe};
   }
 
-  std::optional<ValueId> curing_tap(const Case& culprit) const {
+  std::optional<ValueId> value_to_expose(const Case& culprit) const {
     if (culprit.prober.model != prober_.model)
       return std::nullopt;
     for (const ValueId inner : live_results(prober_.graph(), culprit.cut.nodes)) {
-      Piece tapped = culprit.cut;
-      tapped.exposed = {inner};
-      const Cut cut = culprit.prober.cut(std::move(tapped));
+      Piece exposing = culprit.cut;
+      exposing.exposed = {inner};
+      const Cut cut = culprit.prober.cut(std::move(exposing));
       if (cut.values->find(inner) && cut.outputs != culprit.cut.outputs &&
           culprit.prober.probe(cut).holds())
         return inner;
@@ -124,10 +112,10 @@ private:
     return std::nullopt;
   }
 
-  bool cures(Prober prober, const std::vector<ValueId>& exposed) const {
+  bool works(Prober prober, const std::vector<ValueId>& exposed) const {
     const Graph& graph = prober.graph();
     const NodeSet steady = deterministic(graph, graph.all_nodes());
-    prober.calls = std::max<size_t>(prober.calls, 2);
+    prober.retry.raise_to({.calls = 2});
     return std::ranges::all_of(samples_, [&](const SharedValues& values) {
       const Outcome outcome = prober.probe(whole_with(graph, values, exposed));
       if (outcome.fails() || steady.size() == graph.nodes().size())
@@ -154,19 +142,36 @@ Strings guilty_passes(const Case& culprit) {
   } catch (const Fault&) {
     return guilty;
   }
-  if (!candidates.empty())
-    sift(culprit, Signatures(prober.graph()), candidates, guilty);
+  // If the bug survives without a whole list of passes, it needs none of them. So the last of the
+  // shortest list that changes it is a pass that matters.
+  const Signatures signatures(prober.graph());
+  Outcome changed;
+  const auto changes_the_bug = [&](const Strings& passes) {
+    Outcome outcome = probe_without(culprit, passes);
+    if (signatures.of(outcome) == signatures.of(culprit.outcome))
+      return false;
+    changed = std::move(outcome);
+    return true;
+  };
+  while (guilty.size() < kMostPassesNamed && !candidates.empty() && changes_the_bug(candidates)) {
+    reduce::Driver<Strings> driver(candidates, changes_the_bug);
+    reduce::keep_shortest_prefix(driver);
+    const Strings& shortest = driver.best();
+    if ((shortest.size() == 1 ? changed : probe_without(culprit, {shortest.back()})).holds())
+      guilty.push_back(shortest.back());
+    candidates.erase(candidates.begin(), candidates.begin() + std::ssize(shortest));
+  }
   return guilty;
 }
 
 std::optional<Workaround> find_workaround(const Prober& prober,
                                           std::span<const SharedValues> samples,
                                           std::span<const Case> culprits, const fs::path& folder) {
-  const Healer healer(prober, samples, culprits);
-  std::optional<Workaround> workaround = culprits.empty() ? std::nullopt : healer.by_passes();
+  const WorkaroundSearch search(prober, samples, culprits);
+  std::optional<Workaround> workaround = culprits.empty() ? std::nullopt : search.by_passes();
   if (!workaround && !culprits.empty() && !folder.empty())
-    workaround = healer.by_patch(folder);
-  return workaround ? workaround : healer.by_retreat();
+    workaround = search.by_patch(folder);
+  return workaround ? workaround : search.by_fallback_options();
 }
 
 } // namespace culpa

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+
+#include "culpa/hunt/culprit_set.h"
+#include "culpa/hunt/search.h"
+
+namespace culpa {
+
+/// What `hunt` and `check` share: one model, its samples, the culprits so far and the report.
+class Investigation {
+public:
+  /// How each sample is examined.
+  struct Method {
+    Search::Method examine;
+    /// A step that culprits go through before they are kept.
+    std::function<Search::OnCulprit(Search::OnCulprit)> refine = std::identity();
+  };
+
+  Investigation(std::shared_ptr<const Model> model, HuntContext& context, Method method);
+
+  /// Runs the reference, and examines each sample. With no samples, inputs are made.
+  void examine(const std::vector<Sample>& samples);
+  /// Runs each node of the first sample alone, unless the search has done so.
+  void run_each_node() { search_->run_each_node(first_values_); }
+  /// Two configurations of one library share their kernels' bugs, so before such a pair passes, an
+  /// oracle runs the model too.
+  void check_shared_kernels();
+  /// Runs the model with every value exposed, to see where its error grows. It adds a note on the
+  /// first NaN that only the target makes, and gives a row for each node.
+  std::vector<Row> follow_error();
+
+  /// Fills in the rest of the report, and its verdict.
+  void conclude();
+
+  /// Unset until the reference has run.
+  const std::optional<Search>& search() const { return search_; }
+  bool has_examined_all() const { return has_examined_all_; }
+  /// The values of each sample that showed a failure.
+  const std::vector<SharedValues>& failing_samples() const { return failing_; }
+
+  CulpritSet culprits;
+  Report report;
+
+private:
+  void add_culprit(Case culprit, size_t compiles);
+  bool ask_for_second_opinion(const Prober& oracle, Oracles& others);
+  bool is_upheld_by(Oracles& others) const;
+  void weigh_dissent(Case culprit, const std::string& oracle);
+
+  std::shared_ptr<const Model> model_;
+  HuntContext& context_;
+  Method method_;
+  std::optional<Search> search_;
+  std::vector<Sample> samples_;
+  SharedValues first_values_;
+  /// The position of the sample in hand.
+  size_t sample_ = 0;
+  std::vector<SharedValues> failing_;
+  bool has_examined_all_ = false;
+  /// An oracle disagrees with both sides, and nothing settles who is right.
+  bool is_disputed_ = false;
+};
+
+} // namespace culpa

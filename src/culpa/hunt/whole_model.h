@@ -1,0 +1,24 @@
+// Running a model as a whole, which is what a verdict rests on.
+#pragma once
+
+#include "culpa/hunt/isolate.h"
+
+namespace culpa {
+
+struct WholeRun {
+  Cut cut;
+  Outcome outcome;
+  /// How hard later probes must try in order to see what this run saw.
+  RetryPolicy retry;
+};
+
+/// Runs `nodes` as one program, with no cache: the user's own model if they are all of its nodes.
+/// It passes only if it does so on two calls in each of `attempts` fresh processes.
+WholeRun run_whole_model(const Prober& prober, const SharedValues& values, const NodeSet& nodes,
+                         const FindAxes& dynamic_axes, size_t attempts);
+
+/// Throws an `Error` if the target has the same fault on a model that only copies its input. It is
+/// then broken or misconfigured, and every node would be accused.
+void require_working_target(const Prober& prober, const Outcome& failure);
+
+} // namespace culpa

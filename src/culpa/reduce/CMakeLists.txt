@@ -1,0 +1,1 @@
+culpa_layer(reduce PUBLIC culpa_graph culpa_numerics)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "culpa/graph/cut.h"
+
+namespace culpa::reduce {
+
+/// A cut that shows a bug, as the passes that change the tensors at its edge see it.
+struct Example {
+  struct Element {
+    ValueId value = 0;
+    /// Its row-major position.
+    int64_t index = 0;
+  };
+  using Edits = std::vector<std::pair<ValueId, Tensor>>;
+
+  Example(const Graph& graph, Cut failing, std::optional<Element> worst_element);
+
+  const Tensor& tensor(ValueId id) const { return cut.values->at(id); }
+  /// With these tensors at its edge. The values inside it are stale until they are computed anew.
+  Example with(const Edits& edits) const;
+
+  Cut cut;
+  /// Where the result is most wrong, if the bug is a wrong result.
+  std::optional<Element> worst;
+  /// The values at the edge that decide shapes or axes, and all the others.
+  std::vector<ValueId> structure;
+  std::vector<ValueId> data;
+};
+
+/// A tensor of the same type, whose element at each position is what `change` gives for it.
+Tensor mapped(const Tensor& tensor, const std::function<double(double, size_t)>& change);
+Tensor filled(const Tensor& like, double value);
+/// 1 to 7, over and over: small numbers, which differ from row to row.
+Tensor counting(const Tensor& like);
+
+} // namespace culpa::reduce

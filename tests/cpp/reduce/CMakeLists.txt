@@ -1,0 +1,1 @@
+culpa_test(reduce culpa_reduce)
