@@ -67,7 +67,7 @@ void CulpritSet::name_passes() {
   for (Case& culprit : cases_) {
     Finding& finding = culprit.finding;
     if (!known.contains(finding.group)) {
-      context_.progress.begin("Looking for the guilty pass");
+      context_.progress.begin("Looking for the faulty pass");
       known[finding.group] = finding.kind == Kind::Precision ? Strings() : guilty_passes(culprit);
     }
     finding.passes = known[finding.group];

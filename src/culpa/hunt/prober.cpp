@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "culpa/backend/process.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/support/hash.h"
