@@ -47,26 +47,27 @@ Test read_test(nb::handle adapter) {
     test.sizes.push_back({nb::cast<std::string>(size[0]), nb::cast<int64_t>(size[1]),
                           nb::cast<Shape>(size[2]), nb::cast<int64_t>(size[3]),
                           nb::cast<int64_t>(size[4])});
-  test.inputs = [adapter](Point& point) {
+  const nb::handle functions = adapter.attr("functions");
+  test.inputs = [functions](Point& point) {
     return with_gil([&] {
-      const nb::object made = adapter.attr("make_inputs")(to_python(point));
+      const nb::object made = functions.attr("make_inputs")(to_python(point));
       const auto attachment = nb::cast<nb::bytes>(made[1]);
       point.attachment.assign(attachment.c_str(), attachment.size());
       return to_tensors(made[0]);
     });
   };
-  test.golden = [adapter](const Tensors& inputs, const Point& point) {
+  test.golden = [functions](const Tensors& inputs, const Point& point) {
     return with_gil([&] {
       nb::list arrays;
       for (const Tensor& input : inputs)
         arrays.append(to_numpy(input));
-      return to_tensors(adapter.attr("run_golden")(arrays, to_python(point)));
+      return to_tensors(functions.attr("run_golden")(arrays, to_python(point)));
     });
   };
   return test;
 }
 
-/// Through `os.fork`, so that the interpreter and its libraries set themselves right.
+/// Through `os.fork`, so that the interpreter and its libraries run their handlers for a fork.
 pid_t fork_interpreter() {
   return with_gil(
       [] { return nb::cast<pid_t>(nb::module_::import_("culpa._golden.fork").attr("fork")()); });

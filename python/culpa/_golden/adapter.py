@@ -1,37 +1,14 @@
 """A test, in the form that C++ reads."""
 
-import contextlib
 import os
 import pickle
-import random
-import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
-import cloudpickle
-import numpy as np
-
-from culpa._golden import kernels, nests, signatures
-from culpa._golden.records import Buffer, Point
-from culpa._hooks.arrays import snapshot
-from culpa._worker.wire import dtype_named
-
-if TYPE_CHECKING:
-    from culpa.golden import Test
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds the global generators, and then puts them back as they were."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
-        yield
+from culpa._golden import devices, kernels, nests
+from culpa._golden.definition import Definition, Source
+from culpa._golden.functions import UserFunctions
+from culpa._golden.records import Point
 
 
 def _listed(value: Any) -> list[Any]:
@@ -41,8 +18,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 class Adapter:
-    def __init__(self, test: "Test", device: str | None) -> None:
-        self._test = test
+    def __init__(self, test: Definition, device: str | None) -> None:
         self.name = test.name
         self.sizes = [
             (name, size.value, _listed(test.tiles.get(name)), size.step, size.least)
@@ -53,75 +29,17 @@ class Adapter:
         self.dynamic_outputs = [_listed(axes) for axes in _listed(test.dynamic_outputs)]
         self.layouts, self.values = _listed(test.layouts), _listed(test.values)
         self.zeroed_outputs = test.zeroed_outputs
-        self.fills_outputs = None if test.returns is None else not test.returns
-        # The skeleton of the golden's latest results.
-        self._results: Any = None
+        self.functions = UserFunctions(test)
 
         nominal = [(name, value, next(iter(tiles), 0)) for name, value, tiles, *_ in self.sizes]
-        slots = nests.slots_of(pickle.loads(self.make_inputs(Point(nominal, 0, b""))[1]))
-        homes = [slot.device for slot in slots if slot.device]
-        self.uses_torch = bool(homes)
-        away = next((home for home in homes if home != "cpu"), "")
+        _, skeleton = self.functions.make_inputs(Point(nominal, 0, b""))
+        used = [slot.device for slot in nests.slots_of(pickle.loads(skeleton)) if slot.device]
+        accelerator = next((each for each in used if each != "cpu"), "")
         chosen = os.environ.get("CULPA_DEVICE", "")
-        self.device = device or ("" if chosen else away)
+        self.device = device or ("" if chosen else accelerator)
+        platform = devices.platform_for(self.device or chosen, uses_torch=bool(used))
         self.kernel = (
-            kernels.SourceKernel(test.kernel, self)
-            if isinstance(test.kernel, kernels.Source)
-            else kernels.CallableKernel(test.kernel, self, self.device or chosen)
+            kernels.SourceKernel(test.kernel, self.functions)
+            if isinstance(test.kernel, Source)
+            else kernels.CallableKernel(test.kernel, self.functions, platform, bool(used))
         )
-
-    def parameters(self, point: Point) -> dict[str, Any]:
-        """What the user's functions may ask for by name."""
-        sizes = {name: value for name, value, _ in point.sizes if name in self._test.sizes}
-        tiles = {f"tile_{name}": tile for name, _, tile in point.sizes if tile}
-        return {**self._test.params, **sizes, **tiles}
-
-    def skeleton(self, point: Point) -> Any:
-        # `make_inputs` pickled it, in this process or its parent.
-        return pickle.loads(point.attachment)
-
-    def make_inputs(self, point: Point) -> tuple[list[Any], bytes]:
-        inputs = self._test.inputs
-        if callable(inputs):
-            offered = self.parameters(point) | {"rng": np.random.default_rng(point.seed)}
-            with seeded(point.seed):
-                inputs = signatures.call(inputs, [], offered)
-        arguments = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-        tensors, skeleton = nests.take_apart(arguments, with_numbers=False)
-        return tensors, cloudpickle.dumps(skeleton)
-
-    def run_golden(self, arrays: list[Any], point: Point) -> list[Any]:
-        skeleton = self.skeleton(point)
-        copies = list(map(_copy_for, nests.slots_of(skeleton), arrays))
-        with np.errstate(all="ignore"):
-            results = signatures.call(
-                self._test.golden, nests.put_together(skeleton, copies), self.parameters(point)
-            )
-        tensors, self._results = nests.take_apart(results, with_numbers=True)
-        # A Python float has no format, so it takes the inputs'.
-        floats = [each.dtype for each in arrays if "float" in each.dtype.name and each.itemsize > 1]
-        widest = max(floats, key=lambda dtype: dtype.itemsize, default=np.float64)
-        return [
-            tensor.astype(widest) if slot.is_number and tensor.dtype == np.float64 else tensor
-            for tensor, slot in zip(tensors, nests.slots_of(self._results), strict=True)
-        ]
-
-    def returned(self, results: Any, outputs: list[Buffer]) -> list[Any]:
-        """The tensors among what a kernel returns, in the golden's order."""
-        ordered = nests.in_order_of(self._results, results)
-        tensors, skeleton = nests.take_apart(ordered, with_numbers=True)
-        places = zip(nests.slots_of(skeleton), nests.slots_of(self._results), outputs, strict=False)
-        for k, (ours, theirs, output) in enumerate(places):
-            if (ours.is_number or theirs.is_number) and tensors[k].ndim == 0:
-                number, dtype = np.asarray(tensors[k].item()), dtype_named(output.dtype)
-                if number.dtype.kind != "f" or "float" in dtype.name:
-                    tensors[k] = number.astype(dtype)
-        return tensors
-
-
-def _copy_for(slot: nests.Slot, array: Any) -> Any:
-    if slot.device is None:
-        return snapshot(array)
-    from culpa.backends.torch_base import to_tensor
-
-    return to_tensor(array, slot.device)

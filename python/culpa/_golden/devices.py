@@ -1,12 +1,16 @@
 """The memory in which a Python kernel's tensors lie: the host's, or a PyTorch device's."""
 
+import contextlib
+import functools
 import math
+import os
 import sys
 from typing import Any
 
 import numpy as np
 
 from culpa import _core
+from culpa._golden import fork, triton
 from culpa._golden.records import Buffer, UnavailableError
 from culpa._tensors import view_bytes
 from culpa._worker.wire import PACKED
@@ -38,6 +42,9 @@ class HostPlatform:
     def survives_fork(self) -> bool:
         return True
 
+    def launching(self) -> Any:
+        return triton.interpreter()
+
     def allocate(self, size: int) -> Any:
         return _core.fenced_bytes(size)
 
@@ -55,19 +62,36 @@ class TorchPlatform:
     def __init__(self, name: str) -> None:
         self.name = name
         self._torch = sys.modules["torch"]
+        self.survives_fork = functools.cache(lambda: name == "cpu" or self._opens_in_a_fork())
 
     def open(self, index: int) -> "TorchPlatform":
+        from culpa.backends.torch_base import MissingDeviceError, open_device
+
+        self._device = f"{self.name}:{index}"
         try:
-            self._device = self._torch.device(self.name, index)
-            self._torch.empty(1, device=self._device)
-        except Exception as error:
-            raise UnavailableError(f"PyTorch has no device {self.name}:{index}: {error}") from error
+            open_device(self._device)
+        except MissingDeviceError as error:
+            raise UnavailableError(error) from error
+        self._module = self._torch.get_device_module(self._device)
         self.description = f"PyTorch's {self._device}"
         return self
 
-    def survives_fork(self) -> bool:
-        module = getattr(self._torch, self.name, None)
-        return self.name == "cpu" or not getattr(module, "is_initialized", lambda: True)()
+    def _opens_in_a_fork(self) -> bool:
+        """Even `torch.cuda.is_available()` starts the driver, and only a fork can tell."""
+        if (child := fork.fork()) == 0:
+            try:
+                self.open(0)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        is_there = getattr(getattr(self._torch, self.name, None), "is_available", lambda: False)
+        return os.waitpid(child, 0)[1] == 0 or not is_there()
+
+    def launching(self) -> Any:
+        """Triton launches on the current device, wherever the tensors are."""
+        if self.name == "cpu":
+            return triton.interpreter()
+        return getattr(self._module, "device", contextlib.nullcontext)(self._device)
 
     def allocate(self, size: int) -> Any:
         return self._torch.empty(size, dtype=self._torch.uint8, device=self._device)
@@ -79,7 +103,7 @@ class TorchPlatform:
         return block.cpu()
 
     def synchronize(self) -> None:
-        self._torch.get_device_module(self._device).synchronize(self._device)
+        self._module.synchronize(self._device)
 
 
 def platform_for(device: str, uses_torch: bool) -> HostPlatform | TorchPlatform:

@@ -1,92 +1,68 @@
-"""The kinds of kernel, as users make them and as C++ calls them."""
+"""The kinds of kernel, in the form that C++ calls."""
 
 import contextlib
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from culpa._golden import devices, fork, nests, signatures, triton
+from culpa._golden import devices, fork, nests, signatures
+from culpa._golden.definition import Compiled, Extents, Source
+from culpa._golden.functions import UserFunctions
 from culpa._golden.records import Launch, UnavailableError
 from culpa._golden.signatures import Function
 
-if TYPE_CHECKING:
-    from culpa._golden.adapter import Adapter
-
-Extents = int | Sequence[int]
-
-
-@dataclass(frozen=True)
-class Compiled:
-    build: Function
-
-
-@dataclass(frozen=True)
-class Source:
-    language: str
-    text: str
-    entry: str
-    items: Extents | Function | None
-    threads: Extents | Function
-    scalars: Function | None
-    options: Sequence[str]
-
-
-def name_of(kernel: Any) -> str:
-    if isinstance(kernel, Source):
-        return kernel.entry
-    if isinstance(kernel, Compiled | partial):
-        return name_of(kernel.build if isinstance(kernel, Compiled) else kernel.func)
-    name = getattr(kernel, "__name__", "")
-    return name if isinstance(name, str) and name.isidentifier() else "kernel"
-
 
 class CallableKernel:
-    def __init__(self, kernel: Function | Compiled, adapter: "Adapter", device: str) -> None:
-        self._kernel, self._adapter = kernel, adapter
-        self.is_compiled = isinstance(kernel, Compiled)
-        self.platform = devices.platform_for(device, adapter.uses_torch)
+    def __init__(
+        self, kernel: Function | Compiled, functions: UserFunctions, platform: Any, uses_torch: bool
+    ) -> None:
+        self._kernel, self._functions, self._uses_torch = kernel, functions, uses_torch
+        self.is_compiled, self.platform = isinstance(kernel, Compiled), platform
 
     def compile(self, example: Launch) -> Callable[[Launch], Any]:
         if not isinstance(self._kernel, Compiled):
             return partial(self._launch, self._kernel)
         inputs, outputs = self._arguments(example)
-        offered = self._adapter.parameters(example.point) | {"dynamic_sizes": example.dynamic_sizes}
+        offered = self._functions.parameters(example.point) | {
+            "dynamic_sizes": example.dynamic_sizes
+        }
         build = self._kernel.build
         if signatures.takes_outputs(build, len(inputs), offered) is False:
             outputs = []
         return partial(self._launch, signatures.call(build, [*inputs, *outputs], offered))
 
     def _arguments(self, launch: Launch) -> tuple[list[Any], list[Any]]:
-        skeleton = self._adapter.skeleton(launch.point)
+        skeleton = self._functions.skeleton(launch.point)
         pairs = zip(launch.inputs, nests.slots_of(skeleton), strict=True)
         inputs = [devices.view(buffer, slot.device is not None) for buffer, slot in pairs]
-        outputs = [devices.view(buffer, self._adapter.uses_torch) for buffer in launch.outputs]
+        outputs = [devices.view(buffer, self._uses_torch) for buffer in launch.outputs]
         return nests.put_together(skeleton, inputs), outputs
 
     def _launch(self, function: Function, launch: Launch) -> list[Any] | None:
         """Gives the results, unless the kernel has filled the outputs."""
         inputs, outputs = self._arguments(launch)
-        is_cpu = self.platform.name in ("host", "cpu")
         try:
-            with triton.interpreter() if is_cpu else contextlib.nullcontext():
+            with self.platform.launching():
                 fills, results = self._call(function, inputs, outputs, launch)
         finally:
             fork.flush()
-        return None if fills else self._adapter.returned(results, launch.outputs)
+        return None if fills else self._functions.returned(results, launch.outputs)
 
     def _call(
         self, function: Function, inputs: list[Any], outputs: list[Any], launch: Launch
     ) -> tuple[bool, Any]:
-        offered = self._adapter.parameters(launch.point)
-        fills = self._adapter.fills_outputs
-        if fills is None:
-            fills = signatures.takes_outputs(function, len(inputs), offered)
+        offered = self._functions.parameters(launch.point)
+        returns = self._functions.test.returns
+        fills = (
+            signatures.takes_outputs(function, len(inputs), offered)
+            if returns is None
+            else not returns
+        )
         if fills is not None:
             arguments = [*inputs, *outputs] if fills else inputs
             _require_fit(function, arguments, len(inputs), offered)
@@ -114,8 +90,8 @@ def _require_fit(
 
 
 class SourceKernel:
-    def __init__(self, source: Source, adapter: "Adapter") -> None:
-        self._source, self._adapter = source, adapter
+    def __init__(self, source: Source, functions: UserFunctions) -> None:
+        self._source, self._functions = source, functions
         self.language, self.text, self.entry = source.language, source.text, source.entry
         self.options = list(source.options)
         if source.language == "cuda":
@@ -132,14 +108,14 @@ class SourceKernel:
         if self._source.scalars:
             values = self._ask(self._source.scalars, launch)
         else:
-            leaves = nests.leaves_of(self._adapter.skeleton(launch.point))
+            leaves = nests.leaves_of(self._functions.skeleton(launch.point))
             values = [leaf for leaf in leaves if not isinstance(leaf, nests.Slot)]
             values += [value for _, value, _ in launch.point.sizes]
         usual = {bool: np.int32, int: np.int32, float: np.float32}
         return [np.asarray(value, usual.get(type(value))) for value in values]
 
     def _ask(self, function: Function, launch: Launch) -> Any:
-        offered = self._adapter.parameters(launch.point)
+        offered = self._functions.parameters(launch.point)
         return signatures.call(
             function, [], offered | {"inputs": launch.inputs, "outputs": launch.outputs}
         )

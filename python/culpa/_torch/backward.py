@@ -82,7 +82,8 @@ def trace_joint(program: Any, values: list[Any], written: set[int]) -> Trace:
         node.name if k in positions else source.literal(values[k], repr)
         for k, node in enumerate(placeholders)
     ]
-    trace.whole_source = "\n\n" + "\n\n\n".join(source.function(module, "forward_pass")) + "\n"
+    definitions = source.function(module, "forward_pass", trace.device)
+    trace.whole_source = "\n\n" + "\n\n\n".join(definitions) + "\n"
     trace.whole_source += WHOLE.format(
         parameters=", ".join(names[: len(positions)]),
         arguments=", ".join(words),

@@ -16,6 +16,7 @@ from torch.fx._pytree import tree_flatten_spec
 
 from culpa._torch import backward
 from culpa._torch.trace import FRAMEWORKS, Trace
+from culpa.backends.torch_base import own_random_state
 
 HOLDERS = {
     InputKind.PARAMETER: "parameter",
@@ -32,7 +33,7 @@ class Captured:
 
 
 @dataclass
-class Subject:
+class ModelAndInputs:
     model: Any
     args: Any = None
     kwargs: Any = None
@@ -41,6 +42,9 @@ class Subject:
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args = () if self.args is None else self.args
         return tuple(args) if isinstance(args, tuple | list) else (args,), dict(self.kwargs or {})
+
+
+Subject = ModelAndInputs
 
 
 class Wrapper(torch.nn.Module):
@@ -53,7 +57,7 @@ def first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def load(name: str) -> Subject:
+def load(name: str) -> ModelAndInputs:
     """The model that `FILE.pt2` or `FILE.py:FUNCTION` stands for."""
     file, function = name, ""
     if not name.lower().endswith(".pt2"):
@@ -63,12 +67,12 @@ def load(name: str) -> Subject:
     if not Path(file).is_file():
         raise ValueError(f"cannot read {file}: No such file")
     try:
-        return build(Path(file), function) if function else Subject(torch.export.load(file))
+        return build(Path(file), function) if function else ModelAndInputs(torch.export.load(file))
     except (Exception, SystemExit) as error:
         raise ValueError(f"cannot load {name}: {first_line(error)}") from error
 
 
-def build(path: Path, function: str) -> Subject:
+def build(path: Path, function: str) -> ModelAndInputs:
     # Under its own name, so that a worker can import the custom ops that it defines.
     sys.path.insert(0, str(path.resolve().parent))
     spec = importlib.util.spec_from_file_location(path.stem, path.resolve())
@@ -82,7 +86,7 @@ def build(path: Path, function: str) -> Subject:
         expected = "(module, args) or (module, args, kwargs)"
         raise TypeError(f"{function}() returned a {type(made).__name__}; expected {expected}")
     kwargs = made[2] if len(made) == 3 else None
-    return Subject(made[0], made[1], kwargs, getattr(module, "DYNAMIC_SHAPES", None))
+    return ModelAndInputs(made[0], made[1], kwargs, getattr(module, "DYNAMIC_SHAPES", None))
 
 
 def trace_program(program: Any, arguments: Any, with_gradients: bool) -> Trace:
@@ -124,35 +128,36 @@ def whole_stacks() -> Any:
     return mock.patch.object(tracer, "_filter_traceback_frames", from_the_model_on, create=True)
 
 
-def trace_subject(subject: Subject, with_gradients: bool) -> Trace:
-    model, (args, kwargs) = subject.model, subject.arguments()
+def trace_model(given: ModelAndInputs, with_gradients: bool) -> Trace:
+    model, (args, kwargs) = given.model, given.arguments()
     if isinstance(model, torch.export.ExportedProgram):
-        is_given = subject.args is not None or kwargs
+        has_inputs = given.args is not None or kwargs
         return trace_program(
-            model, (args, kwargs) if is_given else model.example_inputs, with_gradients
+            model, (args, kwargs) if has_inputs else model.example_inputs, with_gradients
         )
     model = getattr(model, "_orig_mod", model)
     module = model if isinstance(model, torch.nn.Module) else Wrapper(model)
     with torch.set_grad_enabled(with_gradients), whole_stacks():
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=subject.dynamic_shapes)
+        program = torch.export.export(module, args, kwargs, dynamic_shapes=given.dynamic_shapes)
     return trace_program(program, (args, kwargs), with_gradients)
 
 
-def dynamo_graphs(subject: Subject) -> list[Subject]:
+def dynamo_graphs(given: ModelAndInputs) -> list[ModelAndInputs]:
     """Runs a copy of the model, and keeps each graph with the inputs of its first call."""
-    graphs: dict[Any, Subject] = {}
+    graphs: dict[Any, ModelAndInputs] = {}
 
     def record(graph: Any, _: Any) -> Any:
         def run(*inputs: Any) -> Any:
             if graph not in graphs:
-                graphs[graph] = Subject(graph, snapshot(inputs))
+                graphs[graph] = ModelAndInputs(graph, snapshot(inputs))
             return graph(*inputs)
 
         return run
 
-    args, kwargs = subject.arguments()
-    model = copy.deepcopy(getattr(subject.model, "_orig_mod", subject.model))
-    with torch.no_grad(), torch._dynamo.config.patch(recompile_limit=1 << 10):
+    args, kwargs = given.arguments()
+    model = copy.deepcopy(getattr(given.model, "_orig_mod", given.model))
+    # The older name of `recompile_limit`, which every version has.
+    with torch.no_grad(), torch._dynamo.config.patch(cache_size_limit=1 << 10):
         torch.compile(model, backend=record, dynamic=False)(*snapshot(args), **snapshot(kwargs))
     return list(graphs.values())
 
@@ -169,26 +174,26 @@ def snapshot(values: Any) -> Any:
     return torch.utils._pytree.tree_map_only(torch.Tensor, copied, values)
 
 
-def capture(subject: Subject, target: str, *, with_gradients: bool) -> Captured:
+def capture(given: ModelAndInputs, target: str, *, with_gradients: bool) -> Captured:
     """For Inductor, a model that cannot be exported gives each graph that Dynamo captures."""
-    with torch.random.fork_rng(devices=[]):
+    with own_random_state():
         try:
-            return Captured([trace_subject(subject, with_gradients)])
+            return Captured([trace_model(given, with_gradients)])
         except Exception as error:
             cause = error
         failure = ValueError(f"the model cannot be exported: {first_line(cause)}")
         may_break = target.partition(":")[0] == "inductor"
-        if not may_break or isinstance(subject.model, torch.export.ExportedProgram):
+        if not may_break or isinstance(given.model, torch.export.ExportedProgram):
             raise failure from cause
         try:
-            graphs = dynamo_graphs(subject)
+            graphs = dynamo_graphs(given)
         except Exception as error:
             raise ValueError(f"the model does not run: {first_line(error)}") from error
 
         captured = Captured()
         for number, graph in enumerate(graphs, 1):
             try:
-                captured.traces.append(trace_subject(graph, with_gradients))
+                captured.traces.append(trace_model(graph, with_gradients))
             except Exception as error:
                 captured.unchecked.append(f"graph {number} cannot be exported: {first_line(error)}")
         if not captured.traces:

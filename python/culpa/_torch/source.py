@@ -11,6 +11,7 @@ import torch
 from torch import fx
 
 from culpa._torch import custom_ops
+from culpa.backends.torch_base import memory_of
 
 Spell = Callable[[Any], str]
 LARGEST_LISTED = 64
@@ -36,10 +37,14 @@ class Model(torch.nn.Module):
 """
 
 
-def literal(value: Any, spell_other: Spell) -> str:
-    """Source for a plain value. `spell_other` is asked about anything else within it."""
+def literal(value: Any, spell_other: Spell, device: str = "") -> str:
+    """Source for a plain value. `spell_other` is asked about anything else within it.
+
+    `device` is the program's own, which is written DEVICE so that a back end can choose another.
+    Without it, every device is taken to be that.
+    """
     if isinstance(value, list | tuple):
-        items = ", ".join(literal(item, spell_other) for item in value)
+        items = ", ".join(literal(item, spell_other, device) for item in value)
         return f"({items}{',' * (len(value) == 1)})" if isinstance(value, tuple) else f"[{items}]"
     if isinstance(value, slice):
         return "slice" + literal((value.start, value.stop, value.step), spell_other)
@@ -48,14 +53,10 @@ def literal(value: Any, spell_other: Spell) -> str:
     if isinstance(value, complex):
         return "complex" + literal((value.real, value.imag), spell_other)
     if isinstance(value, torch.device):
-        return 'torch.device("cpu")' if value.type == "cpu" and is_accelerated() else "DEVICE"
+        is_own = not device or str(value) in (device, device.partition(":")[0])
+        return "DEVICE" if is_own else f'torch.device("{value}")'
     plain = (bool, int, float, str, torch.dtype, torch.layout, torch.memory_format, type(None))
     return repr(value) if isinstance(value, plain) or value is ... else spell_other(value)
-
-
-def is_accelerated() -> bool:
-    """Whether the model may live elsewhere, so that a tensor on the CPU is there on purpose."""
-    return bool(torch.cuda.is_initialized())
 
 
 def callee(target: Any) -> str:
@@ -73,10 +74,10 @@ def callee(target: Any) -> str:
     raise ValueError(f"the graph calls {target!r}; expected only operators of PyTorch")
 
 
-def call(target: Any, args: Any, kwargs: Any, spell_other: Spell) -> str:
-    words = [literal(each, spell_other) for each in args]
+def call(target: Any, args: Any, kwargs: Any, spell_other: Spell, device: str = "") -> str:
+    words = [literal(each, spell_other, device) for each in args]
     for key, each in kwargs.items():
-        text = literal(each, spell_other)
+        text = literal(each, spell_other, device)
         words.append(f"**{{{key!r}: {text}}}" if keyword.iskeyword(key) else f"{key}={text}")
     return f"{callee(target)}({', '.join(words)})"
 
@@ -96,7 +97,7 @@ def is_assertion(node: fx.Node) -> bool:
     return node.op == "call_function" and is_size and all(map(is_assertion, node.users))
 
 
-def function(module: fx.GraphModule, name: str) -> list[str]:
+def function(module: fx.GraphModule, name: str, device: str = "") -> list[str]:
     """Definitions, of which the last is a function `name` that does as the module does."""
     definitions, lines = [], []
 
@@ -107,10 +108,11 @@ def function(module: fx.GraphModule, name: str) -> list[str]:
 
     for node in module.graph.nodes:
         if node.op == "get_attr":
-            definitions += function(operator.attrgetter(node.target)(module), spell(node))
+            definitions += function(operator.attrgetter(node.target)(module), spell(node), device)
         elif node.op == "call_function" and not is_assertion(node):
             definitions += needs(node.target)
-            lines.append(f"{node.name} = {call(node.target, node.args, node.kwargs, spell)}")
+            expression = call(node.target, node.args, node.kwargs, spell, device)
+            lines.append(f"{node.name} = {expression}")
         elif node.op == "output":
             lines.append(f"return {literal(node.args[0], spell)}")
     parameters = ", ".join(node.name for node in module.graph.find_nodes(op="placeholder"))
@@ -130,7 +132,6 @@ def tensor(value: Any) -> str:
         return f"torch.empty({shape}, dtype={value.dtype})"
     if value.numel() <= LARGEST_LISTED and value.stride() == torch.empty(shape).stride():
         return f"torch.tensor({literal(value.tolist(), repr)}, dtype={value.dtype})"
-    length = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    memory = value.detach().cpu().as_strided([length], [1]).view(torch.uint8)
+    memory = memory_of(value.detach()).cpu().view(torch.uint8)
     text = base64.b64encode(memory.numpy().tobytes()).decode()
     return f'decode("{text}", {value.dtype}, {shape}, {strides})'

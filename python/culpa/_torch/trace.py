@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from culpa._torch import source
 
+# Ops that only select or move elements, and so round nothing.
 COPIES = frozenset(
     [
         "abs",
@@ -39,7 +41,7 @@ COPIES = frozenset(
     ]
 )
 # Their schemas do not say so, but these may return the very memory that they were given.
-SECRET_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
+UNDECLARED_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
 FRAMEWORKS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/", "<eval")
 
@@ -52,10 +54,14 @@ class Variable:
     storage: int
     constant: Any = None
     holder: str = "buffer"
+    # Empty if it is no tensor.
+    device: str = ""
 
 
 @dataclass
-class Call:
+class Statement:
+    """One call of an op. In `code`, $i0 is its first operand and $o0 its first result."""
+
     name: str
     op: str
     code: str = ""
@@ -98,10 +104,22 @@ def is_random(op: Any, arguments: dict[str, Any]) -> bool:
     return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
 
 
+def uses_tf32(op: Any, tensors: Iterable[Any]) -> bool:
+    """Whether the settings let a GPU compute the op in TF32, which is as precise as float16."""
+    if not any(each.device.type == "cuda" and each.dtype is torch.float32 for each in tensors):
+        return False
+    try:
+        if re.search("convolution|cudnn_rnn", op._opname):
+            return bool(torch.backends.cudnn.allow_tf32)
+        return op._opname.rstrip("_").endswith("mm") and torch.backends.cuda.matmul.allow_tf32
+    except RuntimeError:  # The flags cannot be read once the newer `fp32_precision` has been set.
+        return True
+
+
 class Trace:
     def __init__(self) -> None:
         self.variables: list[Variable] = []
-        self.calls: list[Call] = []
+        self.calls: list[Statement] = []
         self.inputs: list[Input] = []
         self.outputs: list[int] = []
         self.device = "cpu"
@@ -110,18 +128,16 @@ class Trace:
         self._names = {"self", "aten", "torch", "operator", "perturbed", "constant", "DEVICE"}
 
     def add_input(self, node: fx.Node, example: Any) -> Variable:
-        variable = self._variable(node.name)
         declared = node.meta.get("val", example)
+        variable = self._variable(node.name, declared)
         shape = [size if isinstance(size, int) else str(size) for size in declared.shape]
         dtype = str(declared.dtype).removeprefix("torch.")
         self.inputs.append(Input(variable.number, dtype, shape, example))
-        self._note_device(declared)
         return variable
 
     def add_constant(self, node: fx.Node, value: Any, holder: str) -> Variable:
-        variable = self._variable(node.name)
+        variable = self._variable(node.name, value)
         variable.constant, variable.holder = value.detach(), holder
-        self._note_device(value)
         return variable
 
     def finish(self, results: Any) -> None:
@@ -141,6 +157,9 @@ class Trace:
     def walk(self, module: fx.GraphModule, arguments: list[Any], context: str = "") -> Any:
         """Adds the module's nodes, and gives its results. `context` is a `with` line for each."""
         known = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        if not self.calls:
+            devices = (each.device for each in self.variables if each.device not in ("", "cpu"))
+            self.device = next(devices, "cpu")
         for node in module.graph.nodes:
             if node.op == "placeholder" or source.is_assertion(node):
                 continue
@@ -162,36 +181,35 @@ class Trace:
                 known[node] = self._add_call(node, args, kwargs, context)
         raise ValueError("the graph has no output")
 
-    def _note_device(self, tensor: Any) -> None:
-        if tensor.device.type != "cpu":
-            self.device = str(tensor.device)
-
-    def _variable(self, name: str) -> Variable:
+    def _variable(self, name: str, value: Any) -> Variable:
         unique = name
         while unique in self._names:
             unique = f"{unique}_{len(self.variables)}"
         self._names.add(unique)
-        self.variables.append(Variable(len(self.variables), unique, len(self.variables)))
+        number, device = len(self.variables), str(getattr(value, "device", ""))
+        self.variables.append(Variable(number, unique, storage=number, device=device))
         return self.variables[-1]
 
     def _add_call(self, node: fx.Node, args: Any, kwargs: Any, context: str) -> Any:
         is_op = isinstance(node.target, torch._ops.OpOverload)
         stack_trace = node.meta.get("stack_trace") or ""
-        call = Call(node.name, str(node.target) if is_op else node.target.__name__)
+        call = Statement(node.name, str(node.target) if is_op else node.target.__name__)
         call.source, call.stack_trace = user_line(stack_trace), stack_trace
         call.definitions += source.needs(node.target)
 
         def spell(value: Any) -> str:
             if isinstance(value, Variable):
                 call.operands.append(value.number)
-                return f"\0i{len(call.operands) - 1}"
+                # A program is given all its inputs and constants on its own device.
+                move = "" if value.device in ("", self.device) else f'.to("{value.device}")'
+                return f"\0i{len(call.operands) - 1}{move}"
             if isinstance(value, fx.GraphModule):
                 name = f"subgraph_{len(self.calls)}_{len(call.definitions)}"
-                call.definitions += source.function(value, name)
+                call.definitions += source.function(value, name, self.device)
                 return name
             return source.callee(value)
 
-        expression = source.call(node.target, args, kwargs, spell)
+        expression = source.call(node.target, args, kwargs, spell, self.device)
         results, assignment = self._add_results(node, call)
         call.code = f"{context}{assignment}{expression}".replace("$", "$$").replace("\0", "$")
         if is_op:
@@ -199,22 +217,24 @@ class Trace:
         self.calls.append(call)
         return results
 
-    def _add_results(self, node: fx.Node, call: Call) -> tuple[Any, str]:
+    def _add_results(self, node: fx.Node, call: Statement) -> tuple[Any, str]:
         """A multi-output op and its `getitem`s are one call, whose results take their names."""
         value = node.meta.get("val")
         if value is None and not node.users:
             return None, ""
         if not isinstance(value, list | tuple):
-            variable = self._variable(node.name)
+            variable = self._variable(node.name, value)
             call.name, call.results = variable.name, [variable.number]
             return variable, "\0o0 = "
         names = {user.args[1]: user.name for user in node.users if user.target is operator.getitem}
-        variables = [self._variable(names.get(k, f"{node.name}_{k}")) for k in range(len(value))]
+        variables = [
+            self._variable(names.get(k, f"{node.name}_{k}"), each) for k, each in enumerate(value)
+        ]
         call.results = [variable.number for variable in variables]
         targets = ", ".join(f"\0o{k}" for k in range(len(variables)))
         return variables, f"[{targets}] = "
 
-    def _read_schema(self, op: Any, args: Any, kwargs: Any, call: Call) -> None:
+    def _read_schema(self, op: Any, args: Any, kwargs: Any, call: Statement) -> None:
         formals = op._schema.arguments
         given = {formal.name: each for formal, each in zip(formals, args, strict=False)} | kwargs
         variables = {
@@ -230,7 +250,7 @@ class Trace:
         written = [v for each in shared if each.alias_info.is_write for v in variables[each.name]]
         call.writes = [call.operands.index(variable.number) for variable in written]
         owners = written or [variables[each.name][0] for each in shared]
-        if op._opname in SECRET_VIEWS:
+        if op._opname in UNDECLARED_VIEWS:
             owners = [self.variables[call.operands[0]]]
         for k, result in enumerate(call.results if owners else []):
             self.variables[result].storage = owners[min(k, len(owners) - 1)].storage

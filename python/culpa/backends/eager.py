@@ -6,9 +6,9 @@ from typing import Any, Literal
 import torch
 from torch.utils._pytree import tree_leaves
 
-from .torch_base import TorchBackend
+from .torch_base import TorchBackend, open_device
 
-METADATA = {"format": "torch", "packages": ["torch"], "trust": "definitive"}
+METADATA = {"format": "torch", "packages": ["torch"], "trust": "definitive", "order": 1}
 
 
 def as_float(value: Any, dtype: Any) -> Any:
@@ -23,7 +23,7 @@ class Eager(TorchBackend):
 
     def describe(self) -> dict[str, Any]:
         if self.device:
-            torch.empty(0, device=self.device)
+            open_device(self.device)
         described = {"version": torch.__version__.partition("+")[0]}
         return described | ({"precision": self.dtype, "wants_examples": True} if self.dtype else {})
 

@@ -20,9 +20,9 @@ from torch._inductor import config, graph, lowering
 from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
 from .eager import Eager
-from .torch_base import to_array, to_tensor
+from .torch_base import has_gpu, to_array, to_tensor
 
-METADATA = {"format": "torch", "packages": ["torch"]}
+METADATA = {"format": "torch", "packages": ["torch"], "order": 2}
 
 # Settings that each switch one optimisation off. `disable` takes these, "pass:NAME" for a graph
 # pass, and "lowering:OP" for an op that is to run as in eager.
@@ -172,8 +172,10 @@ class Inductor(Eager):
         if not headers.exists():
             try_instruction_sets(cpu_vec_isa)
         cpu_vec_isa.pick_vec_isa()
-        for stage in (pre_grad, joint_graph, post_grad):
-            stage.lazy_init()
+        # These would start a GPU's driver, which no process that is forked afterwards can use.
+        if not has_gpu():
+            for patterns in (pre_grad, joint_graph, post_grad):
+                patterns.lazy_init()
 
 
 Backend = Inductor

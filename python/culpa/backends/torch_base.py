@@ -1,10 +1,11 @@
 """What every PyTorch back end shares: loading a program, and passing tensors."""
 
 import contextlib
+import inspect
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,37 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 BITS = {1: torch.uint8, 2: torch.int16}
+# What the drivers of NVIDIA, AMD and WSL provide. Asking PyTorch instead would start the driver.
+GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+TF32_NOTE = "TF32 was switched off on the GPU, so that float32 is computed in full."
+
+
+class MissingDeviceError(ValueError):
+    culpa_cause = "setup"
+
+
+def has_gpu() -> bool:
+    return any(Path(each).exists() for each in GPU_FILES)
+
+
+def open_device(name: str) -> None:
+    try:
+        if torch.device(name).type == "cuda" and not torch.cuda.is_available():
+            raise RuntimeError("it finds no GPU")
+        torch.empty(1, device=name)
+    except Exception as error:
+        raise MissingDeviceError(f"PyTorch has no device {name}: {error}") from error
+
+
+def span_length(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The number of elements in memory from a tensor's first to its last, gaps included."""
+    reaches = ((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    return 0 if 0 in shape else 1 + sum(reaches)
+
+
+def memory_of(tensor: Any) -> Any:
+    """A flat view of the memory that a tensor spans."""
+    return tensor.as_strided([span_length(tensor.shape, tensor.stride())], [1])
 
 
 def to_tensor(array: Any, device: str = "cpu") -> Any:
@@ -21,7 +53,7 @@ def to_tensor(array: Any, device: str = "cpu") -> Any:
     if array.size == 0:
         return torch.empty(array.shape, dtype=dtype, device=device)
     strides = [stride // array.itemsize for stride in array.strides]
-    length = 1 + sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True))
+    length = span_length(array.shape, strides)
     items = array.view(f"V{array.itemsize}")
     memory = torch.empty(length * array.itemsize, dtype=torch.uint8)
     span = np.lib.stride_tricks.as_strided(items, [length], [array.itemsize])
@@ -53,10 +85,31 @@ def load_program(path: str) -> Any:
     return program
 
 
+def generators() -> list[Any]:
+    """The global ones. Those of GPUs exist only once a GPU has been used."""
+    return [torch.default_generator, *torch.cuda.default_generators]
+
+
 @contextlib.contextmanager
-def own_random_state() -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+def own_random_state(seed: int | None = None) -> Iterator[None]:
+    """Seeds the global generators, if asked to, and afterwards puts them back as they were."""
+    with contextlib.ExitStack() as stack:
+        for generator in generators():
+            stack.callback(generator.set_state, generator.get_state())
+            if seed is not None:
+                generator.manual_seed(seed)
+        yield
+
+
+@contextlib.contextmanager
+def without_tf32(device: str) -> Iterator[None]:
+    """By default a GPU rounds float32 to 11 bits in convolutions, which would look like a bug."""
+    libraries = (torch.backends.cudnn, torch.backends.cuda.matmul)
+    with contextlib.ExitStack() as stack:
+        for library in libraries:
+            if device.startswith("cuda") and library.allow_tf32:
+                stack.callback(setattr, library, "allow_tf32", True)
+                library.allow_tf32 = False
         yield
 
 
@@ -72,7 +125,9 @@ def export(module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
 
 
 def as_graph_module(module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
-    graph_module = export(module, examples, dynamic).module(check_guards=False)
+    program = export(module, examples, dynamic)
+    has_guards = "check_guards" in inspect.signature(program.module).parameters
+    graph_module = program.module(**({"check_guards": False} if has_guards else {}))
     # An exported module refuses these, though compilers call them out of habit.
     graph_module.eval = graph_module.train = lambda *_: graph_module
     graph_module.training = False
@@ -80,9 +135,12 @@ def as_graph_module(module: Any, examples: list[Any], dynamic: list[list[int]]) 
 
 
 class TorchBackend:
-    """A subclass gives `build`, from a module, example inputs and dynamic axes to a callable."""
+    """The base of a back end for PyTorch models. A subclass defines `describe` and `build`."""
+
+    wants_examples = True
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
+        """Compiles the module to a callable. `dynamic` has the dynamic axes of each example."""
         raise NotImplementedError
 
     def call(self, compiled: Any, *tensors: Any) -> Any:
@@ -91,9 +149,12 @@ class TorchBackend:
     @staticmethod
     def warm_up() -> None:
         """The first export in a process spends seconds on imports. It starts no thread."""
-        export(torch.nn.ReLU(), [torch.empty(1)], []).run_decompositions()
+        # It would start a GPU's driver, which no process that is forked afterwards can use.
+        if not has_gpu():
+            export(torch.nn.ReLU(), [torch.empty(1)], []).run_decompositions()
 
     def device_for(self, program: Any) -> str:
+        """Where the module and its inputs are put. The user had them on `program.DEVICE`."""
         return "cpu"
 
     def prepare(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
@@ -102,11 +163,14 @@ class TorchBackend:
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         program = load_program(path)
         device = program.DEVICE = self.device_for(program)
+        open_device(device)
+        if device.startswith("cuda"):
+            self.notes = [TF32_NOTE]
         module = program.Model().eval()
         # A program that takes gradients says how to call it.
         self.call = getattr(program, "call", self.call)  # type: ignore[method-assign]
         examples = [to_tensor(array, device) for array in inputs.values() if array is not None]
-        with torch.no_grad(), own_random_state():
+        with torch.no_grad(), own_random_state(seed=0), without_tf32(device):
             compiled = self.prepare(module, examples, program.DYNAMIC)
         return self.on_arrays(compiled, device, len(outputs))
 
@@ -114,7 +178,7 @@ class TorchBackend:
         self, compiled: Any, device: str = "cpu", count: int = 0
     ) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:
-            with torch.no_grad(), own_random_state():
+            with torch.no_grad(), own_random_state(seed=0), without_tf32(device):
                 results = self.call(compiled, *(to_tensor(array, device) for array in arrays))
             is_flat = isinstance(results, tuple | list) and len(results) == count
             return [to_array(each) for each in (results if is_flat else tree_leaves(results))]

@@ -11,6 +11,7 @@ using Address = unsigned long long;
 
 constexpr const char* kDriver = "libcuda.so.1";
 constexpr int kNotInitialised = 3;
+constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
 
 template <typename... Args>
 int call(const char* function, Args... args) {
@@ -19,18 +20,30 @@ int call(const char* function, Args... args) {
   return driver.find<int(Args...)>(function)(args...);
 }
 
-template <typename... Args>
+template <typename Failure = Error, typename... Args>
 void require(const char* function, Args... args) {
   if (const int status = call(function, args...)) {
     const char* name = nullptr;
     call("cuGetErrorName", status, &name);
-    throw Error("{} gave {}", function, name ? name : std::to_string(status));
+    throw Failure("{} gave {}", function, name ? name : std::to_string(status));
   }
 }
 
 bool survives_fork() {
   Handle context = nullptr;
   return !SharedLibrary::is_loaded(kDriver) || call("cuCtxGetCurrent", &context) == kNotInitialised;
+}
+
+/// As in 90 for sm_90. Gives 0 if there is no such GPU, since compiling needs none.
+int capability_of(int index) try {
+  int device = 0, major = 0, minor = 0;
+  require("cuInit", 0U);
+  require("cuDeviceGet", &device, index);
+  require("cuDeviceGetAttribute", &major, kCapabilityMajor, device);
+  require("cuDeviceGetAttribute", &minor, kCapabilityMinor, device);
+  return 10 * major + minor;
+} catch (const Error&) {
+  return 0;
 }
 
 Address address_of(Device::Memory memory) { return reinterpret_cast<Address>(memory); }
@@ -42,12 +55,16 @@ public:
     require("cuInit", 0U);
     require("cuDeviceGet", &device_, index);
     require("cuDevicePrimaryCtxRetain", &context, device_);
-    call("cuCtxSetCurrent", context);
+    require("cuCtxPushCurrent_v2", context);
   }
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now.
-  ~CudaDevice() override { call("cuDevicePrimaryCtxRelease_v2", device_); }
+  ~CudaDevice() override {
+    Handle context = nullptr;
+    call("cuCtxPopCurrent_v2", &context);
+    call("cuDevicePrimaryCtxRelease_v2", device_);
+  }
 
   std::string description() const override {
     std::array<char, 256> name{};
@@ -73,10 +90,10 @@ private:
   int device_ = 0;
 };
 
-class Program {
+class CudaProgram {
 public:
-  Program(const Source& source, int, const Strings& options)
-      : ptx_(compile_to_ptx(source, options)) {}
+  CudaProgram(const Source& source, int device_index, const Strings& options)
+      : binary_(compile_cuda(source, options, capability_of(device_index))) {}
 
   void launch(const Launch& launch, const Grid& grid, std::vector<Scalar> scalars) {
     if (!module_)
@@ -85,6 +102,7 @@ public:
     for (const std::vector<Buffer>* buffers : {&launch.inputs, &launch.outputs})
       for (const Buffer& buffer : *buffers)
         tensors.push_back(address_of(buffer.memory) + buffer.offset);
+    require_parameters(tensors.size(), scalars);
     std::vector<void*> arguments;
     arguments.reserve(tensors.size() + scalars.size());
     for (Address& tensor : tensors)
@@ -102,12 +120,32 @@ public:
 private:
   void load() {
     Handle module = nullptr;
-    require("cuModuleLoadData", &module, ptx_.code.c_str());
+    require<Unavailable>("cuModuleLoadData", &module, binary_.code.c_str());
     module_ = {module, [](Handle held) { call("cuModuleUnload", held); }};
-    require("cuModuleGetFunction", &function_, module, ptx_.entry.c_str());
+    require("cuModuleGetFunction", &function_, module, binary_.entry.c_str());
   }
 
-  Ptx ptx_;
+  /// The driver reads as many bytes as the kernel declares, whatever it is given.
+  void require_parameters(size_t tensors, const std::vector<Scalar>& scalars) const {
+    std::vector<size_t> sizes;
+    try {
+      for (size_t offset = 0, size = 0;
+           call("cuFuncGetParamInfo", function_, sizes.size(), &offset, &size) == 0;)
+        sizes.push_back(size);
+    } catch (const Unavailable&) {
+      return; // Drivers before CUDA 12.4 do not tell.
+    }
+    require_argument_count(sizes.size(), tensors, scalars.size());
+    const auto size_of = [](auto value) { return sizeof value; };
+    for (size_t k = 0; k < sizes.size(); ++k)
+      if (const size_t given =
+              k < tensors ? sizeof(Address) : std::visit(size_of, scalars[k - tensors]);
+          given != sizes[k])
+        throw Unavailable("argument {} of the kernel has {}, but the test gives it {}", k,
+                          counted(sizes[k], "byte"), given);
+  }
+
+  CudaBinary binary_;
   std::shared_ptr<void> module_;
   Handle function_ = nullptr;
 };
@@ -116,7 +154,7 @@ private:
 
 Kernel cuda(Source source) {
   return {{"cuda", [](int index) { return std::make_unique<CudaDevice>(index); }, survives_fork},
-          compiler_of<Program>(std::move(source))};
+          compiler_of<CudaProgram>(std::move(source))};
 }
 
 } // namespace culpa::golden

@@ -18,7 +18,7 @@ constexpr size_t kRepeats = 3;
 constexpr double kSmallError = 0.1;
 constexpr int64_t kLongAxis = 16;
 
-PointRecord record_of(const Case& data) {
+PointRecord record_of(const PointData& data) {
   PointRecord record{data.point.id(), data.point.seed};
   for (const Point::Extent& extent : data.point.sizes)
     record.sizes.emplace_back(extent.name, extent.value);
@@ -39,7 +39,7 @@ class Diagnosis {
 public:
   Diagnosis(KernelTester& tester, LaunchCheck& failure)
       : tester_(tester), plan_(tester.plan()), failure_(failure), point_(failure.data.point),
-        finding_(failure.trial.finding()) {}
+        finding_(failure.grading.finding()) {}
 
   Finding run() && {
     finding_.point = record_of(failure_.data);
@@ -49,15 +49,15 @@ public:
     if (finding_.mismatch)
       locate();
     // One launch says nothing about another if the kernel does not repeat itself.
-    if (is_erratic())
+    if (is_flaky())
       return std::move(finding_);
     bool is_explained = depends_on_layout() || depends_on_values() || depends_on_sizes();
-    is_explained |= finding_.mismatch && (reads_stray_memory() || is_mixed_up());
+    is_explained |= finding_.mismatch && (reads_stray_memory() || is_rearranged());
     const std::unique_ptr<LaunchCheck> smallest = shrink(tester_, failure_);
     if (!is_explained && finding_.kind == Kind::WrongValue)
-      weigh_precision(smallest ? *smallest : failure_);
+      check_precision(smallest ? *smallest : failure_);
     if (smallest)
-      tell_smallest(*smallest);
+      record_smallest(*smallest);
     return std::move(finding_);
   }
 
@@ -68,15 +68,15 @@ private:
     finding_.notes.push_back(fmt::format(format, std::forward<Args>(args)...));
     return true;
   }
-  const Tensor& actual() const { return failure_.call.actual[failure_.trial.worst()]; }
-  const Tensor& expected() const { return failure_.call.expected[failure_.trial.worst()]; }
+  const Tensor& actual() const { return failure_.call.actual[failure_.grading.worst()]; }
+  const Tensor& expected() const { return failure_.call.expected[failure_.grading.worst()]; }
 
   /// Unset if it cannot be told.
   std::optional<bool> passes_at(const Point& point) {
-    const std::unique_ptr<LaunchCheck> hearing = tester_.examine(point);
-    if (!hearing || hearing->trial.grade() == Grade::Unchecked)
+    const std::unique_ptr<LaunchCheck> checked = tester_.check(point);
+    if (!checked || checked->grading.grade() == Grade::Unchecked)
       return std::nullopt;
-    return !hearing->fails();
+    return !checked->fails();
   }
 
   void locate() {
@@ -87,12 +87,12 @@ private:
       if (extent.tile > 0)
         tilings.push_back({extent.value, extent.tile});
     const Tensor wrong =
-        wrong_elements(actual(), expected(), failure_.trial.bound(failure_.trial.worst()));
+        wrong_elements(actual(), expected(), failure_.grading.bound(failure_.grading.worst()));
     if (const std::string place = where_errors_lie(wrong, tilings); !place.empty())
       say("The errors lie in {}.", place);
   }
 
-  bool is_erratic() {
+  bool is_flaky() {
     for (size_t repeat = 0; repeat < kRepeats; ++repeat) {
       const std::unique_ptr<LaunchCheck> again = tester_.launch(failure_.data, failure_.fills);
       // Sums in no fixed order differ in their last places, which is not what fails.
@@ -106,8 +106,8 @@ private:
   bool differs_much(const LaunchCheck& other) {
     if (!finding_.mismatch || other.call.actual.size() != failure_.call.actual.size())
       return false;
-    const size_t k = failure_.trial.worst();
-    return judge(other.call.actual[k], actual(), failure_.trial.bound(k)).grade == Grade::Fail;
+    const size_t k = failure_.grading.worst();
+    return judge(other.call.actual[k], actual(), failure_.grading.bound(k)).grade == Grade::Fail;
   }
 
   bool reads_stray_memory() {
@@ -119,14 +119,14 @@ private:
            say("Its results change with what lies next to its inputs: it reads out of bounds.");
   }
 
-  bool is_mixed_up() {
+  bool is_rearranged() {
     for (size_t k = 0; k < failure_.data.inputs.size(); ++k)
       if (swaps_nibbles_of(k))
         return say("It is the golden's result with the two nibbles of each byte of input {} "
                    "swapped. The low one comes first.",
                    k);
-    const std::string mixup = diagnose_layout(actual(), expected());
-    return !mixup.empty() && say("It is the expected result {}.", mixup);
+    const std::string rearrangement = diagnose_layout(actual(), expected());
+    return !rearrangement.empty() && say("It is the expected result {}.", rearrangement);
   }
 
   bool swaps_nibbles_of(size_t input) {
@@ -136,7 +136,7 @@ private:
       return false;
     inputs[input] = with_nibbles_swapped(inputs[input]);
     const std::optional<Tensors> results = failure_.call.rerun(inputs);
-    const size_t k = failure_.trial.worst();
+    const size_t k = failure_.grading.worst();
     return results && k < results->size() && explains((*results)[k], actual(), expected());
   }
 
@@ -198,7 +198,7 @@ private:
                name, whole, tile);
   }
 
-  void weigh_precision(const LaunchCheck& smallest) {
+  void check_precision(const LaunchCheck& smallest) {
     if (!finding_.mismatch || !is_continuous(expected().dtype()) || is_complex(expected().dtype()))
       return;
     const auto longest = [](const Tensor& input) {
@@ -208,7 +208,7 @@ private:
                                ? 0
                                : longest(std::ranges::max(smallest.data.inputs, {}, longest));
     if (std::min(finding_.mismatch->relative_rms_error,
-                 smallest.trial.finding().mismatch->relative_rms_error) > kSmallError)
+                 smallest.grading.finding().mismatch->relative_rms_error) > kSmallError)
       return;
     for (const DType narrow : {DType::BFloat16, DType::Float16, DType::Float32}) {
       const auto fits = [=](const Tensor& tensor) {
@@ -227,9 +227,9 @@ private:
           length);
   }
 
-  void tell_smallest(const LaunchCheck& smallest) {
+  void record_smallest(const LaunchCheck& smallest) {
     finding_.smallest = record_of(smallest.data);
-    const Finding own = smallest.trial.finding();
+    const Finding own = smallest.grading.finding();
     if (!own.mismatch)
       finding_.smallest->failure = split(trim(own.message), '\n').back();
     else if (own.mismatch->worst.empty())

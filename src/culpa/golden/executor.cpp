@@ -5,15 +5,15 @@
 namespace culpa::golden {
 namespace {
 
-using End = Outcome::End;
+using End = LaunchResult::End;
 
 /// The blocks of one launch on the device, which are released however it ends.
-class Lease {
+class DeviceBlocks {
 public:
-  explicit Lease(Device& device) : device_(device) {}
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  ~Lease() {
+  explicit DeviceBlocks(Device& device) : device_(device) {}
+  DeviceBlocks(const DeviceBlocks&) = delete;
+  DeviceBlocks& operator=(const DeviceBlocks&) = delete;
+  ~DeviceBlocks() {
     for (const Device::Memory memory : held_)
       device_.release(memory);
   }
@@ -48,19 +48,20 @@ std::vector<Buffer> on_host(const std::vector<Block>& blocks) {
   return buffers;
 }
 
-/// `work` keeps its second argument at what an exception would mean just then.
-Outcome attempt(const std::function<void(Outcome&, End&)>& work) {
-  Outcome outcome;
+/// Turns an exception into a result. As `work` goes on, it sets its second argument to the kind of
+/// failure that an exception would be at that step.
+LaunchResult attempt(const std::function<void(LaunchResult&, End&)>& work) {
+  LaunchResult result;
   End if_thrown = End::Crash;
   try {
-    work(outcome, if_thrown);
-    return outcome;
+    work(result, if_thrown);
+    return result;
   } catch (const Cancelled&) {
     throw;
   } catch (const Unavailable& error) {
     return {End::Unavailable, error.what()};
   } catch (const std::exception& error) {
-    return {.end = if_thrown, .message = error.what(), .device = outcome.device};
+    return {.end = if_thrown, .message = error.what(), .device = result.device};
   } catch (...) {
     return {if_thrown, "it threw something that is no std::exception"};
   }
@@ -72,52 +73,52 @@ LocalExecutor::LocalExecutor(Kernel kernel, Mode mode, int device_index, Strings
     : kernel_(std::move(kernel)), mode_(mode), device_index_(device_index),
       dynamic_sizes_(std::move(dynamic_sizes)) {}
 
-Launch LocalExecutor::describe(const LaunchRequest& order) const {
-  return {.point = order.point,
-          .inputs = on_host(order.inputs),
-          .outputs = on_host(order.outputs),
+Launch LocalExecutor::describe(const LaunchRequest& request) const {
+  return {.point = request.point,
+          .inputs = on_host(request.inputs),
+          .outputs = on_host(request.outputs),
           .dynamic_sizes = dynamic_sizes_,
           .device_index = device_index_};
 }
 
-Outcome LocalExecutor::prepare(const LaunchRequest& order) {
-  return attempt([&](Outcome&, End& if_thrown) {
+LaunchResult LocalExecutor::prepare(const LaunchRequest& request) {
+  return attempt([&](LaunchResult&, End& if_thrown) {
     if_thrown = End::CompileError;
-    if (mode_ != Mode::JustInTime && !builds_.contains(order.build))
-      builds_.emplace(order.build, kernel_.compile(describe(order)));
+    if (mode_ != Mode::JustInTime && !builds_.contains(request.build))
+      builds_.emplace(request.build, kernel_.compile(describe(request)));
   });
 }
 
-Outcome LocalExecutor::launch(const LaunchRequest& order) {
-  return attempt([&](Outcome& outcome, End& if_thrown) { run(order, outcome, if_thrown); });
+LaunchResult LocalExecutor::launch(const LaunchRequest& request) {
+  return attempt([&](LaunchResult& result, End& if_thrown) { run(request, result, if_thrown); });
 }
 
-void LocalExecutor::run(const LaunchRequest& order, Outcome& outcome, End& if_thrown) {
+void LocalExecutor::run(const LaunchRequest& request, LaunchResult& result, End& if_thrown) {
   if_thrown = End::Unavailable;
   if (!device_)
     device_ = kernel_.platform.open(device_index_);
-  outcome.device = device_->description();
-  Launch launch = describe(order);
+  result.device = device_->description();
+  Launch launch = describe(request);
   launch.device = device_.get();
-  Lease lease(*device_);
-  lease.upload(order.inputs, launch.inputs);
-  lease.upload(order.outputs, launch.outputs);
+  DeviceBlocks blocks(*device_);
+  blocks.upload(request.inputs, launch.inputs);
+  blocks.upload(request.outputs, launch.outputs);
 
   if_thrown = End::CompileError;
-  if (!builds_.contains(order.build))
-    builds_.emplace(order.build, kernel_.compile(launch));
+  if (!builds_.contains(request.build))
+    builds_.emplace(request.build, kernel_.compile(launch));
 
   if_thrown = End::Crash;
   const Clock::time_point start = Clock::now();
-  builds_.at(order.build)(launch);
+  builds_.at(request.build)(launch);
   device_->synchronize();
-  outcome.seconds = seconds_since(start);
-  outcome.inputs = lease.download(order.inputs);
-  outcome.outputs = lease.download(order.outputs);
+  result.seconds = seconds_since(start);
+  result.inputs = blocks.download(request.inputs);
+  result.outputs = blocks.download(request.outputs);
   // A result may be a view of an input, whose memory is about to go.
   if (launch.returned)
-    for (Tensor& result : outcome.returned.emplace(std::move(*launch.returned)))
-      result = Block::for_input(result, Layout::Contiguous, Fill::Zeros).tensor();
+    for (Tensor& tensor : result.returned.emplace(std::move(*launch.returned)))
+      tensor = Block::for_input(tensor, Layout::Contiguous, Fill::Zeros).tensor();
 }
 
 } // namespace culpa::golden

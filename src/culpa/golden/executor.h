@@ -9,14 +9,14 @@ namespace culpa::golden {
 
 /// One launch, with all the memory that it is given.
 struct LaunchRequest {
-  /// Orders with the same build share a compiled kernel, which is made for the first of them.
+  /// Requests with the same build share a compiled kernel, which is made for the first of them.
   std::string build;
   Point point;
   std::vector<Block> inputs;
   std::vector<Block> outputs;
 };
 
-struct Outcome {
+struct LaunchResult {
   enum class End : uint8_t { Done, Unavailable, CompileError, Crash, Timeout };
 
   End end = End::Done;
@@ -28,14 +28,15 @@ struct Outcome {
   std::string device;
   double seconds = 0;
 };
+using Outcome = LaunchResult;
 
-/// Whatever carries out orders.
+/// Compiles and launches a kernel, in this process or in another.
 class Executor {
 public:
   virtual ~Executor() = default;
   /// Compiles, where that needs no device.
-  virtual Outcome prepare(const LaunchRequest& order) = 0;
-  virtual Outcome launch(const LaunchRequest& order) = 0;
+  virtual LaunchResult prepare(const LaunchRequest& request) = 0;
+  virtual LaunchResult launch(const LaunchRequest& request) = 0;
 };
 
 /// Compiles and launches a kernel in this process, and holds its device.
@@ -43,19 +44,19 @@ class LocalExecutor final : public Executor {
 public:
   LocalExecutor(Kernel kernel, Mode mode, int device_index, Strings dynamic_sizes);
 
-  Outcome prepare(const LaunchRequest& order) override;
-  Outcome launch(const LaunchRequest& order) override;
+  LaunchResult prepare(const LaunchRequest& request) override;
+  LaunchResult launch(const LaunchRequest& request) override;
 
 private:
-  Launch describe(const LaunchRequest& order) const;
-  void run(const LaunchRequest& order, Outcome& outcome, Outcome::End& if_thrown);
+  Launch describe(const LaunchRequest& request) const;
+  void run(const LaunchRequest& request, LaunchResult& result, LaunchResult::End& if_thrown);
 
   Kernel kernel_;
   Mode mode_;
   int device_index_;
   Strings dynamic_sizes_;
   std::unique_ptr<Device> device_;
-  /// They may hold parts of the device, so they go first.
+  /// They may hold parts of the device, so they are destroyed before it.
   std::map<std::string, Launcher> builds_;
 };
 

@@ -15,10 +15,9 @@ WatchOptions writing_to(const fs::path& out) {
   return options;
 }
 
-/// One run of one test.
-class Session {
+class TestRun {
 public:
-  Session(const Test& test, const Options& options, const Runtime& runtime)
+  TestRun(const Test& test, const Options& options, const Runtime& runtime)
       : options_(options), runtime_(runtime), settings_(options, test.kernel.platform),
         plan_(test, settings_.seed), watch_(writing_to(options.out)),
         tester_(plan_, [this] { return make_executor(); }) {}
@@ -30,7 +29,7 @@ public:
     if (settings_.mode == Mode::CompileOnly)
       compile(points);
     else
-      examine(points);
+      launch(points);
     recorder().count_compiles(tester_.compiles());
     for (const std::string& note : {settings_.note, describe_device()})
       if (!note.empty())
@@ -54,19 +53,19 @@ private:
   }
 
   std::unique_ptr<Executor> make_executor() {
-    const auto stage = [this] {
+    const auto make_local = [this] {
       return std::make_unique<LocalExecutor>(plan_.test.kernel, settings_.mode,
                                              settings_.device_index, plan_.dynamic_sizes);
     };
     const bool can_isolate = options_.isolate && plan_.test.kernel.platform.survives_fork();
     recorder().set_isolated(can_isolate);
     if (can_isolate)
-      return std::make_unique<Sandbox>(stage, runtime_, options_.timeout);
+      return std::make_unique<Sandbox>(make_local, runtime_, options_.timeout);
     if (options_.isolate)
       recorder().note(
           "The device's driver has already started, and would not survive a fork. So the "
           "kernel ran in the test's own process, where a crash or a hang is not caught.");
-    return stage();
+    return make_local();
   }
 
   void compile(const std::vector<Point>& points) {
@@ -75,8 +74,8 @@ private:
     std::set<std::string> builds;
     for (const Point& point : points) {
       const Point example = plan_.example_for(point);
-      const std::optional<Case> data =
-          builds.insert(example.id()).second ? try_case(plan_.test, example) : std::nullopt;
+      const std::optional<PointData> data =
+          builds.insert(example.id()).second ? try_make_data(plan_.test, example) : std::nullopt;
       if (!data)
         continue;
       Call call = call_for(plan_.test, *data);
@@ -84,7 +83,7 @@ private:
       if (call.failure) {
         call.number = recorder().admit(name());
         LaunchCheck failure(*data, {}, std::move(call), plan_.tolerances);
-        recorder().enter(failure.trial, diagnose(tester_, failure));
+        recorder().enter(failure.grading, diagnose(tester_, failure));
         return;
       }
       recorder().accept_unrun();
@@ -92,7 +91,7 @@ private:
     recorder().leave_unchecked(name(), "it was only compiled, and not run");
   }
 
-  void examine(const std::vector<Point>& points) {
+  void launch(const std::vector<Point>& points) {
     bool has_failed = false;
     for (const Point& point : points) {
       const size_t number = recorder().admit(name());
@@ -105,23 +104,23 @@ private:
 
   bool fails(const Point& point, size_t number) {
     std::string reason;
-    std::unique_ptr<LaunchCheck> hearing;
+    std::unique_ptr<LaunchCheck> checked;
     try {
-      if (const std::optional<Case> data = try_case(plan_.test, point, &reason))
-        hearing = tester_.examine(*data);
+      if (const std::optional<PointData> data = try_make_data(plan_.test, point, &reason))
+        checked = tester_.check(*data);
     } catch (const Unavailable& error) {
       if (number == 1 && point.layout == Layout::AsMade)
         throw;
       reason = error.what();
     }
-    if (!hearing) {
+    if (!checked) {
       recorder().mark_unchecked(name(), fmt::format("at {}, {}", point.id(), reason));
       return false;
     }
-    hearing->call.number = number;
-    recorder().enter(hearing->trial,
-                     hearing->fails() ? std::optional(diagnose(tester_, *hearing)) : std::nullopt);
-    return hearing->fails();
+    checked->call.number = number;
+    recorder().enter(checked->grading,
+                     checked->fails() ? std::optional(diagnose(tester_, *checked)) : std::nullopt);
+    return checked->fails();
   }
 
   const Options& options_;
@@ -139,7 +138,7 @@ std::vector<Point> sweep(const Test& test) {
 }
 
 Report check(const Test& test, const Options& options, const Runtime& runtime) {
-  return Session(test, options, runtime).run();
+  return TestRun(test, options, runtime).run();
 }
 
 Report check(const Test& test, const Options& options) { return check(test, options, {}); }

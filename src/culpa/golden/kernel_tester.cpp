@@ -8,19 +8,18 @@
 namespace culpa::golden {
 namespace {
 
-using End = Outcome::End;
+using End = LaunchResult::End;
 
-std::string trespass(const LaunchRequest& order, const Outcome& outcome) {
+std::string stray_writes(const LaunchRequest& request, const LaunchResult& result) {
   Strings found;
-  const auto add = [&](std::string sentence) {
-    return !sentence.empty() && (found.push_back(std::move(sentence)), true);
-  };
-  for (size_t k = 0; k < outcome.outputs.size(); ++k)
-    add(order.outputs[k].overrun(outcome.outputs[k], fmt::format("output {}", k)));
-  for (size_t k = 0; k < outcome.inputs.size(); ++k)
-    if (const std::string label = fmt::format("input {}", k);
-        !add(order.inputs[k].overrun(outcome.inputs[k], label)))
-      add(order.inputs[k].change(outcome.inputs[k], label));
+  for (size_t k = 0; k < result.outputs.size(); ++k)
+    found.push_back(request.outputs[k].overrun(result.outputs[k], fmt::format("output {}", k)));
+  for (size_t k = 0; k < result.inputs.size(); ++k) {
+    const std::string label = fmt::format("input {}", k);
+    const std::string overrun = request.inputs[k].overrun(result.inputs[k], label);
+    found.push_back(overrun.empty() ? request.inputs[k].change(result.inputs[k], label) : overrun);
+  }
+  std::erase(found, "");
   return join(found, "\n");
 }
 
@@ -41,7 +40,7 @@ bool LaunchCheck::agrees_with(const LaunchCheck& other) const {
          std::ranges::equal(call.actual, other.call.actual, same_bits);
 }
 
-Call call_for(const Test& test, const Case& data) {
+Call call_for(const Test& test, const PointData& data) {
   Call call{.name = test.name,
             .arguments = data.point.id(),
             .inputs = data.inputs,
@@ -65,95 +64,95 @@ KernelTester::KernelTester(const Plan& plan,
                            std::function<std::unique_ptr<Executor>()> make_executor)
     : plan_(plan), make_executor_(std::move(make_executor)) {}
 
-LaunchRequest KernelTester::request_for(const Case& data, Fills fills) const {
-  LaunchRequest order{plan_.example_for(data.point).id(), data.point};
+LaunchRequest KernelTester::request_for(const PointData& data, Fills fills) const {
+  LaunchRequest request{plan_.example_for(data.point).id(), data.point};
   for (const Tensor& input : data.inputs)
-    order.inputs.push_back(Block::for_input(input, data.point.layout, fills.guards));
-  // Or a kernel that copies one element too many would write just what was there.
+    request.inputs.push_back(Block::for_input(input, data.point.layout, fills.guards));
+  // The guards of inputs and outputs differ, or copying one element too many would change nothing.
   const Fill other = fills.guards == Fill::Junk ? Fill::Poison : Fill::Junk;
   for (const Tensor& output : data.expected)
-    order.outputs.push_back(
+    request.outputs.push_back(
         Block::for_output(output, plan_.test.zeroed_outputs ? Fill::Zeros : fills.outputs, other));
-  return order;
+  return request;
 }
 
-Outcome KernelTester::prepare(const LaunchRequest& order) {
+LaunchResult KernelTester::prepare(const LaunchRequest& request) {
   if (!executor_)
     executor_ = make_executor_();
-  if (builds_.contains(order.build))
+  if (builds_.contains(request.build))
     return {};
   compiles_ += plan_.test.kernel.is_compiled;
-  Outcome outcome = executor_->prepare(order);
-  if (outcome.end == End::Done)
-    builds_.insert(order.build);
-  return outcome;
+  LaunchResult result = executor_->prepare(request);
+  if (result.end == End::Done)
+    builds_.insert(request.build);
+  return result;
 }
 
-Outcome KernelTester::perform(const LaunchRequest& order) {
-  Outcome outcome = prepare(order);
-  has_launched_ |= outcome.end == End::Done;
-  return outcome.end == End::Done ? executor_->launch(order) : outcome;
+LaunchResult KernelTester::execute(const LaunchRequest& request) {
+  LaunchResult result = prepare(request);
+  has_launched_ |= result.end == End::Done;
+  return result.end == End::Done ? executor_->launch(request) : result;
 }
 
-std::optional<Call::Failure> KernelTester::failure_in(const LaunchRequest& order,
-                                                      const Outcome& outcome) {
-  if (outcome.end == End::Unavailable)
-    throw Unavailable("{}", outcome.message);
-  if (!outcome.device.empty())
-    device_ = outcome.device;
-  Call::Failure failure{kind_of(outcome.end), outcome.message};
-  if (outcome.end == End::Done)
-    failure = {Kind::Overrun, trespass(order, outcome)};
-  if (outcome.end == End::Done && failure.message.empty())
+std::optional<Call::Failure> KernelTester::failure_in(const LaunchRequest& request,
+                                                      const LaunchResult& result) {
+  if (result.end == End::Unavailable)
+    throw Unavailable("{}", result.message);
+  if (!result.device.empty())
+    device_ = result.device;
+  Call::Failure failure{kind_of(result.end), result.message};
+  if (result.end == End::Done)
+    failure = {Kind::Overrun, stray_writes(request, result)};
+  if (result.end == End::Done && failure.message.empty())
     return std::nullopt;
   executor_.reset();
   builds_.clear();
   return failure;
 }
 
-std::optional<Call::Failure> KernelTester::compile(const Case& data) {
-  const LaunchRequest order = request_for(data, {});
-  return failure_in(order, prepare(order));
+std::optional<Call::Failure> KernelTester::compile(const PointData& data) {
+  const LaunchRequest request = request_for(data, {});
+  return failure_in(request, prepare(request));
 }
 
-std::unique_ptr<LaunchCheck> KernelTester::launch(const Case& data, Fills fills) {
-  const LaunchRequest order = request_for(data, fills);
+std::unique_ptr<LaunchCheck> KernelTester::launch(const PointData& data, Fills fills) {
+  const LaunchRequest request = request_for(data, fills);
   Call call = call_for(plan_.test, data);
   // A kernel may take its sizes from its first call, so the example is launched as well as built.
   if (const Point example = plan_.example_for(data.point);
-      !builds_.contains(order.build) &&
+      !builds_.contains(request.build) &&
       !std::ranges::equal(example.sizes, data.point.sizes, {}, &Point::Extent::value,
                           &Point::Extent::value))
-    if (const std::optional<Case> first = try_case(plan_.test, example)) {
-      const LaunchRequest opening = request_for(*first, {});
-      call.failure = failure_in(opening, perform(opening));
+    if (const std::optional<PointData> first = try_make_data(plan_.test, example)) {
+      const LaunchRequest first_request = request_for(*first, {});
+      call.failure = failure_in(first_request, execute(first_request));
     }
 
   if (!call.failure) {
-    const Outcome outcome = perform(order);
-    call.failure = failure_in(order, outcome);
-    call.seconds = outcome.seconds;
-    call.actual = outcome.returned.value_or(Tensors());
-    for (size_t k = 0; !outcome.returned && k < outcome.outputs.size(); ++k) {
-      call.actual.push_back(outcome.outputs[k].tensor());
+    const LaunchResult result = execute(request);
+    call.failure = failure_in(request, result);
+    call.seconds = result.seconds;
+    call.actual = result.returned.value_or(Tensors());
+    for (size_t k = 0; !result.returned && k < result.outputs.size(); ++k) {
+      call.actual.push_back(result.outputs[k].tensor());
       call.poisoned.push_back(fills.outputs == Fill::Poison && !plan_.test.zeroed_outputs);
     }
   }
   return std::make_unique<LaunchCheck>(data, fills, std::move(call), plan_.tolerances);
 }
 
-std::unique_ptr<LaunchCheck> KernelTester::examine(const Case& data) {
+std::unique_ptr<LaunchCheck> KernelTester::check(const PointData& data) {
   std::unique_ptr<LaunchCheck> first = launch(data);
   if (first->fails())
     return first;
   std::unique_ptr<LaunchCheck> second = launch(data, {Fill::Junk, Fill::Junk});
-  return std::move(second->trial.grade() > first->trial.grade() ? second : first);
+  return std::move(second->grading.grade() > first->grading.grade() ? second : first);
 }
 
-std::unique_ptr<LaunchCheck> KernelTester::examine(const Point& point) {
-  const std::optional<Case> data = try_case(plan_.test, point);
+std::unique_ptr<LaunchCheck> KernelTester::check(const Point& point) {
+  const std::optional<PointData> data = try_make_data(plan_.test, point);
   try {
-    return data ? examine(*data) : nullptr;
+    return data ? check(*data) : nullptr;
   } catch (const Unavailable&) {
     return nullptr;
   }

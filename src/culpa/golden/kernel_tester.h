@@ -2,42 +2,42 @@
 
 #include <set>
 
-#include "culpa/golden/case.h"
 #include "culpa/golden/executor.h"
 #include "culpa/golden/plan.h"
+#include "culpa/golden/point_data.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/watch/call_check.h"
 
 namespace culpa::golden {
 
-/// What the memory round the inputs, and within the outputs, holds before a launch.
+/// What the memory around the inputs, and within the outputs, holds before a launch.
 struct Fills {
   Fill guards = Fill::Poison;
   Fill outputs = Fill::Poison;
 };
 
-/// One launch, and the verdict on it.
+/// One launch, and its grade.
 struct LaunchCheck {
-  LaunchCheck(Case heard, Fills used, Call made, const Tolerances& tolerances)
-      : data(std::move(heard)), fills(used), call(std::move(made)), trial(call, tolerances) {}
+  LaunchCheck(PointData given, Fills used, Call made, const Tolerances& tolerances)
+      : data(std::move(given)), fills(used), call(std::move(made)), grading(call, tolerances) {}
   LaunchCheck(const LaunchCheck&) = delete;
   LaunchCheck& operator=(const LaunchCheck&) = delete;
 
-  bool fails() const { return trial.grade() == Grade::Fail; }
+  bool fails() const { return grading.grade() == Grade::Fail; }
   /// Whether the two launches ended alike, bit for bit.
   bool agrees_with(const LaunchCheck& other) const;
 
-  Case data;
+  PointData data;
   Fills fills;
   Call call;
-  CallCheck trial;
+  CallCheck grading;
 };
 
 /// Launches a test's kernel, and judges what it did. Methods throw `Unavailable`.
 class KernelTester {
 public:
-  /// `make_executor` is called again whenever a kernel may have left its process or its device
-  /// unsound.
+  /// `make_executor` is called again whenever a kernel may have corrupted its process or its
+  /// device.
   KernelTester(const Plan& plan, std::function<std::unique_ptr<Executor>()> make_executor);
 
   const Plan& plan() const { return plan_; }
@@ -46,18 +46,18 @@ public:
   size_t compiles() const { return compiles_; }
 
   /// Only compiles. Gives what went wrong, if anything did.
-  std::optional<Call::Failure> compile(const Case& data);
-  std::unique_ptr<LaunchCheck> launch(const Case& data, Fills fills = {});
+  std::optional<Call::Failure> compile(const PointData& data);
+  std::unique_ptr<LaunchCheck> launch(const PointData& data, Fills fills = {});
   /// Launches twice, with different fills. Gives the worse.
-  std::unique_ptr<LaunchCheck> examine(const Case& data);
-  /// As `examine`. Gives null where the golden or the device cannot do the point.
-  std::unique_ptr<LaunchCheck> examine(const Point& point);
+  std::unique_ptr<LaunchCheck> check(const PointData& data);
+  /// As above, but gives null where the golden or the device cannot do the point.
+  std::unique_ptr<LaunchCheck> check(const Point& point);
 
 private:
-  LaunchRequest request_for(const Case& data, Fills fills) const;
-  Outcome prepare(const LaunchRequest& order);
-  Outcome perform(const LaunchRequest& order);
-  std::optional<Call::Failure> failure_in(const LaunchRequest& order, const Outcome& outcome);
+  LaunchRequest request_for(const PointData& data, Fills fills) const;
+  LaunchResult prepare(const LaunchRequest& request);
+  LaunchResult execute(const LaunchRequest& request);
+  std::optional<Call::Failure> failure_in(const LaunchRequest& request, const LaunchResult& result);
 
   const Plan& plan_;
   std::function<std::unique_ptr<Executor>()> make_executor_;
@@ -69,7 +69,7 @@ private:
   bool has_launched_ = false;
 };
 
-/// The call of a case, with no result from the kernel yet.
-Call call_for(const Test& test, const Case& data);
+/// The call at a point, with no result from the kernel yet.
+Call call_for(const Test& test, const PointData& data);
 
 } // namespace culpa::golden

@@ -1,5 +1,6 @@
 #include "culpa/golden/nvrtc.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "culpa/golden/library.h"
@@ -45,13 +46,13 @@ public:
     return nvrtc().find<int(Handle, Args...)>(function)(program_, args...);
   }
 
-  std::string text(const char* get_size, const char* get) const {
+  std::string fetch(const char* get_size, const char* get) const {
     size_t size = 0;
     call(get_size, &size);
-    std::string text(size + 1, '\0');
-    call(get, text.data());
-    text.resize(text.find('\0'));
-    return text;
+    std::string bytes(size, '\0');
+    if (size > 0)
+      call(get, bytes.data());
+    return bytes;
   }
 
 private:
@@ -59,11 +60,26 @@ private:
   int (*destroy_)(Handle*) = nvrtc().find<int(Handle*)>("nvrtcDestroyProgram");
 };
 
+bool can_target(int capability) {
+  int count = 0;
+  nvrtc().find<int(int*)>("nvrtcGetNumSupportedArchs")(&count);
+  std::vector<int> known(count);
+  nvrtc().find<int(int*)>("nvrtcGetSupportedArchs")(known.data());
+  return std::ranges::count(known, capability) > 0;
+}
+
+bool names_architecture(const std::string& option) {
+  return option.starts_with("-arch") || option.starts_with("--gpu-architecture");
+}
+
 } // namespace
 
-Ptx compile_to_ptx(const Source& source, Strings options) {
-  // For cuda_fp16.h and its like.
-  options.push_back("-I" + (nvrtc().path().parent_path().parent_path() / "include").string());
+CudaBinary compile_cuda(const Source& source, Strings options, int capability) {
+  if (std::ranges::none_of(options, names_architecture) && can_target(capability))
+    options.push_back(fmt::format("-arch=sm_{}", capability));
+  // Where the toolkit and the wheels of CUDA 12 and 13 keep cuda_fp16.h and its like.
+  for (const char* folder : {"include", "include/cccl", "../cuda_runtime/include"})
+    options.push_back("-I" + (nvrtc().path().parent_path().parent_path() / folder).string());
   std::vector<const char*> words;
   for (const std::string& option : options)
     words.push_back(option.c_str());
@@ -71,11 +87,14 @@ Ptx compile_to_ptx(const Source& source, Strings options) {
   const Compilation compilation(source);
   compilation.call("nvrtcAddNameExpression", source.entry.c_str());
   if (compilation.call("nvrtcCompileProgram", static_cast<int>(words.size()), words.data()) != 0)
-    throw Error("{}", trim(compilation.text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog")));
+    throw Error("{}",
+                trim(compilation.fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog").c_str()));
   const char* entry = nullptr;
   if (compilation.call("nvrtcGetLoweredName", source.entry.c_str(), &entry) != 0)
     throw Error("the source has no kernel '{}'", source.entry);
-  return {compilation.text("nvrtcGetPTXSize", "nvrtcGetPTX"), entry};
+  // A driver refuses PTX from a later NVRTC than its own, but takes machine code.
+  const std::string cubin = compilation.fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN");
+  return {cubin.empty() ? compilation.fetch("nvrtcGetPTXSize", "nvrtcGetPTX") : cubin, entry};
 }
 
 } // namespace culpa::golden

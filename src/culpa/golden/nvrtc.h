@@ -5,13 +5,15 @@
 
 namespace culpa::golden {
 
-struct Ptx {
+struct CudaBinary {
+  /// Machine code or PTX.
   std::string code;
   /// As the code spells it.
   std::string entry;
 };
 
-/// Needs no GPU. Throws `Error` with the compiler's message, or `Unavailable`.
-Ptx compile_to_ptx(const Source& source, Strings options);
+/// `capability` is the GPU's, as in 90 for sm_90, or 0 for none. An architecture among the options
+/// overrides it. Throws `Error` with the compiler's message, or `Unavailable`.
+CudaBinary compile_cuda(const Source& source, Strings options, int capability);
 
 } // namespace culpa::golden

@@ -186,10 +186,7 @@ private:
   void require_arguments(size_t tensors, size_t scalars) const {
     cl_uint count = 0;
     OPENCL(clGetKernelInfo)(kernel_.get(), CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
-    if (count != tensors + scalars)
-      throw Unavailable("the kernel takes {}, but the test has {} and {}",
-                        counted(count, "argument"), counted(tensors, "tensor"),
-                        counted(scalars, "scalar"));
+    require_argument_count(count, tensors, scalars);
   }
 
   /// The block from the tensor's first element on.

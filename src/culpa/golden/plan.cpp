@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "culpa/golden/case.h"
 #include "culpa/golden/inferred_sizes.h"
+#include "culpa/golden/point_data.h"
 #include "culpa/support/text.h"
 
 namespace culpa::golden {
 namespace {
 
-void vet(const Size& size) {
+void validate(const Size& size) {
   const auto is_letter = [](unsigned char each) { return std::isalnum(each) || each == '_'; };
   if (size.name.empty() || !std::ranges::all_of(size.name, is_letter))
     throw Error("a size is named '{}'; expected letters, digits and underscores", size.name);
@@ -22,19 +22,19 @@ void vet(const Size& size) {
       throw Error("the size '{}' has a tile of {}; expected at least 1", size.name, tile);
 }
 
-void vet(const Test& test) {
+void validate(const Test& test) {
   if (!test.inputs || !test.golden || !test.kernel.compile)
     throw Error("the test '{}' is incomplete; expected inputs, a golden and a kernel", test.name);
   std::set<std::string> names;
   for (const Size& size : test.sizes) {
-    vet(size);
+    validate(size);
     if (!names.insert(size.name).second)
       throw Error("there are two sizes named '{}'", size.name);
   }
 }
 
 /// Also counts negative axes from the end.
-void vet(DynamicAxes& axes, const Tensors& tensors, std::string_view role) {
+void validate(DynamicAxes& axes, const Tensors& tensors, std::string_view role) {
   if (!axes.empty() && axes.size() != tensors.size())
     throw Error("dynamic_{}s has a length of {}; expected {}, one entry for each {}", role,
                 axes.size(), tensors.size(), role);
@@ -64,7 +64,7 @@ Tolerances::Setting setting_of(const Limit& limit, size_t outputs, std::string_v
 }
 
 /// The axes that change with one size, in words.
-struct Motion {
+struct ChangedAxes {
   void add(const Tensors& before, const Tensors& after, const DynamicAxes& axes,
            std::string_view role) {
     for (size_t k = 0; k < std::min({before.size(), after.size(), axes.size()}); ++k)
@@ -82,24 +82,24 @@ bool has_marks(const DynamicAxes& axes) {
 }
 
 /// A size is dynamic if it moves the axes that are marked so.
-Strings find_dynamic_sizes(const Test& test, const Case& nominal) {
+Strings find_dynamic_sizes(const Test& test, const PointData& nominal) {
   Strings dynamic;
   if (!has_marks(test.dynamic_inputs) && !has_marks(test.dynamic_outputs))
     return dynamic;
   for (size_t k = 0; k < test.sizes.size(); ++k) {
     Point point = nominal.point;
     point.sizes[k].value = round_up(test.sizes[k], 2 * point.sizes[k].value + 1);
-    const std::optional<Case> other = try_case(test, point);
+    const std::optional<PointData> other = try_make_data(test, point);
     if (!other)
       continue;
-    Motion motion;
-    motion.add(nominal.inputs, other->inputs, test.dynamic_inputs, "input");
-    motion.add(nominal.expected, other->expected, test.dynamic_outputs, "output");
-    if (motion.marked.empty())
+    ChangedAxes changed;
+    changed.add(nominal.inputs, other->inputs, test.dynamic_inputs, "input");
+    changed.add(nominal.expected, other->expected, test.dynamic_outputs, "output");
+    if (changed.marked.empty())
       continue;
-    if (!motion.unmarked.empty())
+    if (!changed.unmarked.empty())
       throw Error("{} changes with {}, but only the latter is marked dynamic",
-                  motion.unmarked.front(), motion.marked.front());
+                  changed.unmarked.front(), changed.marked.front());
     dynamic.push_back(test.sizes[k].name);
   }
   if (dynamic.empty())
@@ -148,10 +148,10 @@ int64_t round_up(const Size& size, int64_t value) {
 }
 
 Plan::Plan(Test given, uint64_t seed) : test(std::move(given)) {
-  vet(test);
-  Case first = make_case(test, nominal_point(test, seed));
-  vet(test.dynamic_inputs, first.inputs, "input");
-  vet(test.dynamic_outputs, first.expected, "output");
+  validate(test);
+  PointData first = make_data(test, nominal_point(test, seed));
+  validate(test.dynamic_inputs, first.inputs, "input");
+  validate(test.dynamic_outputs, first.expected, "output");
   tolerances = {setting_of(test.rtol, first.expected.size(), "rtol"),
                 setting_of(test.atol, first.expected.size(), "atol")};
   sizes_are_inferred = test.sizes.empty();

@@ -5,7 +5,7 @@
 
 namespace culpa::golden {
 
-/// A test that has been vetted, and what follows from it.
+/// A test that has been validated, and what follows from it.
 struct Plan {
   /// Throws `Error`, or what the test's functions throw on the sizes that it gives.
   Plan(Test given, uint64_t seed);

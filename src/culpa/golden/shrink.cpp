@@ -1,80 +1,66 @@
 #include "culpa/golden/shrink.h"
 
+#include <algorithm>
+
+#include "culpa/reduce/driver.h"
+
 namespace culpa::golden {
 namespace {
 
 constexpr size_t kMostAttempts = 60;
 
-class Shrinker {
-public:
-  Shrinker(KernelTester& tester, const LaunchCheck& failure)
-      : tester_(tester), kind_(failure.trial.finding().kind), point_(failure.data.point) {}
+using Reduction = reduce::Driver<Point>;
 
-  std::unique_ptr<LaunchCheck> run() && {
-    shrink_sizes();
-    for (const Values values : {Values::Ones, Values::WholeNumbers}) {
-      Point simpler = point_;
-      simpler.values = values;
-      if (attempt(simpler)) {
-        shrink_sizes();
-        break;
-      }
-    }
-    return std::move(best_);
+bool try_size(Reduction& driver, size_t k, int64_t value) {
+  Point smaller = driver.best();
+  smaller.sizes[k].value = value;
+  return value < driver.best().sizes[k].value && driver.attempt(smaller);
+}
+
+void shrink_sizes(std::span<const Size> sizes, Reduction& driver) {
+  // Every size is tried at its least first, which makes the searches after that cheap.
+  for (size_t k = 0; k < sizes.size(); ++k)
+    try_size(driver, k, round_up(sizes[k], 1));
+  for (size_t k = 0; k < sizes.size(); ++k) {
+    const int64_t step = sizes[k].step, least = round_up(sizes[k], 1);
+    const int64_t failing = std::max(least, driver.best().sizes[k].value);
+    reduce::least_interesting(least / step, failing / step, [&](size_t steps) {
+      return try_size(driver, k, static_cast<int64_t>(steps) * step);
+    });
   }
+}
 
-private:
-  const Size& size(size_t k) const { return tester_.plan().test.sizes[k]; }
-  int64_t least(size_t k) const { return round_up(size(k), 1); }
-
-  void shrink_sizes() {
-    // Nothing says that the kernel takes other sizes, and these are how one that does not fails.
-    if (tester_.plan().sizes_are_inferred && (kind_ == Kind::Crash || kind_ == Kind::Overrun))
-      return;
-    // Every size is tried at its least first, which makes the searches after that cheap.
-    for (size_t k = 0; k < point_.sizes.size(); ++k)
-      try_size(k, least(k));
-    for (size_t k = 0; k < point_.sizes.size(); ++k)
-      bisect(k);
+/// Simpler values may fail at smaller sizes.
+void simplify_values(std::span<const Size> sizes, Reduction& driver) {
+  for (const Values values : {Values::Ones, Values::WholeNumbers}) {
+    Point simpler = driver.best();
+    simpler.values = values;
+    if (driver.attempt(simpler))
+      return shrink_sizes(sizes, driver);
   }
-
-  bool attempt(const Point& point) {
-    if (++attempts_ > kMostAttempts)
-      return false;
-    std::unique_ptr<LaunchCheck> hearing = tester_.examine(point);
-    if (!hearing || !hearing->fails() || hearing->trial.finding().kind != kind_)
-      return false;
-    point_ = point;
-    best_ = std::move(hearing);
-    return true;
-  }
-
-  bool try_size(size_t k, int64_t value) {
-    Point smaller = point_;
-    smaller.sizes[k].value = value;
-    return value < point_.sizes[k].value && attempt(smaller);
-  }
-
-  void bisect(size_t k) {
-    const int64_t step = size(k).step;
-    for (int64_t passing = least(k); point_.sizes[k].value > passing + step;) {
-      const int64_t middle = (passing + point_.sizes[k].value) / (2 * step) * step;
-      if (!try_size(k, middle))
-        passing = middle;
-    }
-  }
-
-  KernelTester& tester_;
-  Kind kind_;
-  Point point_;
-  std::unique_ptr<LaunchCheck> best_;
-  size_t attempts_ = 0;
-};
+}
 
 } // namespace
 
 std::unique_ptr<LaunchCheck> shrink(KernelTester& tester, const LaunchCheck& failure) {
-  return Shrinker(tester, failure).run();
+  const Kind kind = failure.grading.finding().kind;
+  std::unique_ptr<LaunchCheck> smallest;
+  const auto still_fails = [&](const Point& point) {
+    std::unique_ptr<LaunchCheck> checked = tester.check(point);
+    if (!checked || !checked->fails() || checked->grading.finding().kind != kind)
+      return false;
+    smallest = std::move(checked);
+    return true;
+  };
+  // If the user declared no sizes, the kernel may be written for fixed ones. It would then crash
+  // or overrun at any other size, which is not the failure that is being shrunk.
+  std::span<const Size> sizes = tester.plan().test.sizes;
+  if (tester.plan().sizes_are_inferred && (kind == Kind::Crash || kind == Kind::Overrun))
+    sizes = {};
+
+  Reduction driver(failure.data.point, still_fails, kMostAttempts);
+  driver.run({std::bind_front(shrink_sizes, sizes), std::bind_front(simplify_values, sizes)});
+  return smallest;
 }
 
 } // namespace culpa::golden

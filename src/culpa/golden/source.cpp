@@ -46,4 +46,11 @@ Strings options_for(const Source& source, const Launch& example) {
   return options;
 }
 
+void require_argument_count(size_t declared, size_t tensors, size_t scalars) {
+  if (declared != tensors + scalars)
+    throw Unavailable("the kernel takes {}, but the test has {} and {}",
+                      counted(declared, "argument"), counted(tensors, "tensor"),
+                      counted(scalars, "scalar"));
+}
+
 } // namespace culpa::golden

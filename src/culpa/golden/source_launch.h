@@ -12,6 +12,8 @@ Grid grid_for(const Source& source, const Launch& launch);
 bool is_empty(const Grid& grid);
 std::vector<Scalar> scalars_for(const Source& source, const Launch& launch);
 Strings options_for(const Source& source, const Launch& example);
+/// Throws `Unavailable` unless the kernel declares an argument for each tensor and scalar.
+void require_argument_count(size_t declared, size_t tensors, size_t scalars);
 
 /// A `Kernel::compile` that makes one `Program` for each device and set of options, since sizes
 /// reach a source as arguments. A program lives as long as its launchers do.

@@ -1,4 +1,4 @@
-"""The tap on the kernels that Inductor launches.
+"""The hook on the kernels that Inductor launches.
 
 While a graph is compiled, `hooks` tell `bindings` which buffer holds each FX node's value, and tell
 `planner` what each launch writes. The planner has `slicing` cut the FX nodes between a launch's

@@ -21,7 +21,7 @@ ADVICE = (
 
 # Compiled code outlives the run. This gives None once the run is over.
 GraphHandle = Callable[[], WholeGraph | None]
-# Takes what the recorder rules on a call. Gives whether to go on with the reference's results.
+# Takes a call and the recorder's complaint. Gives whether to go on with the reference's results.
 Respond = Callable[[Call, tuple[str, bool]], bool]
 
 

@@ -13,7 +13,7 @@ from culpa._hooks.call import Recipe
 from culpa._hooks.inductor.plan import Slice
 from culpa._torch import source
 
-# The settings under which the tap compiles. They change no kernel. Cached code would have no
+# The settings under which the hook compiles. They change no kernel. Cached code would have no
 # checks, and a CUDA graph would replay the launches without them.
 OWN_SETTINGS = {"fx_graph_cache": False, "fx_graph_remote_cache": False, "triton.cudagraphs": False}
 

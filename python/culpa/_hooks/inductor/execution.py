@@ -11,10 +11,11 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
 
 from culpa import _core
+from culpa._hooks.arrays import snapshot
 from culpa._hooks.call import Call
 from culpa._hooks.inductor import dump
-from culpa._hooks.inductor.plan import Launch, Plan, Slice, UncheckableError
-from culpa._hooks.inductor.reference import Reference, overwrite, snapshot, tensors_like
+from culpa._hooks.inductor.plan import LaunchPlan, Plan, Slice, UncheckableError
+from culpa._hooks.inductor.reference import Reference, overwrite, tensors_like
 
 Scope = dict[str, Any]
 
@@ -116,8 +117,8 @@ class Execution:
                 self._recorder.note(f"{launch.kernel} cannot fall back: {first_line(error)}.")
             return
         if is_admitted:
-            if launch.mark_unchecked:
-                self._recorder.leave_unchecked(f"part of {launch.kernel}", launch.mark_unchecked)
+            if launch.why_unchecked:
+                self._recorder.leave_unchecked(f"part of {launch.kernel}", launch.why_unchecked)
             call.seconds = seconds
             must_fall_back |= self._graph.judge(call)
         if must_fall_back:
@@ -127,7 +128,7 @@ class Execution:
     def _call(self, index: int, scope: Scope) -> Call:
         launch, reference = self._launches[index], self._graph.references[index]
         if not launch.slice or not reference:
-            raise UncheckableError(launch.mark_unchecked)
+            raise UncheckableError(launch.why_unchecked)
         inputs = self._take_inputs(launch.slice)
         sizes = [evaluate(each, scope) for each in launch.slice.sizes.values()]
         actual = [launch.completes[name].read(scope).detach() for name in launch.results]
@@ -162,5 +163,5 @@ class Execution:
         return inputs
 
 
-def labels(launch: Launch) -> list[str]:
+def labels(launch: LaunchPlan) -> list[str]:
     return [f"output {k} ({name})" for k, name in enumerate(launch.results)]

@@ -41,16 +41,16 @@ class Slice:
 
 
 @dataclass
-class Launch:
+class LaunchPlan:
     # Its row in the report. If it cannot be checked alone, that names its neighbours too.
     name: str
     kernel: str
     op: str = ""
     source: str = ""
-    # With no slice it cannot be checked, for the reason in `mark_unchecked`.
+    # With no slice it cannot be checked, for the reason in `why_unchecked`.
     slice: Slice | None = None
     # Beside a slice, this says why some of its results are left out.
-    mark_unchecked: str = ""
+    why_unchecked: str = ""
     # The buffers that the slice gives, in its order.
     results: list[str] = field(default_factory=list)
     # The buffers that can be read once it has run.
@@ -61,7 +61,7 @@ class Launch:
 
 @dataclass
 class Plan:
-    launches: list[Launch]
+    launches: list[LaunchPlan]
     # The graph's inputs, and whether each may be overwritten during a call.
     inputs: dict[str, bool]
     # Inductor's settings, as the option `config` of the back end takes them.

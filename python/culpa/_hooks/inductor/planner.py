@@ -11,7 +11,7 @@ from culpa._hooks.inductor.aliasing import Value, has_schema
 from culpa._hooks.inductor.bindings import Bindings
 from culpa._hooks.inductor.buffers import ON_ENTRY, Buffers, Emitted
 from culpa._hooks.inductor.dump import changed_settings
-from culpa._hooks.inductor.plan import Launch, Plan, UncheckableError
+from culpa._hooks.inductor.plan import LaunchPlan, Plan, UncheckableError
 from culpa._hooks.inductor.slicing import Slicer
 from culpa._torch.trace import user_line
 
@@ -45,7 +45,7 @@ class Planner:
         self._kernel_names: dict[str, str] = {}
 
     def note_operation(self, operation: Any) -> None:
-        """The next launch computes it."""
+        """Notes an operation that the next launch computes."""
         if not isinstance(operation.node, ir.NopKernel):
             self._pending[operation.get_name()] = operation
 
@@ -75,11 +75,9 @@ class Planner:
                 inputs[name] = buffers.is_mutated(name) or name in scheduler.name_to_donated_buffer
         except Exception as error:
             # The user's program must compile, whatever Inductor has made of it.
+            reason = f"its graph could not be sliced: {error!r}"
             for launch in launches:
-                launch.slice, launch.mark_unchecked = (
-                    None,
-                    f"its graph could not be sliced: {error!r}",
-                )
+                launch.slice, launch.why_unchecked = None, reason
         return Plan(launches, inputs, changed_settings())
 
     def _emit(self, kernel: str, **details: Any) -> int:
@@ -88,17 +86,21 @@ class Planner:
         return len(self._emitted) - 1
 
     @staticmethod
-    def _launch(emitted: Emitted) -> Launch:
+    def _launch(emitted: Emitted) -> LaunchPlan:
         origins = {node for each in emitted.operations for node in each.node.get_origins()}
         op, source = describe(sorted(origins, key=lambda node: node._sort_key))
-        return Launch(emitted.kernel, emitted.kernel, op, source, is_kernel=emitted.is_kernel)
+        return LaunchPlan(emitted.kernel, emitted.kernel, op, source, is_kernel=emitted.is_kernel)
 
 
 class Checks:
     """Gives each launch its slice, or the reason that it has none."""
 
     def __init__(
-        self, module: fx.GraphModule, bindings: Bindings, buffers: Buffers, launches: list[Launch]
+        self,
+        module: fx.GraphModule,
+        bindings: Bindings,
+        buffers: Buffers,
+        launches: list[LaunchPlan],
     ) -> None:
         self._module, self._aliasing = module, bindings.aliasing
         self._buffers, self._launches = buffers, launches
@@ -116,7 +118,7 @@ class Checks:
         for index in kernels:
             self._slice(index)
         for index in kernels:
-            self._mark_unchecked(index)
+            self._explain_unchecked(index)
 
     def _values_in(self, names: Iterable[str]) -> dict[Value, str]:
         return {value: name for name in sorted(names) for value in self._buffers.values[name]}
@@ -128,7 +130,7 @@ class Checks:
             try:
                 suspects |= self._add_result(launch, slicer, name)
             except UncheckableError as reason:
-                launch.mark_unchecked = str(reason)
+                launch.why_unchecked = str(reason)
         if launch.results:
             launch.slice = slicer.finish()
             kernels = [self._launches[each].kernel for each in sorted(suspects)]
@@ -136,7 +138,7 @@ class Checks:
             op, source = describe(launch.slice.graph.nodes)
             launch.op, launch.source = op or LAYOUT_COPY, source or launch.source
 
-    def _add_result(self, launch: Launch, slicer: Slicer, name: str) -> set[int]:
+    def _add_result(self, launch: LaunchPlan, slicer: Slicer, name: str) -> set[int]:
         """Gives the launches that a wrong value in this buffer would implicate."""
         ancestry = self._buffers.ancestry(name)
         known = self._graph_inputs | self._values_in(ancestry.inputs)
@@ -149,14 +151,14 @@ class Checks:
         producers = map(self._buffers.producer, ancestry.interior | bypassed)
         return {index for index in producers if index is not None}
 
-    def _mark_unchecked(self, index: int) -> None:
+    def _explain_unchecked(self, index: int) -> None:
         launch, written = self._launches[index], self._buffers.escaping(index)
-        if launch.mark_unchecked:
+        if launch.why_unchecked:
             return
         if any(name not in self._covered for name in written):
-            launch.mark_unchecked = NO_NODE
+            launch.why_unchecked = NO_NODE
         elif not launch.slice:
             partners = ", ".join(sorted({self._covered[name] for name in written}))
-            launch.mark_unchecked = (
+            launch.why_unchecked = (
                 f"it is checked only together with {partners}" if partners else NO_NODE
             )

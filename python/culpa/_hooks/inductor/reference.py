@@ -9,10 +9,11 @@ import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
+from culpa._hooks.arrays import snapshot as snapshot
 from culpa._hooks.inductor.aliasing import has_schema, named_arguments
 from culpa._hooks.inductor.plan import Slice, UncheckableError
-from culpa._torch.trace import is_random
-from culpa.backends.torch_base import to_tensor
+from culpa._torch.trace import is_random, uses_tf32
+from culpa.backends.torch_base import generators, memory_of, own_random_state, to_tensor
 
 RANDOM = "it draws random numbers"
 # Coarsest first.
@@ -37,28 +38,16 @@ def require_repeatable(op: Any, args: Any, kwargs: Any) -> None:
 
 def call_custom(op: Any, args: Any, kwargs: Any) -> Any:
     """A custom op need not say that it is random, and the program's own draws must not change."""
-    generators = [torch.default_generator, *torch.cuda.default_generators]
-    states = [generator.get_state() for generator in generators]
-    result = op(*args, **kwargs)
-    if all(map(torch.equal, states, (generator.get_state() for generator in generators))):
-        return result
-    for generator, state in zip(generators, states, strict=True):
-        generator.set_state(state)
-    raise UncheckableError(RANDOM)
-
-
-def snapshot(tensor: Any) -> Any:
-    """A copy with the same strides, gaps and overlaps included."""
-    tensor = tensor.detach()
-    shape, strides = tensor.shape, tensor.stride()
-    if tensor.numel() == 0 or tensor.is_contiguous():
-        return tensor.clone()
-    length = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    return tensor.as_strided([length], [1]).clone().as_strided(shape, strides)
+    states = [generator.get_state() for generator in generators()]
+    with own_random_state():
+        result = op(*args, **kwargs)
+        if not all(map(torch.equal, states, (each.get_state() for each in generators()))):
+            raise UncheckableError(RANDOM)
+    return result
 
 
 def overwrite(tensor: Any, value: Any) -> None:
-    """Goes round autograd, as a kernel does."""
+    """Autograd does not notice the write, just as it does not notice a kernel's."""
     once = tuple(slice(1 if step == 0 else None) for step in tensor.stride())
     tensor.data[once].copy_(value[once])
 
@@ -73,18 +62,21 @@ def coarsest(dtypes: Iterable[Any]) -> str:
     return next((str(each).removeprefix("torch.") for each in HALVES if each in present), "")
 
 
-def declared_dtypes(node: fx.Node) -> list[Any]:
-    leaves = tree_leaves(node.meta.get("val"))
-    return [each.dtype for each in leaves if isinstance(each, torch.Tensor)]
+def declared_tensors(node: fx.Node) -> list[Any]:
+    return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
+
+
+def formats_of(node: fx.Node) -> list[Any]:
+    """The formats that a node rounds to. float16 stands for TF32."""
+    results = declared_tensors(node)
+    is_tf32 = has_schema(node) and uses_tf32(node.target, results)
+    return [torch.float16] if is_tf32 else [each.dtype for each in results]
 
 
 def widened(tensor: Any, formats: dict[Any, Any]) -> Any:
     if tensor.dtype not in formats:
         return tensor
-    shape, strides = tensor.shape, tensor.stride()
-    length = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    memory = tensor.as_strided([length if tensor.numel() else 0], [1])
-    return memory.to(formats[tensor.dtype]).as_strided(shape, strides)
+    return memory_of(tensor).to(formats[tensor.dtype]).as_strided(tensor.shape, tensor.stride())
 
 
 @contextlib.contextmanager
@@ -102,12 +94,12 @@ class Reference:
         self._calls = [node for node in piece.graph.nodes if node.op == "call_function"]
         self._results = piece.graph.output_node().args[0]
         self._can_widen = all(map(self._is_format_blind, self._calls))
-        self.precision = coarsest(each for node in self._calls for each in declared_dtypes(node))
+        self.precision = coarsest(each for node in self._calls for each in formats_of(node))
 
     def run(self, inputs: Sequence[Any], sizes: Sequence[Any]) -> list[Any]:
         formats = dict.fromkeys(HALVES, torch.float32) if self._can_widen else {}
         results = self._evaluate(inputs, sizes, formats)
-        declared = [next(iter(declared_dtypes(node)), None) for node in self._results]
+        declared = [getattr(node.meta.get("val"), "dtype", None) for node in self._results]
         return [
             result.to(dtype) if dtype in formats else result
             for result, dtype in zip(results, declared, strict=True)

@@ -1,4 +1,4 @@
-#include "culpa/golden/case.h"
+#include "culpa/golden/point_data.h"
 
 #include <algorithm>
 #include <cmath>
@@ -69,7 +69,7 @@ Tensor transformed(const Tensor& input, Values values, int large_exponent, Rando
 }
 
 /// Past overflow or out of its domain, a golden's result depends on its order of operations.
-bool is_in_range(const Case& made) {
+bool is_in_range(const PointData& made) {
   const Values values = made.point.values;
   if (values == Values::AsMade || values == Values::Nan || values == Values::Infinity)
     return true;
@@ -80,11 +80,11 @@ bool is_in_range(const Case& made) {
 
 } // namespace
 
-Case make_case(const Test& test, Point point) {
+PointData make_data(const Test& test, Point point) {
   const uint64_t seed = point.seed;
   const Tensors originals = test.inputs(point);
   point.seed = seed;
-  Case made{std::move(point)};
+  PointData made{std::move(point)};
   for (int large_exponent = kLargeExponent;; large_exponent -= 2) {
     Random random(~seed);
     made.inputs.clear();
@@ -100,9 +100,9 @@ Case make_case(const Test& test, Point point) {
   }
 }
 
-std::optional<Case> try_case(const Test& test, Point point, std::string* reason) {
+std::optional<PointData> try_make_data(const Test& test, Point point, std::string* reason) {
   try {
-    return make_case(test, std::move(point));
+    return make_data(test, std::move(point));
   } catch (const Cancelled&) {
     throw;
   } catch (const std::exception& error) {
