@@ -85,10 +85,15 @@ class Input:
     example: Any = None
 
 
-def user_line(stack_trace: str) -> str:
-    """The innermost frame that is not PyTorch's own."""
+def user_frame(stack_trace: str) -> tuple[str, int, str] | None:
+    """The file, line and code of the innermost frame that is not PyTorch's own."""
     frames = [each for each in FRAME.findall(stack_trace) if not each[0].startswith(FRAMEWORKS)]
-    return "{}:{}: {}".format(*frames[-1]).strip(": ") if frames else ""
+    return (frames[-1][0], int(frames[-1][1]), frames[-1][2]) if frames else None
+
+
+def user_line(stack_trace: str) -> str:
+    frame = user_frame(stack_trace)
+    return "{}:{}: {}".format(*frame).strip(": ") if frame else ""
 
 
 def is_allocation(op: Any) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch._inductor import config
 
-from culpa._hooks.call import Recipe
+from culpa._hooks.call import SavedProgram
 from culpa._hooks.inductor.plan import Slice
 from culpa._torch import source
 
@@ -41,7 +41,9 @@ def with_sizes_pinned(piece: Slice, sizes: Sequence[Any]) -> fx.GraphModule:
     return fx.GraphModule(torch.nn.Module(), graph)
 
 
-def save(piece: Slice, sizes: Sequence[Any], device: str, settings: str, folder: Path) -> Recipe:
+def save(
+    piece: Slice, sizes: Sequence[Any], device: str, settings: str, folder: Path
+) -> SavedProgram:
     definitions = source.function(with_sizes_pinned(piece, sizes), "kernel")
     Path(folder, "model.py").write_text(source.program(definitions, "kernel", device))
-    return Recipe("torch", "inductor", "model.py", {"config": settings} if settings else {})
+    return SavedProgram("torch", "inductor", "model.py", {"config": settings} if settings else {})

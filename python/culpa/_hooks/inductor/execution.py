@@ -58,12 +58,12 @@ def first_line(error: Exception) -> str:
 
 
 class Execution:
-    """Launches are admitted on entry, so that only the buffers which a check reads are copied."""
+    """Which launches to check is decided on entry, so that only their inputs are copied."""
 
     def __init__(self, graph: CheckedGraph, scope: Scope) -> None:
         self._graph, self._launches = graph, graph.plan.launches
         self._recorder = graph.recorder
-        self._numbers = self._admit(scope)
+        self._numbers = self._begin_calls(scope)
         self._readers = Counter(
             name
             for launch, number, is_forced in zip(
@@ -96,27 +96,27 @@ class Execution:
                 self._kept[name] = snapshot(location.read(scope))
         self._start = time.perf_counter()
 
-    def _admit(self, scope: Scope) -> list[int]:
+    def _begin_calls(self, scope: Scope) -> list[int]:
         signature = ""
         if self._recorder.needs_signatures:
             signature = str([each for each in scope.values() if isinstance(each, int)])
         return [
-            self._recorder.admit(launch.name, signature, launch.op) if launch.is_kernel else 0
+            self._recorder.begin_call(launch.name, signature, launch.op) if launch.is_kernel else 0
             for launch in self._launches
         ]
 
     def _check(self, index: int, scope: Scope, seconds: float) -> None:
-        launch, is_admitted = self._launches[index], self._numbers[index] != 0
+        launch, is_wanted = self._launches[index], self._numbers[index] != 0
         must_fall_back = self._graph.forced[index]
         try:
             call = self._call(index, scope)
         except Exception as error:
-            if is_admitted:
+            if is_wanted:
                 self._recorder.mark_unchecked(launch.name, first_line(error))
             if must_fall_back:
                 self._recorder.note(f"{launch.kernel} cannot fall back: {first_line(error)}.")
             return
-        if is_admitted:
+        if is_wanted:
             if launch.why_unchecked:
                 self._recorder.leave_unchecked(f"part of {launch.kernel}", launch.why_unchecked)
             call.seconds = seconds

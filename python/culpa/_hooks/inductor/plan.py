@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import fx
 
+from culpa._hooks.call import UNKNOWN_SOURCE, Source
+
 
 class UncheckableError(Exception):
     """Its message is the reason that the report gives."""
@@ -46,7 +48,7 @@ class LaunchPlan:
     name: str
     kernel: str
     op: str = ""
-    source: str = ""
+    source: Source = UNKNOWN_SOURCE
     # With no slice it cannot be checked, for the reason in `why_unchecked`.
     slice: Slice | None = None
     # Beside a slice, this says why some of its results are left out.

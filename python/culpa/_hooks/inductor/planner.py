@@ -7,25 +7,26 @@ from typing import Any
 from torch import fx
 from torch._inductor import ir
 
+from culpa._hooks.call import Source
 from culpa._hooks.inductor.aliasing import Value, has_schema
 from culpa._hooks.inductor.bindings import Bindings
 from culpa._hooks.inductor.buffers import ON_ENTRY, Buffers, Emitted
 from culpa._hooks.inductor.dump import changed_settings
 from culpa._hooks.inductor.plan import LaunchPlan, Plan, UncheckableError
 from culpa._hooks.inductor.slicing import Slicer
-from culpa._torch.trace import user_line
+from culpa._torch.trace import user_frame
 
 NO_NODE = "what it writes is the value of no FX node"
 # What a kernel does whose results are its inputs with other strides.
 LAYOUT_COPY = "aten.clone.default"
 
 
-def describe(nodes: Iterable[fx.Node]) -> tuple[str, str]:
+def describe(nodes: Iterable[fx.Node]) -> tuple[str, Source]:
     """The ops as they were before decomposition, and the user's line of the last that has one."""
     nodes = [node for node in nodes if node.target is not operator.getitem]
     ops = [node.meta.get("original_aten") or node.target for node in nodes if has_schema(node)]
-    lines = (user_line(node.meta.get("stack_trace") or "") for node in reversed(nodes))
-    return ", ".join(dict.fromkeys(map(str, ops))), next(filter(None, lines), "")
+    frames = (user_frame(node.meta.get("stack_trace") or "") for node in reversed(nodes))
+    return ", ".join(dict.fromkeys(map(str, ops))), Source(*next(filter(None, frames), ()))
 
 
 def launches_kernel(call: Any) -> bool:
@@ -136,7 +137,7 @@ class Checks:
             kernels = [self._launches[each].kernel for each in sorted(suspects)]
             launch.name = " + ".join(filter(None, kernels))
             op, source = describe(launch.slice.graph.nodes)
-            launch.op, launch.source = op or LAYOUT_COPY, source or launch.source
+            launch.op, launch.source = op or LAYOUT_COPY, source if source.file else launch.source
 
     def _add_result(self, launch: LaunchPlan, slicer: Slicer, name: str) -> set[int]:
         """Gives the launches that a wrong value in this buffer would implicate."""

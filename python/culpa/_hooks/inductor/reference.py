@@ -9,7 +9,6 @@ import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
-from culpa._hooks.arrays import snapshot as snapshot
 from culpa._hooks.inductor.aliasing import has_schema, named_arguments
 from culpa._hooks.inductor.plan import Slice, UncheckableError
 from culpa._torch.trace import is_random, uses_tf32

@@ -39,7 +39,7 @@ class KernelRun(Run):
         )
         self._installed = contextlib.ExitStack()
         version = torch.__version__.partition("+")[0]
-        recorder.introduce(program_name(), "kernel", ("inductor", version), ("eager", version))
+        recorder.describe(program_name(), "kernel", ("inductor", version), ("eager", version))
 
     def reset(self) -> None:
         super().reset()
