@@ -112,7 +112,7 @@ def test_a_length_that_rounds_the_other_way_is_no_crash(tmp_path):
 
 
 @pytest.mark.full
-def test_optimisers_that_ignore_a_new_attribute_convict_nobody(tmp_path):
+def test_optimisers_that_ignore_a_new_attribute_blame_nobody(tmp_path):
     text = """g (float[1, 2, 4, 4] x) => (float[1, 8, 2, 2] y) {
         y = SpaceToDepth <blocksize = 2, mode = "CRD"> (x) }"""
     saved = write(tmp_path, text, {"x": normal(1, 2, 4, 4)}, opset=28)
@@ -128,7 +128,7 @@ def test_a_check_passes_though_the_second_opinion_is_itself_wrong(tmp_path):
 
 
 @pytest.mark.full
-def test_optimisers_that_share_a_mistake_do_not_convict_the_standard(tmp_path):
+def test_optimisers_that_share_a_mistake_do_not_blame_the_standard(tmp_path):
     """Since this opset the window's constants are 0.54 and 0.46, and they keep the old ones."""
     text = "g (int32 size) => (float[N] y) { y = HammingWindow (size) }"
     saved = write(tmp_path, text, {"size": np.array(10, np.int32)}, opset=29)

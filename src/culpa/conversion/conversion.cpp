@@ -4,10 +4,11 @@
 
 #include "culpa/conversion/losses.h"
 #include "culpa/conversion/selection.h"
+#include "culpa/finding/verdict.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/reference_run.h"
-#include "culpa/numerics/precision.h"
+#include "culpa/numerics/judge_results.h"
 #include "culpa/reproducer/sketch.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -24,6 +25,15 @@ Sample narrowed(Sample sample, const Graph& graph) {
         tensor = cast(tensor, input.dtype);
   check_sample(graph, sample, "the reference model");
   return sample;
+}
+
+/// How many of a model's values are numbers of 8 bits or fewer, which quantisation adds.
+size_t count_quantised(const Graph& graph, const Values& values) {
+  size_t count = 0;
+  for (ValueId id = 0; id < graph.values().size(); ++id)
+    if (const Tensor* tensor = values.find(id))
+      count += tensor->dtype() != DType::Bool && bit_width(tensor->dtype()) <= 8;
+  return count;
 }
 
 std::string python_list(const Strings& names) {
@@ -45,16 +55,15 @@ public:
     report_.node_count = source_.graph().nodes().size();
     measure(samples);
     tabulate();
-    accuse_overflows();
+    add_overflows();
     context_.progress.begin("Running the whole model", 1);
     const Cut whole = untouched(converted_.graph(), runs_.front()[kConverted]);
     const Grade grade = try_program(converted_.assemble({&whole, 1}), &report_.mismatch);
-    if (grade == Grade::Fail || !report_.culprits.empty()) {
-      report_.verdict = Verdict::Fail;
-      find_cure();
-    } else if (grade == Grade::Pass) {
-      report_.verdict = Verdict::Pass;
-    }
+    if (grade == Grade::Fail || !report_.culprits.empty())
+      find_workaround();
+    report_.has_unexplained_failure = grade == Grade::Fail && !report_.healed;
+    report_.has_enough_evidence = grade != Grade::Unchecked;
+    report_.verdict = verdict_of(report_);
     report_.compiles = report_.total_compiles = context_.compiles + target_.compiles();
     return std::move(report_);
   }
@@ -68,16 +77,16 @@ private:
 
   void measure(const std::vector<Sample>& samples) {
     context_.progress.begin("Running the reference");
-    const ReferenceRun baseline = run_reference(context_, source_, samples);
+    const ReferenceRun reference_run = run_reference(context_, source_, samples);
     report_.target = record(target_.backend()->info());
-    report_.reference = record(baseline.reference->backend()->info());
-    report_.notes = baseline.notes;
-    context_.progress.begin("Running each node alone", baseline.samples.size());
-    for (const Sample& sample : baseline.samples) {
+    report_.reference = record(reference_run.reference->backend()->info());
+    report_.notes = reference_run.notes;
+    context_.progress.begin("Running each node alone", reference_run.samples.size());
+    for (const Sample& sample : reference_run.samples) {
       try {
-        runs_.push_back(
-            {target_.capture(converted_, narrowed(sample, converted_.graph())),
-             runs_.empty() ? baseline.first : baseline.reference->capture(source_, sample)});
+        runs_.push_back({target_.capture(converted_, narrowed(sample, converted_.graph())),
+                         runs_.empty() ? reference_run.first
+                                       : reference_run.reference->capture(source_, sample)});
       } catch (const Fault& fault) {
         throw Error("sample {} cannot be run: {}\n`culpa hunt` finds the cause.", runs_.size() + 1,
                     fault.message);
@@ -123,7 +132,7 @@ private:
     return records;
   }
 
-  void accuse_overflows() {
+  void add_overflows() {
     for (size_t k = 0; k < losses_.size(); ++k) {
       if (!losses_[k].overflow)
         continue;
@@ -138,27 +147,14 @@ private:
     }
   }
 
-  /// Without a tolerance, only a NaN or an infinity is judged.
   Judgement judge_output(const Tensor& result, const Tensor& expected) {
-    const Tolerances& tolerances = context_.options.tolerances;
-    std::optional<Tolerance> tolerance = tolerances.of(expected.dtype());
-    if (!tolerance && is_integral(expected.dtype()))
-      tolerance.emplace();
-    Judgement judgement =
-        judge(result, expected, ErrorBound::for_tolerance(tolerance.value_or(Tolerance{})));
-    if (!tolerance && judgement.flaw == Flaw::Value) {
-      judgement.grade = Grade::Unchecked;
-      leave_unchecked("there is no tolerance to judge it by; give --rtol and --atol");
-    } else if (judgement.grade == Grade::Unchecked) {
-      leave_unchecked(std::string(kTooTolerant));
-    }
-    return judgement;
-  }
-
-  void leave_unchecked(std::string reason) {
-    const Unchecked entry{"", "the output: " + std::move(reason)};
-    if (std::ranges::count(report_.unchecked, entry) == 0)
+    const Assessment assessment = judge_result(
+        {&result, &expected}, ComparePolicy::for_conversion(context_.options.tolerances));
+    const Unchecked entry{"", "the output: " + assessment.reason};
+    if (assessment.judgement.grade == Grade::Unchecked &&
+        std::ranges::count(report_.unchecked, entry) == 0)
       report_.unchecked.push_back(entry);
+    return assessment.judgement;
   }
 
   /// Runs a program with the converted model's inputs and outputs on every sample.
@@ -202,7 +198,7 @@ private:
     return ranked;
   }
 
-  void find_cure() {
+  void find_workaround() {
     // A CPU runs much of a float16 model in float32, so the whole may pass while these overflow.
     Selection forced;
     for (size_t k = 0; k < losses_.size(); ++k)
@@ -217,14 +213,14 @@ private:
     if (kept)
       append(*kept, forced);
     if (kept && !kept->empty())
-      return prescribe(*kept);
+      return set_workaround(*kept);
     report_.notes.push_back(
         splice_fault_.empty()
             ? "No set of nodes in float32 was found that brings the output within the tolerance."
             : "The two models could not be run as one: " + shorten(splice_fault_, 400));
   }
 
-  void prescribe(const Selection& kept) {
+  void set_workaround(const Selection& kept) {
     const std::vector<NodeRecord> nodes = records_of(kept);
     Strings& names = report_.conversion->keep_in_float32.emplace();
     for (const NodeRecord& node : nodes)
@@ -235,7 +231,8 @@ private:
                                   .nodes = nodes,
                                   .group = 1,
                                   .mismatch = report_.mismatch});
-    const auto is_quantised = [](const Node& node) { return contains(node.op, "uantizeLinear"); };
+    const bool is_quantised = count_quantised(converted_.graph(), *runs_.front()[kConverted]) >
+                              count_quantised(source_graph(), *runs_.front()[kSource]);
     report_.healed = true;
     report_.workaround = {
         .summary =
@@ -243,7 +240,7 @@ private:
                         "already.",
                         counted(names.size(), "node")),
         .spec = report_.target.spec,
-        .code = std::ranges::any_of(converted_.graph().nodes(), is_quantised)
+        .code = is_quantised
                     ? "# For quantize_dynamic or quantize_static of onnxruntime.quantization:\n"
                       "nodes_to_exclude = " +
                           python_list(names)

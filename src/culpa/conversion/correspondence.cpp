@@ -20,8 +20,8 @@ std::optional<ValueId> through(const Graph& graph, ValueId id, std::string_view 
   return user.inputs.front().value == id ? std::optional(user.outputs.front()) : std::nullopt;
 }
 
-/// A quantiser leaves a value's name on what goes into its rounding, which may lack a Relu that was
-/// folded into that. What comes out stands for it.
+/// A quantiser keeps a value's name on the input of its QuantizeLinear, and may fold a Relu into
+/// that node. So the output of the DequantizeLinear after it is what stands for the value.
 ValueId as_used(const Graph& graph, ValueId id) {
   if (graph.value(id).producer == kNoNode)
     return id;
@@ -77,15 +77,15 @@ Correspondence::Correspondence(std::array<const Graph*, 2> graphs,
     const auto namesake = named.find(source.value(id).name);
     if (namesake == named.end())
       continue;
-    const ValueId twin = as_used(converted, namesake->second);
-    const Tensor *ours = values[kConverted]->find(twin), *theirs = values[kSource]->find(id);
+    const ValueId counterpart = as_used(converted, namesake->second);
+    const Tensor *ours = values[kConverted]->find(counterpart), *theirs = values[kSource]->find(id);
     // Each model keeps its own weights, so that their rounding counts for the nodes that use them.
-    const bool is_weight = source.value(id).is_constant || converted.value(twin).is_constant;
+    const bool is_weight = source.value(id).is_constant || converted.value(counterpart).is_constant;
     if (!correspond(ours, theirs) || (is_weight && !source.value(id).is_output) ||
-        !linked[kConverted].emplace(twin, links.size()).second)
+        !linked[kConverted].emplace(counterpart, links.size()).second)
       continue;
     linked[kSource].emplace(id, links.size());
-    links.push_back({{twin, id}, {ours->dtype(), theirs->dtype()}, ours->rank()});
+    links.push_back({{counterpart, id}, {ours->dtype(), theirs->dtype()}, ours->rank()});
   }
   require_ends(converted, linked[kConverted], "reference model");
   require_ends(source, linked[kSource], "converted model");

@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include "culpa/files/files.h"
+#include "culpa/finding/verdict.h"
 #include "culpa/hunt/records.h"
+#include "culpa/numerics/judge_results.h"
 #include "culpa/numerics/layout_diagnosis.h"
 #include "culpa/numerics/pattern.h"
 #include "culpa/numerics/precision.h"
@@ -43,7 +45,8 @@ std::vector<std::optional<ValueId>> rename(const Graph* graph, Sample& sample) {
 class Differ {
 public:
   Differ(const Graph* graph, const Tolerances& tolerances, std::string suffix, Report& report)
-      : graph_(graph), tolerances_(tolerances), suffix_(std::move(suffix)), report_(report) {}
+      : graph_(graph), policy_(ComparePolicy::for_saved_values(tolerances)),
+        suffix_(std::move(suffix)), report_(report) {}
 
   void run(Sample actual, Sample expected) {
     std::vector<Pair> pairs = pair_up(std::move(actual), std::move(expected));
@@ -75,7 +78,7 @@ private:
       const std::optional<size_t> match = matches[k];
       if (!match || (values[k] && known[*match] && values[k] != known[*match])) {
         report_.diff->missing.push_back(expected[k].name + suffix_);
-        report_.unchecked.push_back({expected[k].name + suffix_, "the actual side lacks it"});
+        leave_unchecked(expected[k].name, values[k], "the actual side lacks it");
         continue;
       }
       is_used[*match] = true;
@@ -86,6 +89,13 @@ private:
       if (!is_used[k])
         report_.diff->extra.push_back(actual[k].name + suffix_);
     return pairs;
+  }
+
+  void leave_unchecked(const std::string& name, std::optional<ValueId> value, std::string reason) {
+    report_.unchecked.push_back({name + suffix_, std::move(reason)});
+    // A device rarely dumps every inner value, so with a model only its outputs are needed.
+    if (!graph_ || (value && graph_->value(*value).is_output))
+      report_.has_enough_evidence = false;
   }
 
   /// Casts a side that was only saved in a wider format, as JSON and NumPy's defaults do.
@@ -109,39 +119,36 @@ private:
     }
   }
 
-  ErrorBound bound_for(DType dtype) {
-    const std::optional<Tolerance> given = tolerances_.of(dtype);
+  void note_default_tolerance(DType dtype) {
+    if (policy_.tolerances.of(dtype) || !is_continuous(dtype))
+      return;
     const Tolerance usual = default_tolerance(dtype);
     const std::string note =
         fmt::format("Saved values cannot be computed again to measure their noise, so {} is held "
                     "to torch.testing's rtol={:g} and atol={:g}. --rtol and --atol set others.",
                     name_of(dtype), usual.rtol, usual.atol);
-    if (!given && is_continuous(dtype) && std::ranges::count(report_.notes, note) == 0)
+    if (std::ranges::count(report_.notes, note) == 0)
       report_.notes.push_back(note);
-    return ErrorBound::for_tolerance(given.value_or(usual));
   }
 
   void compare(Pair& pair) {
     reconcile(pair);
-    const ErrorBound bound = bound_for(pair.expected.dtype());
-    Judgement judgement = judge(pair.actual, pair.expected, bound);
-    const bool is_void = judgement.grade == Grade::Pass && is_all_nan(pair.expected);
-    if (is_void)
-      judgement.grade = Grade::Unchecked;
+    note_default_tolerance(pair.expected.dtype());
+    const Assessment assessment = judge_result({&pair.actual, &pair.expected}, policy_);
+    const Judgement& judgement = assessment.judgement;
     const Node* node = producer_of(pair);
     report_.rows.push_back({pair.name + suffix_, node ? node->op : "",
                             measure(Grade::Unchecked, {}, 0),
                             measure(judgement.grade, judgement.score, judgement.relative_error)});
     if (judgement.grade == Grade::Unchecked)
-      report_.unchecked.push_back(
-          {pair.name + suffix_, std::string(is_void ? kAllNan : kTooTolerant)});
+      leave_unchecked(pair.name, pair.value, assessment.reason);
     else
       ++report_.diff->compared;
     if (judgement.grade != Grade::Fail)
       return;
     if (pair.value)
       wrong_.insert(*pair.value);
-    accuse(pair, judgement, bound);
+    add_culprit(pair, judgement, *assessment.bound);
   }
 
   const Node* producer_of(const Pair& pair) const {
@@ -166,7 +173,7 @@ private:
     return seen.size() - 1;
   }
 
-  void accuse(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
+  void add_culprit(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
     Finding finding{.kind = kind_of(judgement.flaw)};
     if (producer_of(pair)) {
       const NodeId producer = graph_->value(*pair.value).producer;
@@ -194,13 +201,16 @@ private:
     if (actual.shape() == expected.shape() && actual.dtype() != expected.dtype() &&
         !is_complex(actual.dtype()) && !is_complex(expected.dtype())) {
       const DType narrow = coarser(actual.dtype(), expected.dtype());
-      if (judge(cast(actual, DType::Float64), cast(expected, DType::Float64), bound_for(narrow))
+      note_default_tolerance(narrow);
+      const Tolerance tolerance = policy_.tolerances.of(narrow).value_or(default_tolerance(narrow));
+      if (judge(cast(actual, DType::Float64), cast(expected, DType::Float64),
+                ErrorBound::for_tolerance(tolerance))
               .grade == Grade::Pass)
         return notes.push_back(
             fmt::format("The values agree, to the tolerance of {}.", name_of(narrow)));
     }
-    if (const std::string mixup = diagnose_layout(actual, expected); !mixup.empty())
-      notes.push_back(fmt::format("It is the expected tensor {}.", mixup));
+    if (const std::string layout = diagnose_layout(actual, expected); !layout.empty())
+      notes.push_back(fmt::format("It is the expected tensor {}.", layout));
     else if (same_type(actual, expected))
       if (const std::string place = where_errors_lie(wrong_elements(actual, expected, bound));
           !place.empty())
@@ -208,28 +218,14 @@ private:
   }
 
   const Graph* graph_;
-  const Tolerances& tolerances_;
+  ComparePolicy policy_;
+  /// Added to the names that the report shows.
   std::string suffix_;
   Report& report_;
   /// The expected side of the values that both sides have, and which of them differ.
   Values saved_;
   std::set<ValueId> wrong_;
 };
-
-Verdict verdict_of(const Report& report, const Graph* graph) {
-  if (!report.culprits.empty())
-    return Verdict::Fail;
-  // A device rarely dumps every inner value. The model says which ones are needed.
-  const auto is_needed = [&](const Unchecked& tensor) {
-    return !graph || std::ranges::any_of(graph->outputs(), [&](ValueId id) {
-      const std::string& name = graph->value(id).name;
-      return tensor.name == name || tensor.name.starts_with(name + " (sample ");
-    });
-  };
-  return report.diff->compared == 0 || std::ranges::any_of(report.unchecked, is_needed)
-             ? Verdict::Inconclusive
-             : Verdict::Pass;
-}
 
 } // namespace
 
@@ -265,12 +261,13 @@ Sample in_terms_of(const Graph* graph, Sample sample) {
 
 Report diff(std::span<const Sample> actual, std::span<const Sample> expected, const Graph* graph,
             const Tolerances& tolerances) {
-  Report report{.diff = DiffRecord()};
+  Report report{.diff = DiffRecord(), .has_enough_evidence = true};
   for (size_t k = 0; k < expected.size(); ++k)
     Differ(graph, tolerances, expected.size() > 1 ? fmt::format(" (sample {})", k + 1) : "", report)
         .run(actual[k], expected[k]);
   report.node_count = report.rows.size();
-  report.verdict = verdict_of(report, graph);
+  report.has_enough_evidence &= report.diff->compared > 0;
+  report.verdict = verdict_of(report);
   return report;
 }
 

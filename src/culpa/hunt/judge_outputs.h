@@ -9,20 +9,11 @@
 
 namespace culpa {
 
-/// What results are held to.
-struct ComparePolicy {
-  /// The widest format that floats are taken to be computed in.
-  DType precision = DType::Float64;
-  Tolerances tolerances;
-};
-
-/// Whether a cut's grade only steers a search. If so, a gross error fails without its noise being
-/// measured, and a smaller error is left unchecked.
+/// Whether a cut's grade only steers a search; see `ProgramResults::is_screened`.
 using IsScreened = std::function<bool(const Cut&)>;
 
-/// Judges what a back end made of some cuts, one `Results` for each. Noise is measured only for
-/// outputs whose error half a unit in the last place does not explain. An error is gross
-/// if it leaves under half of the digits right.
+/// Judges what a back end made of some cuts, one `Results` for each. The cuts whose noise is needed
+/// share one compile of the reference.
 std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
                                    const ComparePolicy& policy, std::span<const Cut> cuts,
                                    std::span<const Results> results,

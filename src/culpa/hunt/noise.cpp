@@ -8,15 +8,12 @@
 #include "culpa/graph/tensor_file.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
-#include "culpa/numerics/precision.h"
-#include "culpa/support/random.h"
+#include "culpa/support/append.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
 namespace {
 
-constexpr uint64_t kSmallReruns = 4;
-constexpr uint64_t kLargePairs = 2;
 /// Larger weights meet in long sums, where perturbing the other operand has the same effect.
 constexpr int64_t kLargestPerturbedWeight = 1 << 16;
 
@@ -52,79 +49,65 @@ NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, DType precision
     unperturbed_.emplace_back(cut.outputs.size());
     readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
   }
-  groups_.push_back({0, cuts_.size()});
+  batches_.push_back({0, cuts_.size()});
   if (cuts_.size() == 1)
     remembered_ = reference.noise_memo().find(cuts_.front(), precision);
 }
 
-void NoiseMeter::rerun_small() {
-  if (remembered_) {
-    readings_ = {remembered_->after_small};
-    return;
+const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
+  using enum PerturbationSize;
+  if (remembered_)
+    return readings_ = {size == Large ? remembered_->after_large : remembered_->after_small};
+  if (measured_ < Small) {
+    std::vector<RerunPlan> plans = noise_schedule(Unperturbed);
+    append(plans, noise_schedule(Small));
+    rerun(plans);
   }
-  std::vector<Pass> passes{{Pass::Force::None}};
-  for (uint64_t seed = 0; seed < kSmallReruns; ++seed)
-    passes.push_back({Pass::Force::Small, seed});
-  rerun(passes);
+  if (measured_ < Large && size == Large) {
+    const NoiseReading after_small = readings_.front();
+    rerun(noise_schedule(Large));
+    if (cuts_.size() == 1 && readings_.front().is_measurable)
+      reference_.noise_memo().keep({cuts_.front(), precision_, after_small, readings_.front()});
+  }
+  measured_ = std::max(measured_, size);
+  return readings_;
 }
 
-void NoiseMeter::rerun_large() {
-  if (remembered_) {
-    readings_ = {remembered_->after_large};
-    return;
-  }
-  const NoiseReading after_small = readings_.front();
-  std::vector<Pass> passes;
-  for (uint64_t seed = kSmallReruns; seed < kSmallReruns + kLargePairs; ++seed)
-    for (const int direction : {1, -1})
-      passes.push_back({Pass::Force::Large, seed, direction});
-  rerun(passes);
-  if (cuts_.size() == 1 && readings_.front().is_measurable)
-    reference_.noise_memo().keep({cuts_.front(), precision_, after_small, readings_.front()});
-}
-
-void NoiseMeter::rerun(std::span<const Pass> passes) {
+void NoiseMeter::rerun(std::span<const RerunPlan> plans) {
   // Making perturbations takes about as long as running them, so the next are made meanwhile.
   std::future<Perturbations> next;
-  for (size_t k = 0; k < passes.size() && !groups_.empty(); ++k) {
-    const Perturbations perturbations = k == 0 ? make_perturbations(passes[k]) : next.get();
-    if (k + 1 < passes.size())
-      next = std::async(std::launch::async, &NoiseMeter::make_perturbations, this, passes[k + 1]);
-    for (Group& group : std::exchange(groups_, {}))
-      rerun(std::move(group), passes[k], perturbations);
+  for (size_t k = 0; k < plans.size() && !batches_.empty(); ++k) {
+    const Perturbations perturbations = k == 0 ? make_perturbations(plans[k]) : next.get();
+    if (k + 1 < plans.size())
+      next = std::async(std::launch::async, &NoiseMeter::make_perturbations, this, plans[k + 1]);
+    for (Batch& batch : std::exchange(batches_, {}))
+      rerun(std::move(batch), plans[k], perturbations);
   }
 }
 
-void NoiseMeter::rerun(Group group, Pass pass, const Perturbations& perturbations) {
-  const size_t count = group.stop - group.first;
+void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations) {
+  const size_t count = batch.stop - batch.first;
   try {
-    if (!group.executable)
-      group.executable = reference_.compile(model_, std::span(cuts_).subspan(group.first, count));
-    record(group, pass, group.executable->run(feeds(group, perturbations)));
+    if (!batch.executable)
+      batch.executable = reference_.compile(model_, std::span(cuts_).subspan(batch.first, count));
+    record(batch, plan, batch.executable->run(feeds(batch, perturbations)));
   } catch (const Fault& fault) {
-    group.executable = nullptr;
+    batch.executable = nullptr;
     if (count > 1) {
-      rerun({group.first, group.first + count / 2}, pass, perturbations);
-      return rerun({group.first + count / 2, group.stop}, pass, perturbations);
+      rerun({batch.first, batch.first + count / 2}, plan, perturbations);
+      return rerun({batch.first + count / 2, batch.stop}, plan, perturbations);
     }
-    if (fault.phase == Fault::Phase::Compile || pass.force == Pass::Force::None) {
-      readings_[group.first].is_measurable = false;
+    if (fault.phase == Fault::Phase::Compile || plan.size == PerturbationSize::Unperturbed) {
+      readings_[batch.first].is_measurable = false;
       return;
     }
     // Perturbations have the shapes of the first run, so a value that changes shape is an error.
-    readings_[group.first].is_unstable = true;
+    readings_[batch.first].is_unstable = true;
   }
-  groups_.push_back(std::move(group));
+  batches_.push_back(std::move(batch));
 }
 
-Tensor NoiseMeter::perturbation_for(const Tensor& value, ValueId id, Pass pass) const {
-  if (pass.force == Pass::Force::None)
-    return {perturbation_dtype(value.dtype()), value.shape()};
-  const double amplitude = pass.direction * large_amplitude(coarser(precision_, value.dtype()));
-  return make_perturbation(value, precision_, {Random(pass.seed << 32 | id).bits(), amplitude});
-}
-
-NoiseMeter::Perturbations NoiseMeter::make_perturbations(Pass pass) const {
+NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
   // Together the perturbations are as large as all of a model's values, so they go straight to a
   // file. Candidates for one culprit overlap, so most serve several cuts.
   FileWriter file(reference_.scratch().new_path(".perturbations"));
@@ -133,7 +116,7 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(Pass pass) const {
     for (const ValueId id : cut.perturbed)
       if (const auto [entry, is_new] = offsets.try_emplace(&cut.values->at(id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
-        file.write(perturbation_for(*entry->first, id, pass).bytes());
+        file.write(plan.perturbation_for(*entry->first, id, precision_).bytes());
       }
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
@@ -147,10 +130,10 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(Pass pass) const {
   return perturbations;
 }
 
-std::vector<Tensor> NoiseMeter::feeds(const Group& group,
+std::vector<Tensor> NoiseMeter::feeds(const Batch& batch,
                                       const Perturbations& perturbations) const {
   std::vector<Tensor> tensors;
-  for (const Cut& cut : std::span(cuts_).subspan(group.first, group.stop - group.first)) {
+  for (const Cut& cut : std::span(cuts_).subspan(batch.first, batch.stop - batch.first)) {
     std::ranges::move(cut.feeds(), std::back_inserter(tensors));
     for (const ValueId id : cut.perturbed)
       tensors.push_back(perturbations.at(&cut.values->at(id)));
@@ -158,23 +141,22 @@ std::vector<Tensor> NoiseMeter::feeds(const Group& group,
   return tensors;
 }
 
-void NoiseMeter::record(const Group& group, Pass pass, const Results& results) {
+void NoiseMeter::record(const Batch& batch, RerunPlan plan, const Results& results) {
   size_t next = 0;
-  for (size_t index = group.first; index < group.stop; ++index) {
+  for (size_t index = batch.first; index < batch.stop; ++index) {
     const Cut& cut = cuts_[index];
     for (size_t k = 0; k < cut.outputs.size(); ++k) {
       const std::optional<Tensor>& result = results.at(next++);
       const Tensor& expected = cut.values->at(cut.outputs[k]);
       NoiseReading& reading = readings_[index];
-      std::optional<Tensor>& still = unperturbed_[index][k];
+      std::optional<Tensor>& start = unperturbed_[index][k];
       const bool is_alike = result && same_type(*result, expected);
-      if (pass.force == Pass::Force::None) {
+      if (plan.size == PerturbationSize::Unperturbed) {
         reading.is_measurable &= is_alike;
-        still = is_alike && !identical(*result, expected) ? result : std::nullopt;
+        start = is_alike && !identical(*result, expected) ? result : std::nullopt;
       } else if (is_alike) {
-        Reruns& reruns = reading.outputs[k];
-        (pass.force == Pass::Force::Small ? reruns.small : reruns.large)
-            .push_back(still ? rebased(*result, *still, expected) : *result);
+        reading.outputs[k].of(plan.size).push_back(start ? rebased(*result, *start, expected)
+                                                         : *result);
       } else {
         reading.is_unstable = reading.is_measurable;
       }

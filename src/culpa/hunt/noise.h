@@ -15,35 +15,25 @@ public:
   /// `precision` is the widest format that floats are taken to be computed in.
   NoiseMeter(const Model& model, Evaluator& reference, DType precision, std::vector<Cut> cuts);
 
-  void rerun_small();
-  /// Requires the small reruns.
-  void rerun_large();
-  const NoiseReading& reading(size_t cut) const { return readings_[cut]; }
+  /// Makes the reruns up to `size` that are not made yet, and gives a reading for each cut.
+  const std::vector<NoiseReading>& measure(PerturbationSize size);
 
 private:
   /// Cuts from `first` up to `stop`, in one program.
-  struct Group {
+  struct Batch {
     size_t first = 0;
     size_t stop = 0;
     std::unique_ptr<Executable> executable;
   };
-  struct Pass {
-    enum class Force : uint8_t { None, Small, Large };
-    Force force = Force::None;
-    uint64_t seed = 0;
-    /// Of a large pass: 1 or -1.
-    int direction = 0;
-  };
   /// By the value that each is added to.
   using Perturbations = std::unordered_map<const Tensor*, Tensor>;
 
-  void rerun(std::span<const Pass> passes);
-  /// Runs a group, and adds it to `groups_`; or its halves, if one of its cuts brings it down.
-  void rerun(Group group, Pass pass, const Perturbations& perturbations);
-  Tensor perturbation_for(const Tensor& value, ValueId id, Pass pass) const;
-  Perturbations make_perturbations(Pass pass) const;
-  std::vector<Tensor> feeds(const Group& group, const Perturbations& perturbations) const;
-  void record(const Group& group, Pass pass, const Results& results);
+  void rerun(std::span<const RerunPlan> plans);
+  /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
+  void rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations);
+  Perturbations make_perturbations(RerunPlan plan) const;
+  std::vector<Tensor> feeds(const Batch& batch, const Perturbations& perturbations) const;
+  void record(const Batch& batch, RerunPlan plan, const Results& results);
 
   const Model& model_;
   Evaluator& reference_;
@@ -52,7 +42,8 @@ private:
   std::vector<NoiseReading> readings_;
   /// For each output of each cut, its result with no perturbation, if that is not the expected one.
   std::vector<Results> unperturbed_;
-  std::vector<Group> groups_;
+  std::vector<Batch> batches_;
+  PerturbationSize measured_ = PerturbationSize::Unperturbed;
   std::shared_ptr<const NoiseMemo::Entry> remembered_;
 };
 

@@ -3,19 +3,9 @@
 #include <mutex>
 
 #include "culpa/graph/cut.h"
-#include "culpa/numerics/error_bound.h"
+#include "culpa/numerics/noise.h"
 
 namespace culpa {
-
-/// How far perturbations moved the outputs of one cut.
-struct NoiseReading {
-  /// One for each output.
-  std::vector<Reruns> outputs;
-  /// Whether the reference could run the perturbed cut at all.
-  bool is_measurable = true;
-  /// Whether a rerun changed a shape, as when a rounded length flips.
-  bool is_unstable = false;
-};
 
 /// The last cut that failed alone, with its noise. A culprit is run dozens of times, to confirm it
 /// and to name its pass, and the perturbations are the same each time. Thread-safe.

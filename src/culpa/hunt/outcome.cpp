@@ -15,9 +15,7 @@ Outcome Outcome::unchecked(std::string reason) {
 }
 
 const Evidence* Outcome::worst() const {
-  const auto rank = [](const Evidence& each) {
-    return std::tuple(each.judgement.grade, each.judgement.flaw, each.judgement.severity());
-  };
+  const auto rank = [](const Evidence& each) { return each.judgement.rank(); };
   return evidence.empty() ? nullptr : &*std::ranges::max_element(evidence, {}, rank);
 }
 

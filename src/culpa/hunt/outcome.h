@@ -4,20 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "culpa/numerics/judge_results.h"
 #include "culpa/reproducer/records.h"
 
 namespace culpa {
 
 /// How one output of a cut was judged.
-struct Evidence {
+struct Evidence : Assessment {
   ValueId value = 0;
-  Judgement judgement;
-  /// Why it is unchecked, if it is.
-  std::string reason;
   /// Unset if it could not be compared.
   std::optional<Tensor> actual;
-  /// Set at least if it fails.
-  std::optional<ErrorBound> bound;
 };
 
 /// What came of running one cut on a back end.
@@ -50,7 +46,8 @@ struct Outcome {
   bool has_wrong_results() const { return fails() && !fault; }
   bool is_hang() const { return fault && fault->cause == Fault::Cause::Timeout; }
   /// It ran, was compared, and does not fail.
-  bool holds() const { return grade == Grade::Pass || grade == Grade::Suspect; }
+  bool passes() const { return grade == Grade::Pass || grade == Grade::Suspect; }
+  bool holds() const { return passes(); }
   /// Null if there is no evidence.
   const Evidence* worst() const;
 };

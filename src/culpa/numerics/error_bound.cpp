@@ -11,6 +11,17 @@ namespace {
 /// Any error beyond the noise fails, and no error within it is suspect.
 constexpr Limits kHardLimits = {.healthy = {kInfinity, 1}, .failing = {kInfinity, 1}};
 
+/// A few reruns estimate the noise of a few elements poorly, while many elements average that out.
+/// So for n elements the RMS limits grow by this many times 1/sqrt(n).
+constexpr double kStandardErrors = 3;
+/// Smooth noise grows in step with the perturbation. A large rerun that moves an element this many
+/// times further than that has flipped a step.
+constexpr double kLeastStepGain = 4;
+/// A flipped step gets this multiple of the noise under which it would just score as healthy.
+constexpr double kStepMargin = 1.5;
+/// Where noise flips many elements, the reruns miss a few that it can flip: one for so many seen.
+constexpr int64_t kFlipsPerStray = 8;
+
 /// Infinite where one is finite and the other is not, or where they are different non-numbers.
 double distance(double a, double b) {
   if (std::isfinite(a) && std::isfinite(b))
@@ -54,17 +65,19 @@ Limits limits_for(DType precision) {
 
 double large_amplitude(DType precision) { return limits_for(precision).failing.rms; }
 
-ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, const Reruns& reruns) {
+ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, Reruns reruns) {
+  // The reference's own error shows cancellation inside an op, which no perturbation reaches.
+  if (reruns.precise && !reruns.small.empty())
+    reruns.small.push_back(*reruns.precise);
   if (!is_continuous(expected.dtype()))
     return for_steps(expected, reruns);
 
   precision = coarser(precision, expected.dtype());
   Limits limits = limits_for(precision);
-  // Four reruns estimate the noise of a few elements poorly; many elements average that out.
-  const double doubt =
-      1 + 3 / std::sqrt(static_cast<double>(std::max<int64_t>(expected.size(), 1)));
-  limits.healthy.rms *= doubt;
-  limits.failing.rms *= doubt;
+  const double margin =
+      1 + kStandardErrors / std::sqrt(static_cast<double>(std::max<int64_t>(expected.size(), 1)));
+  limits.healthy.rms *= margin;
+  limits.failing.rms *= margin;
 
   const auto rounding = [=](Block block, const Block::Buffer& values) {
     return half_ulps(block, values, precision);
@@ -83,9 +96,8 @@ ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, con
   if (reruns.large.empty())
     return smooth;
 
-  // A movement far beyond what the small reruns predict is a step. One whole step scores healthy.
-  const double least_step = 4 * large_amplitude(precision);
-  const double step_weight = 1.5 / limits_for(precision).healthy.rms;
+  const double least_step = kLeastStepGain * large_amplitude(precision);
+  const double step_weight = kStepMargin / limits_for(precision).healthy.rms;
   const auto stepped = [&](Block block, const Block::Buffer& values) {
     Block::Buffer noise = smooth.noise(block, values);
     const Block::Buffer movement = rms_movement(block, values, reruns.large);
@@ -113,8 +125,7 @@ ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
     return noise;
   };
   ErrorBound bound = ErrorBound(reach, kHardLimits).stored(expected);
-  // Where noise flips many elements, the reruns will have missed a few that it can flip.
-  bound.limits_.strays = flipped / 8;
+  bound.limits_.strays = flipped / kFlipsPerStray;
   return bound;
 }
 
@@ -133,6 +144,24 @@ ErrorBound ErrorBound::from_noise(Tensor noise, Limits limits) {
   return {
       [noise = std::move(noise)](Block block, const Block::Buffer&) { return block.read(noise); },
       limits};
+}
+
+ErrorBound ErrorBound::rescaled(DType from, DType to) const {
+  // A tolerance has no limit on the RMS, and is the same in any format.
+  if (!std::isfinite(limits_.failing.rms))
+    return *this;
+  const Score before = limits_for(from).failing, after = limits_for(to).failing;
+  Limits limits = limits_;
+  for (Score* score : {&limits.healthy, &limits.failing})
+    *score = {score->rms * after.rms / before.rms, score->worst * after.worst / before.worst};
+  const auto scaled = [gain = ulp(to, 1) / ulp(from, 1),
+                       own = noise_](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = own(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] *= gain;
+    return noise;
+  };
+  return {scaled, limits};
 }
 
 Tensor ErrorBound::noise(const Tensor& expected) const {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
 #include "culpa/compare/compare.h"
 #include "culpa/numerics/blocks.h"
+#include "culpa/numerics/noise.h"
 
 namespace culpa {
 
@@ -25,30 +25,22 @@ struct Limits {
 
 Limits limits_for(DType precision);
 
-/// One result of the reference, rerun with perturbations. Every tensor has the result's shape and
-/// dtype.
-struct Reruns {
-  /// Perturbed by up to one unit in the last place.
-  std::vector<Tensor> small;
-  /// Perturbed by `large_amplitude`. These find the steps, such as a comparison or a quantisation,
-  /// that a healthy back end may flip though a few small reruns did not.
-  std::vector<Tensor> large;
-};
-
 /// As far as a back end may move a value without failing, in units in the last place.
 double large_amplitude(DType precision);
 
 /// How far each element of a result may lie from the expected one: its noise, and the limits on
-/// error as a multiple of that. An infinite noise excuses anything, a NaN included.
+/// error as a multiple of that. An infinite noise allows anything, a NaN included.
 class ErrorBound {
 public:
   /// The noise that rounding to `precision` causes. With no reruns it is a lower bound: half a unit
   /// in the last place. A format that is not continuous may differ only where reruns did.
-  static ErrorBound for_rounding(const Tensor& expected, DType precision,
-                                 const Reruns& reruns = {});
+  static ErrorBound for_rounding(const Tensor& expected, DType precision, Reruns reruns = {});
   static ErrorBound for_tolerance(Tolerance tolerance);
   /// `noise` holds one number for each real number of the result.
   static ErrorBound from_noise(Tensor noise, Limits limits);
+
+  /// The same bound for a back end that computes in `to`, where it was measured for `from`.
+  ErrorBound rescaled(DType from, DType to) const;
 
   const Limits& limits() const { return limits_; }
   Block::Buffer noise(Block block, const Block::Buffer& expected) const {

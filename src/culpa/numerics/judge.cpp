@@ -49,7 +49,7 @@ private:
 };
 
 /// The positions of the highest scores. Among equal scores the larger error ranks higher.
-class Leaders {
+class WorstElements {
 public:
   void offer(double error, double noise, int64_t index) {
     if (error == 0 || noise == kInfinity)
@@ -139,7 +139,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
     return {.limits = limits};
 
   Tally tally(limits), zeros(limits);
-  Leaders leaders;
+  WorstElements worst;
   const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
   bool non_finite_disagree = false;
   double error_squares = 0, expected_squares = 0;
@@ -151,7 +151,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
                                      : float_errors(block, actual, values);
     for (size_t i = 0; i < block.size; ++i) {
       tally.add(errors[i], noise[i]);
-      leaders.offer(errors[i], noise[i], (block.first + static_cast<int64_t>(i)) / parts);
+      worst.offer(errors[i], noise[i], (block.first + static_cast<int64_t>(i)) / parts);
       non_finite_disagree |= errors[i] == kInfinity && noise[i] != kInfinity;
       if (std::abs(values[i]) < kSentinelMagnitude) {
         zeros.add(std::abs(values[i]), noise[i]);
@@ -168,7 +168,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
                       .relative_error =
                           error_squares == 0 ? 0 : std::sqrt(error_squares / expected_squares),
                       .mismatches = std::min(tally.mismatches(), expected.size()),
-                      .worst = leaders.indices()};
+                      .worst = worst.indices()};
   const bool zeros_would_pass =
       error_squares > 0 && expected_squares > 0 && zeros.grade() != Grade::Fail;
   if (judgement.grade != Grade::Fail && zeros_would_pass)
@@ -190,7 +190,7 @@ bool has(const Tensor& tensor, NonFinite sought) {
 }
 
 bool is_all_nan(const Tensor& tensor) {
-  // The first element settles it for nearly every tensor.
+  // The first element decides it for nearly every tensor.
   double first = 0;
   if (tensor.size() > 0)
     load(tensor, 0, std::span(&first, 1));

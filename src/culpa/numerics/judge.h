@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tuple>
 #include <vector>
 
 #include "culpa/numerics/error_bound.h"
@@ -11,12 +12,6 @@ enum class Grade : uint8_t { Pass, Unchecked, Suspect, Fail };
 
 /// The spelling of the report format.
 std::string_view name_of(Grade grade);
-
-// Why a result that was compared is unchecked.
-inline constexpr std::string_view kTooNoisy = "rounding moves it so far that all zeros would pass";
-inline constexpr std::string_view kTooTolerant =
-    "the tolerance is so wide that all zeros would pass";
-inline constexpr std::string_view kAllNan = "it is all NaN on the reference as well";
 
 /// What is wrong with a result that does not pass. Its type is its dtype and its shape.
 enum class Flaw : uint8_t { Value, NonFinite, Type };
@@ -35,6 +30,8 @@ struct Judgement {
 
   /// The larger of the two scores, as a multiple of its failing limit.
   double severity() const;
+  /// Orders judgements by rising concern.
+  auto rank() const { return std::tuple(grade, flaw, severity(), score.rms); }
 };
 
 bool same_type(const Tensor& a, const Tensor& b);
@@ -45,8 +42,9 @@ bool same_bytes(const Tensor& a, const Tensor& b);
 /// Whether the tensors have one type and equal elements, taking NaN as equal to NaN.
 bool identical(const Tensor& a, const Tensor& b);
 
-/// Shape and dtype come first. NaN and infinity must agree in place. The result is unchecked where
-/// the noise is so large that all zeros would pass.
+/// Scores a tensor against one given bound; `judge_results` is what chooses the bound. Shape and
+/// dtype come first. NaN and infinity must agree in place. The result is unchecked where the noise
+/// is so large that all zeros would pass.
 Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
 
 enum class NonFinite : uint8_t { Nan, Infinity, Either };

@@ -71,10 +71,10 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
   return perturbation;
 }
 
-Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected) {
+Tensor rebased(const Tensor& rerun, const Tensor& unperturbed, const Tensor& expected) {
   Tensor moved(expected.dtype(), expected.shape());
   for_each_block(expected, [&](Block block) {
-    const Block::Buffer after = block.read(rerun), before = block.read(still);
+    const Block::Buffer after = block.read(rerun), before = block.read(unperturbed);
     Block::Buffer numbers = block.read(expected);
     for (size_t i = 0; i < block.size; ++i) {
       const double movement = after[i] - before[i];

@@ -6,7 +6,7 @@
 
 namespace culpa {
 
-/// One rerun of the reference.
+/// How one value is moved.
 struct PerturbationPlan {
   uint64_t seed = 0;
   /// 0 moves each element by -1, 0 or 1 units in the last place. Any other number moves each by
@@ -26,9 +26,8 @@ inline DType perturbation_dtype(DType dtype) {
 /// Exact elements stay: their significand's low half is zero, so no rounding made them.
 Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan plan);
 
-/// `expected`, moved as `rerun` has moved from `still`, a run of the same program with no
-/// perturbation. Where that differs from `expected` the cause is not rounding, and must not count
-/// as noise.
-Tensor rebased(const Tensor& rerun, const Tensor& still, const Tensor& expected);
+/// `expected`, moved as far as `rerun` has moved from the `unperturbed` run of the same program.
+/// Where that run differs from `expected` the cause is not rounding, and must not count as noise.
+Tensor rebased(const Tensor& rerun, const Tensor& unperturbed, const Tensor& expected);
 
 } // namespace culpa

@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <cmath>
 
 #include <nlohmann/json.hpp>
 
 #include "culpa/backend/runner.h"
 #include "culpa/finding/json.h"
+#include "culpa/finding/verdict.h"
+#include "culpa/numerics/judge_results.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/reproducer/reproducer.h"
@@ -79,9 +80,8 @@ public:
       for (; call <= settings_.at("calls") && report.culprits.empty(); ++call) {
         const Results results = executable->run(feeds);
         report.unchecked.clear();
-        for (size_t k = 0; k < expected_.size() && !backend.info().judges; ++k)
-          judge_output(k, k < results.size() ? results[k] : std::nullopt, backend.info(), call,
-                       report);
+        if (!backend.info().judges)
+          judge_outputs(results, backend.info(), call, report);
       }
     } catch (const Fault& fault) {
       if (fault.cause != Fault::Cause::Skipped)
@@ -97,40 +97,44 @@ public:
   }
 
 private:
-  void judge_output(size_t k, const std::optional<Tensor>& actual, const BackendInfo& info,
-                    size_t call, Report& report) const {
-    const std::string& name = program_.outputs[k];
-    if (!actual || !settings_.at("outputs").at(k).contains("limits"))
-      return report.unchecked.push_back({name, "it cannot be compared"});
-    const Judgement judgement = judge(*actual, expected_[k], bound(k, info));
-    if (judgement.grade == Grade::Unchecked)
-      report.unchecked.push_back({name, std::string(kTooNoisy)});
-    if (judgement.grade == Grade::Fail && report.culprits.empty())
-      report.culprits = {{.kind = kind_of(judgement.flaw),
-                          .mismatch = record(name, *actual, expected_[k], judgement),
-                          .call = call}};
+  /// Throws `Fault`.
+  void judge_outputs(const Results& results, const BackendInfo& info, size_t call,
+                     Report& report) const {
+    if (results.size() != expected_.size())
+      throw Fault(Fault::Phase::Run, Fault::Cause::Exception,
+                  fmt::format("it returned {} for {}", counted(results.size(), "result"),
+                              counted(expected_.size(), "output")));
+    for (size_t k = 0; k < results.size() && report.culprits.empty(); ++k) {
+      const std::string& name = program_.outputs[k];
+      if (!results[k] || !settings_.at("outputs").at(k).contains("limits")) {
+        report.unchecked.push_back({name, "it cannot be compared"});
+        continue;
+      }
+      const ErrorBound saved = bound(k, info);
+      const Assessment assessment = judge_result(
+          {.actual = &*results[k], .expected = &expected_[k], .saved_bound = &saved}, {});
+      const Judgement& judgement = assessment.judgement;
+      if (judgement.grade == Grade::Unchecked)
+        report.unchecked.push_back({name, assessment.reason});
+      if (judgement.grade == Grade::Fail)
+        report.culprits = {{.kind = kind_of(judgement.flaw),
+                            .mismatch = record(name, *results[k], expected_[k], judgement),
+                            .call = call}};
+    }
   }
 
   ErrorBound bound(size_t k, const BackendInfo& info) const {
     const Tensor& expected = expected_[k];
     const Json& saved = settings_.at("outputs").at(k).at("limits");
     const Score failing{decode_number(saved.at("rms")), decode_number(saved.at("worst"))};
-    Limits limits{failing, failing, saved.at("strays")};
     const Tensor& noise = member(noise_, program_.outputs[k], "noise.npz");
     if (noise.size() != real_count(expected))
       throw Error("noise.npz does not fit expected.npz at '{}'", program_.outputs[k]);
-    if (!info.precision || !is_continuous(expected.dtype()) || !std::isfinite(failing.rms))
-      return ErrorBound::from_noise(noise, limits);
-
-    // Noise grows with the unit in the last place, for a back end that declares less precision.
-    const DType before = coarser(precision_, expected.dtype()),
-                now = coarser(before, *info.precision);
-    std::vector<double> scaled = to_doubles(noise);
-    for (double& each : scaled)
-      each *= ulp(now, 1) / ulp(before, 1);
-    limits.failing.rms *= limits_for(now).failing.rms / limits_for(before).failing.rms;
-    limits.failing.worst *= limits_for(now).failing.worst / limits_for(before).failing.worst;
-    return ErrorBound::from_noise(make_tensor(DType::Float64, noise.shape(), scaled), limits);
+    ErrorBound bound = ErrorBound::from_noise(noise, {failing, failing, saved.at("strays")});
+    if (!info.precision || !is_continuous(expected.dtype()))
+      return bound;
+    const DType measured_in = coarser(precision_, expected.dtype());
+    return bound.rescaled(measured_in, coarser(measured_in, *info.precision));
   }
 
   const Json& settings_;
@@ -146,7 +150,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
     throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
                 dump(saved.at("format")), kCulpritFormat);
   const Clock::time_point start = Clock::now();
-  const SavedReproducer experiment(folder, saved);
+  const SavedReproducer reproducer(folder, saved);
   const std::shared_ptr<Backend> backend =
       backends.open(target.value_or(Spec::parse(saved.at("target").at("spec").get<std::string>())
                                         .with(saved.at("experiment").at("options"))),
@@ -157,8 +161,8 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
                 .node_count = culprit.at("details").size(),
                 .target = record(backend->info()),
                 .reference = {reference.at("name"), reference.at("version"), reference.at("spec")}};
-  while (report.compiles < experiment.attempts() && report.culprits.empty())
-    experiment.run(backend, report);
+  while (report.compiles < reproducer.attempts() && report.culprits.empty())
+    reproducer.run(backend, report);
   for (Finding& finding : report.culprits) {
     finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
     finding.within = culprit.at("within");
@@ -166,10 +170,8 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
     for (const Json& node : culprit.at("details"))
       finding.nodes.push_back(decode_node(node));
   }
-  if (!report.culprits.empty())
-    report.verdict = Verdict::Fail;
-  else if (experiment.judged_anything(report))
-    report.verdict = Verdict::Pass;
+  report.has_enough_evidence = reproducer.judged_anything(report);
+  report.verdict = verdict_of(report);
   report.notes = backend->notes();
   report.total_compiles = report.compiles;
   report.seconds = seconds_since(start);

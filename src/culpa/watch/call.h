@@ -7,12 +7,13 @@
 
 #include "culpa/backend/spec.h"
 #include "culpa/finding/finding.h"
+#include "culpa/numerics/noise.h"
 #include "culpa/tensor/tensor.h"
 
 namespace culpa {
 
 /// How a back end runs a dumped call again.
-struct Recipe {
+struct SavedProgram {
   /// The kind of program, as the catalog has it.
   std::string format;
   Spec target;
@@ -20,7 +21,9 @@ struct Recipe {
   std::string program;
 };
 
-/// Runs the trusted side on other inputs. Unset if it cannot take them.
+using Recipe = SavedProgram;
+
+/// Runs the reference on other inputs. Unset if it cannot take them.
 using Rerun = std::function<std::optional<std::vector<Tensor>>(std::span<const Tensor>)>;
 
 /// One call of an op or a kernel, with the results of both sides.
@@ -51,15 +54,17 @@ struct Call {
   // Each of these is empty, or has an entry for each result.
   Strings labels;
   std::vector<bool> poisoned;
-  /// The results had the trusted side run the whole program.
+  /// What the results would be if the reference had run the whole program.
   std::vector<Tensor> eager_values;
 
   /// The narrowest float format on the way.
   DType precision = DType::Float64;
   double seconds = 0;
   Rerun rerun;
+  /// Used in place of `rerun` by a reference that also perturbs the values that it computes.
+  std::function<Rerun::result_type(std::span<const Tensor>, RerunPlan)> rerun_with_plan;
   /// Writes the call's program into a dump's folder. Throws `Error`.
-  std::function<Recipe(const std::filesystem::path&)> save;
+  std::function<SavedProgram(const std::filesystem::path&)> save;
 
   std::string label(size_t result) const {
     return result < labels.size() ? labels[result] : "output " + std::to_string(result);

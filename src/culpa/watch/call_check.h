@@ -1,22 +1,14 @@
 #pragma once
 
-#include "culpa/numerics/judge.h"
-#include "culpa/numerics/tolerances.h"
+#include "culpa/numerics/judge_results.h"
 #include "culpa/watch/rerunner.h"
 
 namespace culpa {
 
-/// The verdict on one call. It costs one pass over the results unless they are in doubt.
+/// Judges one call. It costs one pass over the results unless they are in doubt.
 class CallCheck {
 public:
-  struct Result {
-    Judgement judgement;
-    /// Why it is unchecked, if it is.
-    std::string reason;
-    double max_absolute_error = 0;
-    /// Whether either side holds a NaN or an infinity.
-    bool has_non_finite = false;
-  };
+  using Result = Assessment;
 
   CallCheck(const Call& call, const Tolerances& tolerances);
 
@@ -34,19 +26,11 @@ public:
   Finding finding() const;
 
 private:
-  DType precision_of(size_t result) const;
-  Result first_hearing(size_t result) const;
-  void hear_again(size_t result);
-  void settle();
-  Rerunner* rerunner(bool is_large);
-  bool is_open(size_t result) const;
-
   const Call& call_;
-  const Tolerances& tolerances_;
+  ComparePolicy policy_;
+  Rerunner rerunner_;
   std::optional<Call::Failure> failure_;
   std::vector<Result> results_;
-  std::optional<Rerunner> rerunner_;
-  bool has_large_reruns_ = false;
 };
 
 } // namespace culpa

@@ -2,25 +2,23 @@
 
 #include <algorithm>
 
+#include "culpa/compare/compare.h"
 #include "culpa/numerics/blocks.h"
+#include "culpa/numerics/perturbation.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/tensor/gather.h"
 
 namespace culpa {
 namespace {
 
-constexpr uint64_t kSmallReruns = 4;
-constexpr uint64_t kLargePairs = 2;
-
-/// A copy in `dtype`, perturbed if there is a plan. It keeps gaps and overlaps, which a view may
-/// read.
-Tensor moved(const Tensor& input, DType dtype, DType precision,
-             std::optional<PerturbationPlan> plan) {
+/// A perturbed copy in `dtype`. It keeps gaps and overlaps, which a view may read.
+Tensor perturbed_copy(const Tensor& input, DType dtype, RerunPlan plan, uint32_t id,
+                      DType precision) {
   const Tensor original = has_negative_stride(input) ? input.contiguous() : input;
   const Tensor memory = span_view(original);
   Tensor copy = cast(memory, dtype);
-  if (plan) {
-    const Tensor perturbation = make_perturbation(memory, precision, *plan);
+  if (plan.size != PerturbationSize::Unperturbed) {
+    const Tensor perturbation = plan.perturbation_for(memory, id, precision);
     for_each_block(memory, [&](Block block) {
       Block::Buffer numbers = block.read(memory);
       const Block::Buffer steps = block.read(perturbation);
@@ -37,8 +35,8 @@ bool fits(const Tensor& result, const Tensor& expected) {
          is_complex(result.dtype()) == is_complex(expected.dtype());
 }
 
-/// A function that misreads float64 inputs, or takes another path for them, gives no rounding.
-bool is_akin(const Tensor& wide, const Tensor& expected) {
+/// False if the reference misreads float64 inputs, or computes something else for them.
+bool is_same_function(const Tensor& wide, const Tensor& expected) {
   constexpr double kWidestGap = 0.25;
   if (!is_continuous(expected.dtype()))
     return true;
@@ -48,53 +46,29 @@ bool is_akin(const Tensor& wide, const Tensor& expected) {
 
 } // namespace
 
-Rerunner::Rerunner(const Call& call) : call_(call), reruns_(call.expected.size()) {
-  std::optional<std::vector<Tensor>> still = run(std::nullopt);
-  if (!still || !std::ranges::equal(*still, call.expected, is_akin)) {
-    is_wide_ = false;
-    still = run(std::nullopt);
-  }
-  if (!still)
-    return;
-  unperturbed_ = std::move(*still);
-  for (uint64_t seed = 1; seed <= kSmallReruns; ++seed)
-    record({seed}, &Reruns::small);
-  // The trusted side's own rounding shows cancellation within the call, which no perturbation
-  // reaches.
-  for (size_t k = 0; k < reruns_.size(); ++k)
-    if (const std::optional<Tensor> wide = precise(k); wide && !reruns_[k].small.empty())
-      reruns_[k].small.push_back(*wide);
+const NoiseReading& Rerunner::measure(PerturbationSize size) {
+  if (measured_ == PerturbationSize::Unperturbed)
+    run_unperturbed();
+  for (const PerturbationSize next : {PerturbationSize::Small, PerturbationSize::Large})
+    if (reading_.is_measurable && measured_ < next && next <= size)
+      for (const RerunPlan plan : noise_schedule(next))
+        record(plan);
+  measured_ = std::max(measured_, size);
+  return reading_;
 }
 
-void Rerunner::rerun_large() {
-  DType precision = call_.precision;
-  for (const Tensor& input : call_.inputs)
-    if (can_perturb(input.dtype()))
-      precision = coarser(precision, input.dtype());
-  for (uint64_t pair = 1; pair <= kLargePairs && is_measurable(); ++pair)
-    for (const double direction : {1, -1})
-      record({kSmallReruns + pair, direction * large_amplitude(precision)}, &Reruns::large);
+void Rerunner::run_unperturbed() {
+  std::optional<std::vector<Tensor>> results = run({});
+  is_wide_ = results && std::ranges::equal(*results, call_.expected, is_same_function);
+  if (!is_wide_)
+    results = run({});
+  reading_ = {std::vector<Reruns>(call_.expected.size()), results.has_value()};
+  unperturbed_ = results.value_or(std::vector<Tensor>());
+  for (size_t k = 0; is_wide_ && k < unperturbed_.size(); ++k)
+    reading_.outputs[k].precise = cast(unperturbed_[k], call_.expected[k].dtype());
 }
 
-std::optional<Tensor> Rerunner::precise(size_t result) const {
-  if (!is_wide_ || !is_measurable())
-    return std::nullopt;
-  return cast(unperturbed_[result], call_.expected[result].dtype());
-}
-
-std::optional<std::vector<Tensor>> Rerunner::run(std::optional<PerturbationPlan> plan) const {
-  std::vector<Tensor> inputs = call_.inputs;
-  for (Tensor& input : inputs) {
-    if (plan)
-      plan->seed = plan->seed * 31 + 1;
-    if (can_perturb(input.dtype()) && input.size() > 0)
-      input = moved(input, is_wide_ ? DType::Float64 : input.dtype(), call_.precision, plan);
-  }
-  std::optional<std::vector<Tensor>> results = call_.rerun(inputs);
-  return results && std::ranges::equal(*results, call_.expected, fits) ? results : std::nullopt;
-}
-
-void Rerunner::record(PerturbationPlan plan, std::vector<Tensor> Reruns::* group) {
+void Rerunner::record(RerunPlan plan) {
   const std::optional<std::vector<Tensor>> results = run(plan);
   for (size_t k = 0; results && k < results->size(); ++k) {
     const Tensor& expected = call_.expected[k];
@@ -102,9 +76,22 @@ void Rerunner::record(PerturbationPlan plan, std::vector<Tensor> Reruns::* group
     const auto rounded = [&](const Tensor& result) {
       return is_continuous(expected.dtype()) ? result : cast(result, expected.dtype());
     };
-    (reruns_[k].*group)
-        .push_back(rebased(rounded((*results)[k]), rounded(unperturbed_[k]), expected));
+    reading_.outputs[k].of(plan.size).push_back(
+        rebased(rounded((*results)[k]), rounded(unperturbed_[k]), expected));
   }
+}
+
+std::optional<std::vector<Tensor>> Rerunner::run(RerunPlan plan) const {
+  if (!call_.rerun && !call_.rerun_with_plan)
+    return std::nullopt;
+  std::vector<Tensor> inputs = call_.inputs;
+  for (uint32_t id = 0; id < inputs.size(); ++id)
+    if (Tensor& input = inputs[id]; can_perturb(input.dtype()) && input.size() > 0)
+      input = perturbed_copy(input, is_wide_ ? DType::Float64 : input.dtype(), plan, id,
+                             call_.precision);
+  std::optional<std::vector<Tensor>> results =
+      call_.rerun_with_plan ? call_.rerun_with_plan(inputs, plan) : call_.rerun(inputs);
+  return results && std::ranges::equal(*results, call_.expected, fits) ? results : std::nullopt;
 }
 
 } // namespace culpa

@@ -1,35 +1,31 @@
 #pragma once
 
-#include "culpa/numerics/error_bound.h"
-#include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/noise.h"
 #include "culpa/watch/call.h"
 
 namespace culpa {
 
-/// Reruns the trusted side of one call on perturbed inputs, in float64 where it takes that, to see
+/// Reruns the reference of one call on perturbed inputs, in float64 where it takes that, to see
 /// how far rounding can move each result.
 class Rerunner {
 public:
-  /// Requires that the call has a `rerun`.
-  explicit Rerunner(const Call& call);
+  explicit Rerunner(const Call& call) : call_(call) {}
 
-  /// Whether the trusted side could be rerun at all.
-  bool is_measurable() const { return !unperturbed_.empty(); }
-  void rerun_large();
-
-  const Reruns& reruns(size_t result) const { return reruns_[result]; }
-  /// The result as computed in float64 and then rounded, if it could be.
-  std::optional<Tensor> precise(size_t result) const;
+  /// Makes the reruns up to `size` that are not made yet.
+  const NoiseReading& measure(PerturbationSize size);
+  const NoiseReading& reading() const { return reading_; }
 
 private:
-  std::optional<std::vector<Tensor>> run(std::optional<PerturbationPlan> plan) const;
-  void record(PerturbationPlan plan, std::vector<Tensor> Reruns::* group);
+  void run_unperturbed();
+  void record(RerunPlan plan);
+  std::optional<std::vector<Tensor>> run(RerunPlan plan) const;
 
   const Call& call_;
+  /// Whether the reruns are in float64.
   bool is_wide_ = true;
-  /// The results of a rerun with no perturbation.
   std::vector<Tensor> unperturbed_;
-  std::vector<Reruns> reruns_;
+  PerturbationSize measured_ = PerturbationSize::Unperturbed;
+  NoiseReading reading_;
 };
 
 } // namespace culpa

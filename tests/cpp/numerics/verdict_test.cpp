@@ -184,7 +184,7 @@ TEST(Judge, ComparesAll64BitsOfAnInteger) {
   }
 }
 
-TEST(Judge, ExcusesAFlipOnlyWhereRerunsFlip) {
+TEST(Judge, AllowsAFlipOnlyWhereRerunsFlip) {
   const Tensor input = random_vector(DType::Float32, 1000, 1);
   const double threshold = to_doubles(input)[0] + 2e-7;
   for (const DType dtype : {DType::Bool, DType::Float32}) {
@@ -229,7 +229,7 @@ TEST(Judge, ScalesAToleranceWithTheReference) {
   EXPECT_EQ(judge(vector_of({100, 0.6}), expected, bound).grade, Grade::Fail);
 }
 
-TEST(Rebased, KeepsOnlyTheMovementThatTheNudgeCaused) {
+TEST(Rebased, KeepsOnlyTheMovementThatThePerturbationCaused) {
   for (const DType dtype : {DType::Float32, DType::Int32}) {
     const auto row = [&](const std::vector<double>& values) {
       return make_tensor(dtype, {3}, values);

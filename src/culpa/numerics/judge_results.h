@@ -1,0 +1,76 @@
+// The one place where results are judged: for hunts, hooks, golden tests, saved tensors, converted
+// models and replays.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "culpa/numerics/compare_policy.h"
+#include "culpa/numerics/judge.h"
+
+namespace culpa {
+
+/// One result, as the target and the reference gave it.
+struct ResultPair {
+  /// Null if that side gave no tensor.
+  const Tensor* actual = nullptr;
+  const Tensor* expected = nullptr;
+  /// The coarsest format on the way to it.
+  DType precision = DType::Float64;
+  bool is_random = false;
+  /// False for an input or a constant that is only handed on, which has no noise to measure.
+  bool is_computed = true;
+  /// A reproducer's own bound, which replaces all that the policy says.
+  const ErrorBound* saved_bound = nullptr;
+};
+
+/// The results of one program.
+struct ProgramResults {
+  std::vector<ResultPair> pairs;
+  /// Whether its grade only steers a search. If so, a result that has lost more than half of its
+  /// digits fails with no noise measured, and the smaller errors beside it are left unchecked.
+  bool is_screened = false;
+};
+
+struct Assessment {
+  Judgement judgement;
+  /// Why it is unchecked, if it is.
+  std::string reason;
+  /// What it was held to. Set at least if it fails.
+  std::optional<ErrorBound> bound;
+  /// It does not fail, and is within the user's tolerance or has half of its digits right.
+  bool is_clearly_right = false;
+
+  // Set only where the policy allows a quick pass, which finds these on the way.
+  double max_absolute_error = 0;
+  /// Whether either side holds a NaN or an infinity.
+  bool has_non_finite = false;
+};
+
+/// The positions of a program, and of those of its results whose grades depend on their noise.
+struct NoiseRequest {
+  size_t program = 0;
+  std::vector<size_t> results;
+};
+
+/// Reruns the reference with perturbations up to a size, and gives a reading for each request. It
+/// is called at most twice, with the same requests: for the small size, and then for the large one.
+using MeasureNoise =
+    std::function<std::vector<NoiseReading>(PerturbationSize, std::span<const NoiseRequest>)>;
+
+/// Judges each result of each program, and goes to the next step only for those still in doubt:
+/// equal bytes, a tolerance, half a unit in the last place, small reruns, and large reruns.
+std::vector<std::vector<Assessment>> judge_results(std::span<const ProgramResults> programs,
+                                                   const ComparePolicy& policy,
+                                                   const MeasureNoise& measure);
+
+/// The same for one result whose reference cannot be rerun.
+Assessment judge_result(const ResultPair& pair, const ComparePolicy& policy);
+
+/// The bound for a reproducer to hold the result at `position` to. `measure` gives the reading of
+/// its program after the large reruns, and is called only if no tolerance applies.
+ErrorBound bound_to_save(const ResultPair& pair, size_t position, const ComparePolicy& policy,
+                         const std::function<NoiseReading()>& measure);
+
+} // namespace culpa

@@ -1,0 +1,58 @@
+// The noise of a result is how far rounding alone can move it. It is measured by rerunning the
+// reference with perturbed values, on the one schedule that this file sets.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "culpa/tensor/tensor.h"
+
+namespace culpa {
+
+enum class PerturbationSize : uint8_t {
+  /// The rerun that the others are compared with.
+  Unperturbed,
+  /// Up to one unit in the last place.
+  Small,
+  /// As far as a back end may be off without failing. This finds the steps, such as a comparison or
+  /// a quantisation, that a healthy back end may flip though a few small reruns did not.
+  Large,
+};
+
+/// One rerun of the reference.
+struct RerunPlan {
+  PerturbationSize size = PerturbationSize::Unperturbed;
+  uint64_t seed = 0;
+  /// 1 or -1 for a large rerun, and otherwise 0.
+  int direction = 0;
+
+  /// What to add to `value`. Values with different ids move independently.
+  Tensor perturbation_for(const Tensor& value, uint32_t id, DType precision) const;
+};
+
+/// The reruns to make with perturbations of one size.
+std::vector<RerunPlan> noise_schedule(PerturbationSize size);
+
+/// What the reruns gave for one result. Every tensor has the result's shape and dtype.
+struct Reruns {
+  std::vector<Tensor> small;
+  std::vector<Tensor> large;
+  /// The result as computed in float64 and then rounded, if the reference can do that.
+  std::optional<Tensor> precise;
+
+  std::vector<Tensor>& of(PerturbationSize size) {
+    return size == PerturbationSize::Large ? large : small;
+  }
+};
+
+/// What the reruns of one program gave.
+struct NoiseReading {
+  /// One for each of its results.
+  std::vector<Reruns> outputs;
+  /// Whether the reference could be rerun at all.
+  bool is_measurable = true;
+  /// Whether a perturbation changed a shape, as when a length is rounded the other way.
+  bool is_unstable = false;
+};
+
+} // namespace culpa
