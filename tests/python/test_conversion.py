@@ -2,7 +2,7 @@
 
 import pytest
 from support import models
-from support.command import error_of, nodes_of, report_of
+from support.command import error_of, faulty, nodes_of, report_of
 from support.conversions import layers, to_float16, to_int8
 from support.graphs import chain
 
@@ -20,14 +20,14 @@ def printed_options(report):
 
 
 @pytest.mark.parametrize("keep_io_types", [True, False])
-def test_an_overflow_is_named_and_the_printed_list_cures_it(tmp_path, keep_io_types):
+def test_an_overflow_is_named_and_the_printed_list_avoids_it(tmp_path, keep_io_types):
     source, limits = layers(tmp_path, gain=300), ("--rtol", "0.02", "--atol", "0.01")
     report = check(to_float16(source.model, tmp_path / "a.onnx", keep_io_types), source, *limits)
 
     assert (report["first_overflow"], nodes_of(report)) == ("square", [["square"]])
     assert set(report["keep_in_float32"]) <= {"square", "mean", "root"}
-    cured = to_float16(source.model, tmp_path / "b.onnx", keep_io_types, **printed_options(report))
-    assert check(cured, source, *limits)["verdict"] == "pass"
+    again = to_float16(source.model, tmp_path / "b.onnx", keep_io_types, **printed_options(report))
+    assert check(again, source, *limits)["verdict"] == "pass"
 
 
 def test_with_no_tolerance_only_an_overflow_is_judged(tmp_path):
@@ -43,8 +43,8 @@ def test_the_layer_that_quantises_worst_is_kept(tmp_path):
     assert report["ranking"][0]["name"] == "third" and report["culprits"][0]["kind"] == "precision"
     assert {each["name"] for each in report["ranking"]} == {"first", "second", "third"}
     assert "third" in report["keep_in_float32"] and len(report["keep_in_float32"]) < 3
-    cured = to_int8(source, tmp_path / "b.onnx", **printed_options(report))
-    assert check(cured, source, *limits)["verdict"] == "pass"
+    again = to_int8(source, tmp_path / "b.onnx", **printed_options(report))
+    assert check(again, source, *limits)["verdict"] == "pass"
 
 
 def test_a_relu_that_was_folded_into_a_quantisation_is_no_error(tmp_path):
@@ -67,6 +67,15 @@ def test_unrelated_models_are_an_error(tmp_path):
     assert "same inputs and outputs" in error_of(
         "check", one.model, "--reference-model", other.model
     )
+
+
+def test_a_target_that_hangs_is_stopped_at_the_timeout(tmp_path):
+    source = layers(tmp_path)
+    half = to_float16(source.model, tmp_path / "a.onnx")
+    files = "--reference-model", source.model, "--inputs", source.inputs
+    message = error_of("check", half, *files, "--target", faulty("--do", "hang"), "--timeout", "1")
+
+    assert "cannot be run" in message and "1 s" in message
 
 
 @pytest.mark.full

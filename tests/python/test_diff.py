@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.command import error_of, hunt, nodes_of, report_of
+from support.command import error_of, faulty, hunt, nodes_of, report_of
 from support.graphs import BYTES, OPENVINO, chain, normal, write
 
 IMAGE = normal(1, 3, 6, 8)
@@ -105,6 +105,14 @@ def test_the_two_sides_can_run_apart(tmp_path, suffix):
 
     assert check("onnxruntime")["verdict"] == "pass"
     assert nodes_of(check(OPENVINO)) == [["sub"]]
+
+
+def test_a_target_that_hangs_is_stopped_at_the_timeout(tmp_path):
+    saved = bytes_model(tmp_path)
+    flags = "--load-outputs", saved.inputs, "--timeout", "1"
+    report = hunt(saved, faulty("--do", "hang"), *flags, command="check")
+
+    assert report["verdict"] == "fail" and "1 s" in report["failure"]
 
 
 def test_saving_loses_nothing(tmp_path):

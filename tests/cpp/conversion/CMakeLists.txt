@@ -1,0 +1,1 @@
+culpa_test(conversion culpa_conversion culpa_onnx protozero::protozero)

@@ -1,0 +1,1 @@
+culpa_test(diff culpa_diff)

@@ -1,0 +1,1 @@
+culpa_test(reproducer culpa_reproducer)
