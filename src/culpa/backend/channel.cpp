@@ -1,15 +1,32 @@
 #include "culpa/backend/channel.h"
 
+#include <algorithm>
+#include <array>
+
 #include <nlohmann/json.hpp>
 
 namespace culpa {
 
 using nlohmann::json;
 
-bool Channel::means_out_of_memory(std::string_view message) {
+bool means_out_of_memory(std::string_view message) {
+  constexpr auto kPhrases = std::to_array<std::string_view>(
+      {"bad_alloc", "memoryerror", "out of memory", "can't allocate memory",
+       "could not allocate memory", "[errno 12]", "is smaller than requested bytes"});
+  // What follows "failed to allocate", perhaps after a number.
+  constexpr auto kObjects = std::to_array<std::string_view>(
+      {"memory", "bytes", "host memory", "device memory", "output tensor", "pinned buffer",
+       "external initializer buffer"});
+  constexpr std::string_view kFailed = "failed to allocate ";
+
   const std::string text = lower_case(message);
-  return contains(text, "bad_alloc") || contains(text, "failed to allocate") ||
-         contains(text, "out of memory") || contains(text, "memoryerror");
+  for (size_t at = text.find(kFailed); at != std::string::npos; at = text.find(kFailed, at)) {
+    at = std::min(text.find_first_not_of("0123456789 ", at + kFailed.size()), text.size());
+    const std::string_view rest = std::string_view(text).substr(at);
+    if (std::ranges::any_of(kObjects, [&](auto object) { return rest.starts_with(object); }))
+      return true;
+  }
+  return std::ranges::any_of(kPhrases, [&](auto phrase) { return contains(text, phrase); });
 }
 
 json Channel::ask(const json& request, Fault::Phase phase) {

@@ -12,7 +12,11 @@ class NotInstalled : public Error {
   using Error::Error;
 };
 
-/// A conversation with one session of a back end, in JSON.
+/// Whether a back end's message says that memory ran out. A compiler that cannot allocate something
+/// else, such as a register, has an ordinary error.
+bool means_out_of_memory(std::string_view message);
+
+/// Carries requests to one session of a back end, and its replies, in JSON.
 class Channel {
 public:
   virtual ~Channel() = default;
@@ -23,7 +27,6 @@ public:
 
 protected:
   virtual nlohmann::json exchange(const std::string& request, Fault::Phase phase) = 0;
-  static bool means_out_of_memory(std::string_view message);
 };
 
 } // namespace culpa
