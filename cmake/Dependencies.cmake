@@ -30,7 +30,9 @@ endforeach()
 foreach(switch FMT_INSTALL JSON_Install HWY_ENABLE_INSTALL)
   set(${switch} ${PROJECT_IS_TOP_LEVEL})
 endforeach()
+# Or their option() and set(CACHE) would override the settings above.
 set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
 
 culpa_fetch(fmt fmtlib/fmt 10.2.1 FIND_PACKAGE_ARGS 9)
 culpa_fetch(nlohmann_json nlohmann/json v3.11.3 FIND_PACKAGE_ARGS 3.11)
@@ -42,6 +44,7 @@ if(NOT TARGET hwy::hwy)
 endif()
 
 culpa_find_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
+culpa_find_headers(rapidjson rapidjson/reader.h Tencent/rapidjson v1.1.0 include)
 culpa_find_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Libzip.cmake)

@@ -100,7 +100,7 @@ node, weights = Cluster({cluster.address!r}).choose("npu"), Path("weights").reso
 for content in (b"first", b"FIRST, then more"):
     weights.write_bytes(content)
     node.send([str(weights)])
-print(ray.get(node.node_agent.read.remote(str(weights), 0, 100)))
+print(ray.get(node.agent.read.remote(str(weights), 0, 100)))
 Cluster.leave_all()
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)

@@ -229,6 +229,15 @@ def endless():
     while True:
         yield {}
 
+def starts_a_daemon():
+    import os, subprocess
+    subprocess.Popen(["sleep", "600"], close_fds=False)
+    os._exit(7)
+
+def reads_the_environment():
+    import os
+    raise ValueError("telemetry is off: " + os.environ["ORT_DISABLE_TELEMETRY"])
+
 def dies():
     import os
     os.abort()
@@ -256,7 +265,14 @@ def test_a_data_loader_may_reuse_its_arrays(model, loader, tmp_path):
         (":absent", "no function 'absent'"),
         (":endless", "over 10000 samples"),
         (":dies", "died of SIGABRT"),
+        (":starts_a_daemon", "exited with 7"),
     ],
 )
 def test_a_data_loader_that_fails(model, loader, function, cause):
     assert cause in refusal(model, "--data-loader-script", f"{loader}{function}")
+
+
+def test_a_data_loader_runs_with_telemetry_off(model, loader, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = f"{loader}:reads_the_environment"
+    assert "telemetry is off: 1" in refusal(model, "--data-loader-script", script)

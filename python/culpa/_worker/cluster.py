@@ -19,12 +19,12 @@ LOST = (ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError)
 
 
 class Node:
-    """Files only grow, so each byte is sent once."""
+    """A node's agent, and what it has been sent. Files only grow, so each byte is sent once."""
 
     def __init__(self, identifier: str) -> None:
         placement = NodeAffinitySchedulingStrategy(identifier, soft=False)
         actor = ray.remote(num_cpus=0, max_concurrency=1024)(node_agent.NodeAgent)
-        self.node_agent = actor.options(scheduling_strategy=placement).remote()
+        self.agent = actor.options(scheduling_strategy=placement).remote()
         self.sessions = 0
         self.is_lost = False
         self._sent: dict[str, int] = {}
@@ -33,7 +33,7 @@ class Node:
     def send(self, paths: list[str]) -> None:
         with self._sending:
             gone = [path for path in self._sent if not Path(path).exists()]
-            writes = [self.node_agent.remove.remote(gone)] if gone else []
+            writes = [self.agent.remove.remote(gone)] if gone else []
             for path in gone:
                 del self._sent[path]
             for path in paths:
@@ -43,25 +43,21 @@ class Node:
                         if file.tell() > len(data):  # The first write makes the file.
                             ray.get(writes)
                             writes = []
-                        writes.append(
-                            self.node_agent.write.remote(path, file.tell() - len(data), data)
-                        )
+                        writes.append(self.agent.write.remote(path, file.tell() - len(data), data))
                     self._sent[path] = file.tell()
             ray.get(writes)
 
     def fetch(self, path: str) -> None:
         with Path(path).open("wb") as file:
-            while (
-                file.write(ray.get(self.node_agent.read.remote(path, file.tell(), CHUNK))) == CHUNK
-            ):
+            while file.write(ray.get(self.agent.read.remote(path, file.tell(), CHUNK))) == CHUNK:
                 pass
-        # The copy stays, since results are what later pieces are fed.
+        # The copy stays, since results are the inputs of later subgraphs.
         with self._sending:
             self._sent[path] = Path(path).stat().st_size
 
 
 class Session:
-    """If its node is lost, it starts again on another."""
+    """One session of a back end. If its node is lost, it starts again on another."""
 
     def __init__(self, cluster: "Cluster", is_abandoned: Callable[[], bool], **wanted: str) -> None:
         self._cluster, self._is_abandoned, self._wanted = cluster, is_abandoned, wanted
@@ -88,14 +84,14 @@ class Session:
         if self._node:
             self._node.sessions -= 1
             if self._number is not None:
-                self._node.node_agent.close.remote(self._number)
+                self._node.agent.close.remote(self._number)
 
-    def _wait(self, promise: Any) -> Any:
-        while not ray.wait([promise], timeout=0.1)[0]:
+    def _wait(self, future: Any) -> Any:
+        while not ray.wait([future], timeout=0.1)[0]:
             if self._is_abandoned():
                 raise ConnectionAbortedError
         try:
-            return ray.get(promise)
+            return ray.get(future)
         except ray.exceptions.RayTaskError as error:
             raise RuntimeError(f"on a node of the cluster: {error.cause}") from None
 
@@ -103,11 +99,9 @@ class Session:
         self._number = None
         node = self._node = self._cluster.choose(self._wanted["resource"])
         node.send([str(path) for path in PROGRAM.rglob("*.py")])
-        self._root = self._wait(node.node_agent.root.remote())
+        self._root = self._wait(node.agent.root.remote())
         self._number = self._wait(
-            node.node_agent.open.remote(
-                str(PROGRAM), self._wanted["module"], self._wanted["python"]
-            )
+            node.agent.open.remote(str(PROGRAM), self._wanted["module"], self._wanted["python"])
         )
         if self._compile:
             self._exchange(node, self._compile)
@@ -127,7 +121,7 @@ class Session:
                 each | {"file": each["file"] and there(each["file"])} for each in request[key]
             ]
         node.send(list(dict.fromkeys(paths)))
-        reply: Message = self._wait(node.node_agent.ask.remote(self._number, moved))
+        reply: Message = self._wait(node.agent.ask.remote(self._number, moved))
         if "outputs" in reply:
             node.fetch(request["into"])
         if "error" in reply:
@@ -151,9 +145,7 @@ class Cluster:
     @staticmethod
     def leave_all() -> None:
         nodes = [node for each in Cluster._all for node in each._nodes.values() if not node.is_lost]
-        ray.wait(
-            [node.node_agent.leave.remote() for node in nodes], num_returns=len(nodes), timeout=10
-        )
+        ray.wait([node.agent.leave.remote() for node in nodes], num_returns=len(nodes), timeout=10)
 
     def choose(self, resource: str) -> Node:
         """The least busy. Among equals the first, which has the most files already."""

@@ -1,7 +1,7 @@
 """Reads what only Python can: PyTorch's files, and Polygraphy's data loader scripts.
 
 `files.py FOLDER torch FILE NAME` or `files.py FOLDER loader SCRIPT FUNCTION` writes the elements to
-FOLDER/data, and their places, or an error, to FOLDER/reply.json.
+FOLDER/data, and sends culpa a line of JSON with their places, or with an error.
 """
 
 import json
@@ -20,7 +20,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-LIFELINE = 3
+from .telemetry import switch_off_telemetry
+
+SOCKET = 3
 ALIGNMENT = 64
 MAX_DEPTH = 32
 MAX_ITEMS = 1_000_000
@@ -158,11 +160,12 @@ def explain(error: BaseException, path: str) -> str:
 
 
 def end_with_parent() -> None:
-    os.read(LIFELINE, 1)
+    os.read(SOCKET, 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def main(folder: str, kind: str, path: str, name: str) -> None:
+    switch_off_telemetry()
     threading.Thread(target=end_with_parent, daemon=True).start()
     samples = {"torch": read_torch, "loader": run_loader}[kind](path, name)
     reply: dict[str, Any]
@@ -172,7 +175,8 @@ def main(folder: str, kind: str, path: str, name: str) -> None:
             reply = {"samples": [[write_tensor(data, *each) for each in one] for one in samples]}
     except (Exception, SystemExit) as error:
         reply = {"error": explain(error, path)}
-    Path(folder, "reply.json").write_text(json.dumps(reply))
+    with open(SOCKET, "w", closefd=False) as parent:
+        print(json.dumps(reply), file=parent)
     # Threads that the script left running must not keep culpa waiting.
     os._exit(0)
 

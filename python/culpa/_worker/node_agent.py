@@ -1,9 +1,9 @@
-"""One job's presence on one node of a cluster: copies of its files, and workers that use them.
+"""The part of a job that runs on a node of a cluster: copies of its files, and their workers.
 
-Ray carries this file to the node, so it imports nothing of culpa's.
+Ray carries this file to the node, so it imports nothing of culpa's. It only passes requests on.
+Time limits and the meaning of an exit are decided on culpa's own machine.
 """
 
-import collections
 import contextlib
 import fcntl
 import itertools
@@ -16,35 +16,32 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 Message = dict[str, Any]
-# As for culpa's other scratch folders, so that any later run clears one that was left.
+# Named and locked as in support/scratch.cpp, so that culpa and agents clear what either has left.
 PREFIX, MARKER = "culpa-scratch-", "in-use"
-# Gives a worker its socket as descriptor 3.
-START = "import os, sys; os.dup2(int(sys.argv[1]), 3); os.execvp(sys.argv[2], sys.argv[2:])"
+OUTPUT_KEPT = 4096
+# A worker expects its socket as descriptor 3, which Popen cannot arrange.
+WITH_STDIN_AS_SOCKET = ["sh", "-c", 'exec "$@" 3<&0 </dev/null', "sh"]
 
 
-def lock(folder: Path) -> int:
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Raises OSError if a live process holds the folder."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
+        yield
+    finally:
         os.close(descriptor)
-        raise
-    return descriptor
-
-
-def remove_abandoned() -> None:
-    for marker in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{MARKER}"):
-        with contextlib.suppress(OSError):
-            held = lock(marker.parent)
-            shutil.rmtree(marker.parent, ignore_errors=True)
-            os.close(held)
 
 
 class Child:
+    """One session, which the worker at the other end of `control` forks and reaps."""
+
     def __init__(self, control: socket.socket) -> None:
         self._channel, theirs = socket.socketpair()
         reader, writer = os.pipe()
@@ -52,13 +49,13 @@ class Child:
             socket.send_fds(control, [b"\0"], [theirs.fileno(), writer])
         os.close(writer)
         self._lines = self._channel.makefile("rb")
-        self._output: collections.deque[bytes] = collections.deque(maxlen=2)
+        self._output = b""
         threading.Thread(target=self._drain, args=[reader], daemon=True).start()
         self._pid = self._receive()["pid"]
 
     def _drain(self, reader: int) -> None:
         while block := os.read(reader, 1 << 16):
-            self._output.append(block)
+            self._output = (self._output + block)[-OUTPUT_KEPT:]
         os.close(reader)
 
     def _receive(self) -> Message:
@@ -70,14 +67,12 @@ class Child:
         )
 
     def ask(self, request: Message) -> Message:
-        if "into" in request:
-            Path(request["into"]).parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(OSError):  # If the child has died, the reply says how.
             self._channel.sendall(json.dumps(request).encode() + b"\n")
         reply = self._receive()
         if "exit" in reply:
             self._pid = 0
-            reply["output"] = b"".join(self._output)[-4096:].decode(errors="replace")
+            reply["last_line"] = self._output.decode(errors="replace").strip().split("\n")[-1]
         return reply
 
     def end(self) -> None:
@@ -91,17 +86,21 @@ class NodeAgent:
     """Its methods are called from several threads. A `path` is one on culpa's own machine."""
 
     def __init__(self) -> None:
-        remove_abandoned()
+        for marker in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{MARKER}"):
+            with contextlib.suppress(OSError), locked(marker.parent):
+                shutil.rmtree(marker.parent, ignore_errors=True)
         self._folder = Path(tempfile.mkdtemp(prefix=PREFIX))
-        self._held = lock(self._folder)
+        self._cleanup = contextlib.ExitStack()
+        self._cleanup.enter_context(locked(self._folder))
+        self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
         (self._folder / MARKER).touch()
         self._starting = threading.Lock()
-        self._workers: dict[tuple[str, str], tuple[socket.socket, subprocess.Popen[bytes]]] = {}
+        self._workers: dict[tuple[str, str], socket.socket] = {}
         self._children: dict[int, Child] = {}
         self._numbers = itertools.count()
 
     def root(self) -> str:
-        """What is put before a path to get that of its copy."""
+        """The prefix that turns a path into the path of its copy."""
         return str(self._folder / "files")
 
     def write(self, path: str, offset: int, data: bytes) -> None:
@@ -127,13 +126,14 @@ class NodeAgent:
                 command = [python or sys.executable, self.root() + program, module]
                 with theirs:
                     process = subprocess.Popen(
-                        [sys.executable, "-c", START, str(theirs.fileno()), *command],
-                        pass_fds=[theirs.fileno()],
-                        env=os.environ
-                        | {"TMPDIR": str(self._folder), "ORT_DISABLE_TELEMETRY": "1"},
+                        WITH_STDIN_AS_SOCKET + command,
+                        stdin=theirs,
+                        env=os.environ | {"TMPDIR": str(self._folder)},
                     )
-                self._workers[module, python] = ours, process
-            return self._workers[module, python][0]
+                self._cleanup.enter_context(process)
+                self._cleanup.callback(process.terminate)
+                self._workers[module, python] = self._cleanup.enter_context(ours)
+            return self._workers[module, python]
 
     def open(self, program: str, module: str, python: str) -> int:
         number = next(self._numbers)
@@ -141,14 +141,13 @@ class NodeAgent:
         return number
 
     def ask(self, number: int, request: Message) -> Message:
+        if "into" in request:
+            Path(request["into"]).parent.mkdir(parents=True, exist_ok=True)
         return self._children[number].ask(request)
 
     def close(self, number: int) -> None:
         self._children.pop(number).end()
 
     def leave(self) -> None:
-        for control, process in self._workers.values():
-            control.close()
-            process.terminate()
-            process.wait()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        """Ends the workers, and then removes the files."""
+        self._cleanup.close()

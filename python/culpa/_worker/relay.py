@@ -1,4 +1,4 @@
-"""Stands where a worker would, and passes each session on to a node of a Ray cluster."""
+"""Takes a worker's place, and passes each session on to a node of a Ray cluster."""
 
 import contextlib
 import functools
@@ -32,7 +32,7 @@ def _cluster(address: str) -> "Cluster":
 
 def relay(channel: socket.socket) -> None:
     def is_abandoned() -> bool:
-        """culpa sends nothing while it waits, so anything to read is the end."""
+        """culpa sends nothing while it waits, so a readable socket has been closed."""
         return bool(select.select([channel], [], [], 0)[0])
 
     with channel, channel.makefile("rb") as lines, contextlib.suppress(OSError):

@@ -1,13 +1,28 @@
+// RapidJSON reads the text, since nlohmann's parser refuses NaN and Infinity. Its own document
+// class is not used, because that of release 1.1.0 does not compile with GCC 14 or Clang 19.
 #include "culpa/files/json.h"
 
-#include <algorithm>
-#include <array>
-#include <limits>
+#include <charconv>
 #include <set>
 
-#include <iconv.h>
-#include <nlohmann/json.hpp>
+// One string can hold a tensor of several gigabytes.
+#define RAPIDJSON_NO_SIZETYPEDEFINE
+namespace rapidjson {
+using SizeType = std::size_t;
+}
+// The first push onto the reader's stack adds an offset to a null pointer, to find it full.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
+#include "culpa/support/error.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
@@ -15,177 +30,153 @@ namespace {
 
 constexpr size_t kMaxNesting = 100;
 
-std::string from_utf16(std::string_view text) {
-  std::string utf8(text.size() * 2, '\0');
-  char *in = const_cast<char*>(text.data()), *out = utf8.data();
-  size_t in_left = text.size(), out_left = utf8.size();
-  const iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    throw Error("it is UTF-16, which this system cannot convert; expected UTF-8");
-  ::iconv(converter, &in, &in_left, &out, &out_left);
-  ::iconv_close(converter);
-  if (in_left > 0)
-    throw Error("its UTF-16 text is broken at byte {}", text.size() - in_left);
-  utf8.resize(utf8.size() - out_left);
-  return utf8;
+using Characters = rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream>;
+
+/// RapidJSON's own conversion rounds some floats wrongly, and turns a huge integer into a float.
+JsonValue parse_json_number(std::string_view text) {
+  if (text.find_first_not_of("-0123456789") == std::string_view::npos) {
+    if (int64_t number = 0; std::from_chars(text.begin(), text.end(), number).ec == std::errc())
+      return number;
+    if (const std::optional<uint64_t> number = parse_whole_number(text))
+      return *number;
+    throw Error("the integer {} does not fit in 64 bits", shorten(text, 40));
+  }
+  if (const std::optional<double> number = parse_number(text))
+    return *number;
+  const bool is_underflow = contains(lower_case(text), "e-");
+  if (!is_underflow)
+    throw Error("{} is not a number that float64 can hold", shorten(text, 40));
+  return text.starts_with('-') ? -0.0 : 0.0;
 }
 
-/// ComparePolicy JSON, in which `null` stands for each word that only Python has.
-struct StandardText {
-  std::string text;
-  /// What each `null` means, in order.
-  std::vector<JsonValue> nulls;
-};
-
-/// Just past the string literal that opens at `start`.
-size_t end_of_string(std::string_view text, size_t start) {
-  size_t at = start + 1;
-  while (at < text.size() && text[at] != '"')
-    at += text[at] == '\\' ? 2 : 1;
-  return std::min(at + 1, text.size());
-}
-
-StandardText standardise(std::string_view text) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  static const JsonValue::Object kWords = {{"null", {}},
-                                           {"NaN", {std::numeric_limits<double>::quiet_NaN()}},
-                                           {"Infinity", {kInfinity}},
-                                           {"-Infinity", {-kInfinity}}};
-  StandardText standard;
-  standard.text.reserve(text.size());
-  while (!text.empty()) {
-    const auto word = std::ranges::find_if(kWords, [&](const auto& entry) {
-      return entry.key[0] == text[0] && text.starts_with(entry.key);
-    });
-    if (word != kWords.end()) {
-      standard.text += "null";
-      standard.nulls.push_back(word->value);
-      text.remove_prefix(word->key.size());
-    } else {
-      const size_t length =
-          text[0] == '"' ? end_of_string(text, 0) : text.find_first_of("\"nNI-", 1);
-      standard.text += text.substr(0, length);
-      text.remove_prefix(std::min(length, text.size()));
-    }
+/// Keys and values wait on a stack until their list or object ends.
+struct JsonBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
+  // NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these.
+  bool Null() { return push(nullptr); }
+  bool Bool(bool value) { return push(value); }
+  bool RawNumber(const char* text, size_t size, bool) {
+    return push(parse_json_number({text, size}));
   }
-  return standard;
-}
+  bool String(const char* text, size_t size, bool) { return push(std::string(text, size)); }
 
-class Builder final : public nlohmann::json_sax<nlohmann::json> {
-public:
-  explicit Builder(std::vector<JsonValue> nulls) : nulls_(std::move(nulls)) {}
-  JsonValue take() { return std::move(root_); }
-
-  bool null() override { return add(std::move(nulls_.at(next_null_++))); }
-  bool boolean(bool value) override { return add({value}); }
-  bool number_integer(int64_t value) override { return add({value}); }
-  bool number_unsigned(uint64_t value) override {
-    return std::in_range<int64_t>(value) ? add({static_cast<int64_t>(value)}) : add({value});
-  }
-  bool number_float(double value, const std::string& text) override {
-    if (text.find_first_not_of("-0123456789") == std::string::npos)
-      throw Error("the integer {} does not fit in 64 bits", shorten(text, 40));
-    return add({value});
-  }
-  bool string(std::string& value) override { return add({std::move(value)}); }
-  bool binary(binary_t&) override { return false; }
-
-  bool start_array(size_t) override { return open({JsonValue::List()}); }
-  bool end_array() override { return close(); }
-  bool start_object(size_t) override { return open({JsonValue::Object()}); }
-  bool key(std::string& key) override {
-    std::get<JsonValue::Object>(open_.back().value).push_back({std::move(key)});
+  bool StartObject() { return StartArray(); }
+  bool StartArray() {
+    if (++depth > kMaxNesting)
+      throw Error("its lists and objects nest more than {} deep", kMaxNesting);
     return true;
   }
-  bool end_object() override {
+  bool EndArray(size_t size) { return push(pop(size)); }
+  bool EndObject(size_t size) {
+    JsonValue::array_t items = pop(2 * size);
+    JsonValue::object_t members;
+    members.reserve(size);
     std::set<std::string_view> keys;
-    for (const auto& [key, value] : open_.back().as<JsonValue::Object>())
+    for (size_t k = 0; k < items.size(); k += 2) {
+      const std::string& key = as_string(items[k]);
       if (!keys.insert(key).second)
         throw Error("an object has the key '{}' twice; expected each once", printable(key));
-    return close();
+      members.emplace_back(key, std::move(items[k + 1]));
+    }
+    return push(std::move(members));
   }
+  // NOLINTEND(readability-identifier-naming)
 
-  bool parse_error(size_t, const std::string&, const nlohmann::json::exception& error) override {
-    const std::string_view message = error.what();
-    throw Error("it is not JSON: {}",
-                printable(shorten(message.substr(message.find("] ") + 2), 240)));
-  }
-
-private:
-  bool open(JsonValue container) {
-    if (open_.size() == kMaxNesting)
-      throw Error("its lists and objects nest more than {} deep", kMaxNesting);
-    open_.push_back(std::move(container));
+  bool push(JsonValue value) {
+    stack.push_back(std::move(value));
     return true;
   }
-
-  bool close() {
-    JsonValue container = std::move(open_.back());
-    open_.pop_back();
-    return add(std::move(container));
+  /// The contents of the list or object that has ended.
+  JsonValue::array_t pop(size_t count) {
+    const auto first = stack.end() - static_cast<ptrdiff_t>(count);
+    JsonValue::array_t items(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
+    stack.erase(first, stack.end());
+    --depth;
+    return items;
   }
 
-  bool add(JsonValue value) {
-    if (open_.empty())
-      root_ = std::move(value);
-    else if (auto* list = std::get_if<JsonValue::List>(&open_.back().value))
-      list->push_back(std::move(value));
-    else
-      std::get<JsonValue::Object>(open_.back().value).back().value = std::move(value);
-    return true;
-  }
-
-  std::vector<JsonValue> nulls_;
-  size_t next_null_ = 0;
-  std::vector<JsonValue> open_;
-  JsonValue root_;
+  JsonValue::array_t stack;
+  size_t depth = 0;
 };
+
+std::string describe_position(std::string_view text, size_t offset) {
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  size_t line = 1, column = 1;
+  for (Characters characters(bytes); characters.Tell() < offset; ++column)
+    if (characters.Take() == '\n') {
+      ++line;
+      column = 0;
+    }
+  return fmt::format("line {}, column {}", line, column);
+}
+
+const JsonValue& expect_kind(const JsonValue& value, JsonValue::value_t kind) {
+  if (value.type() != kind)
+    throw Error("expected {}, found {}", kind_of(JsonValue(kind)), kind_of(value));
+  return value;
+}
 
 } // namespace
 
-const JsonValue* JsonValue::find(std::string_view key) const {
-  if (const auto* object = std::get_if<Object>(&value))
-    for (const auto& [name, member] : *object)
-      if (name == key)
-        return &member;
-  return nullptr;
+JsonValue parse_json(std::string_view text) {
+  constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag |
+                              rapidjson::kParseNumbersAsStringsFlag |
+                              rapidjson::kParseValidateEncodingFlag;
+  rapidjson::MemoryStream bytes(text.data(), text.size());
+  Characters characters(bytes);
+  JsonBuilder builder;
+  rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>> reader;
+  const rapidjson::ParseResult result = reader.Parse<kFlags>(characters, builder);
+  if (result.Code() == rapidjson::kParseErrorStringInvalidEncoding)
+    throw Error("its text is broken at {}; expected UTF-8, UTF-16 or UTF-32",
+                describe_position(text, result.Offset()));
+  // The reader takes a zero for the end of the text.
+  if (characters.Peek() == 0 && characters.Tell() < text.size())
+    throw Error("it holds zero bytes; expected JSON in UTF-8, UTF-16 or UTF-32");
+  if (result.IsError())
+    throw Error("it is not JSON at {}: {}", describe_position(text, result.Offset()),
+                rapidjson::GetParseError_En(result.Code()));
+  return std::move(builder.stack.back());
 }
 
-const JsonValue& JsonValue::at(std::string_view key) const {
-  if (const JsonValue* member = find(key))
-    return *member;
-  throw Error("expected an object with the key '{}', found {} without it", key, kind());
+std::string_view kind_of(const JsonValue& value) {
+  if (value.is_number_integer())
+    return value.is_number_unsigned() ? "an integer beyond int64" : "an integer";
+  if (value.is_structured())
+    return value.is_array() ? "a list" : "an object";
+  if (value.is_null())
+    return "null";
+  return value.is_boolean() ? "a boolean" : value.is_string() ? "a string" : "a float";
 }
 
-Shape JsonValue::integers() const {
+const JsonValue::array_t& as_list(const JsonValue& value) {
+  return expect_kind(value, JsonValue::value_t::array).get_ref<const JsonValue::array_t&>();
+}
+
+const JsonValue::object_t& as_object(const JsonValue& value) {
+  return expect_kind(value, JsonValue::value_t::object).get_ref<const JsonValue::object_t&>();
+}
+
+const std::string& as_string(const JsonValue& value) {
+  return expect_kind(value, JsonValue::value_t::string).get_ref<const std::string&>();
+}
+
+Shape as_integers(const JsonValue& value) {
   Shape numbers;
-  for (const JsonValue& item : as<List>())
-    numbers.push_back(item.as<int64_t>());
+  for (const JsonValue& item : as_list(value))
+    numbers.push_back(expect_kind(item, JsonValue::value_t::number_integer).get<int64_t>());
   return numbers;
 }
 
-std::string_view JsonValue::kind() const {
-  constexpr std::array<std::string_view, std::variant_size_v<decltype(value)>> kKinds = {
-      "null",    "a boolean", "an integer", "an integer beyond int64",
-      "a float", "a string",  "a list",     "an object"};
-  return kKinds[value.index()];
-}
-
-JsonValue parse_json(std::string_view text) {
-  const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  StandardText standard = is_utf16 ? standardise(from_utf16(text)) : standardise(text);
-  // The parser would take one for the end of the text.
-  if (standard.text.find('\0') != std::string::npos)
-    throw Error("it holds zero bytes; expected JSON in UTF-8, or in UTF-16 with a byte-order mark");
-  Builder builder(std::move(standard.nulls));
-  nlohmann::json::sax_parse(standard.text, &builder);
-  return builder.take();
+const JsonValue& member(const JsonValue& object, const char* key) {
+  if (!object.contains(key))
+    throw Error("expected an object with the key '{}', found {} without it", key, kind_of(object));
+  return object.at(key);
 }
 
 std::string json_string(const std::string& text) {
   try {
-    return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true);
-  } catch (const nlohmann::json::type_error&) {
+    return JsonValue(text).dump(-1, ' ', /*ensure_ascii=*/true);
+  } catch (const JsonValue::type_error&) {
     throw Error("the name '{}' is not UTF-8, which JSON needs", printable(text));
   }
 }

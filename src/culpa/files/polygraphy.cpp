@@ -10,18 +10,14 @@
 namespace culpa {
 namespace {
 
-using List = JsonValue::List;
-using Object = JsonValue::Object;
-
-constexpr std::string_view kClassKey = "polygraphy_class";
+constexpr const char* kClassKey = "polygraphy_class";
 
 std::string_view class_of(const JsonValue& value) {
-  const JsonValue* name = value.find(kClassKey);
-  return name ? name->as<std::string>() : std::string_view();
+  return value.contains(kClassKey) ? as_string(member(value, kClassKey)) : std::string_view();
 }
 
 Tensor decode_array(const JsonValue& array, const RawDType& raw_dtype) {
-  const auto bytes = decode_base64(array.at("array").as<std::string>());
+  const auto bytes = decode_base64(as_string(member(array, "array")));
   if (!bytes->bytes().starts_with("PK"))
     return view_npy(bytes, 0, bytes->size(), raw_dtype);
   // Earlier releases of Polygraphy wrap the array in an archive.
@@ -38,7 +34,7 @@ Tensor decode_tensor(const JsonValue& value, const RawDType& raw_dtype) {
   if (type == "ndarray")
     return decode_array(value, raw_dtype);
   if (type == "LazyArray" || type == "LazyNumpyArray")
-    return decode_tensor(value.at("values"), raw_dtype);
+    return decode_tensor(member(value, "values"), raw_dtype);
   if (type == "Tensor")
     throw Error("it is a pickled PyTorch tensor, and nothing in JSON is unpickled; expected a "
                 "NumPy array, as Polygraphy saves with --data-loader-backend-module numpy");
@@ -48,7 +44,7 @@ Tensor decode_tensor(const JsonValue& value, const RawDType& raw_dtype) {
 Sample decode_sample(const JsonValue& value, const RawDTypes& raw_dtypes) {
   const bool is_result = class_of(value) == "IterationResult";
   Sample sample;
-  for (const auto& [name, tensor] : (is_result ? value.at("outputs") : value).as<Object>()) {
+  for (const auto& [name, tensor] : as_object(is_result ? member(value, "outputs") : value)) {
     try {
       sample.push_back({name, decode_tensor(tensor, std::bind_front(std::cref(raw_dtypes), name))});
     } catch (const Error& error) {
@@ -60,7 +56,7 @@ Sample decode_sample(const JsonValue& value, const RawDTypes& raw_dtypes) {
 
 std::vector<Sample> decode_samples(const JsonValue& list, const RawDTypes& raw_dtypes) {
   std::vector<Sample> samples;
-  for (const JsonValue& sample : list.as<List>())
+  for (const JsonValue& sample : as_list(list))
     samples.push_back(decode_sample(sample, raw_dtypes));
   return samples;
 }
@@ -79,11 +75,11 @@ bool are_identical(const Sample& a, const Sample& b) {
 std::vector<Sample> decode_results(const JsonValue& results, const RawDTypes& raw_dtypes) {
   std::vector<Sample> first;
   Strings runners;
-  for (const JsonValue& runner : results.at("lst").as<List>()) {
-    const List& pair = runner.as<List>();
+  for (const JsonValue& runner : as_list(member(results, "lst"))) {
+    const auto& pair = as_list(runner);
     if (pair.size() != 2)
       throw Error("expected a runner's name and its results, found a list of {}", pair.size());
-    runners.push_back(printable(pair[0].as<std::string>()));
+    runners.push_back(printable(as_string(pair[0])));
     std::vector<Sample> samples = decode_samples(pair[1], raw_dtypes);
     if (runners.size() == 1)
       first = std::move(samples);
@@ -121,9 +117,9 @@ std::vector<Sample> parse_json_samples(std::string_view text, const std::string&
   const std::string_view type = class_of(root);
   if (type == "RunResults")
     return decode_results(root, raw_dtypes);
-  if (root.is<Object>() && (type.empty() || type == "IterationResult"))
+  if (root.is_object() && (type.empty() || type == "IterationResult"))
     return {decode_sample(root, raw_dtypes)};
-  if (root.is<List>() && (root.as<List>().empty() || root.as<List>().front().is<Object>()))
+  if (root.is_array() && (root.empty() || root.front().is_object()))
     return decode_samples(root, raw_dtypes);
   return {{{name, decode_tensor(root, [&] { return raw_dtypes(name); })}}};
 }

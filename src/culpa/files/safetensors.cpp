@@ -57,11 +57,12 @@ std::string_view header_of(std::string_view file) {
 }
 
 Tensor view_entry(const JsonValue& entry, const std::shared_ptr<Storage>& file, size_t data_start) {
-  const auto& text = entry.at("dtype").as<std::string>();
+  const auto& text = as_string(member(entry, "dtype"));
   const auto code = std::ranges::find(kCodes, text, &Code::text);
   if (code == kCodes.end())
     throw Error("culpa has no format for the dtype {}", printable(shorten(text, 40)));
-  const Shape shape = entry.at("shape").integers(), range = entry.at("data_offsets").integers();
+  const Shape shape = as_integers(member(entry, "shape"));
+  const Shape range = as_integers(member(entry, "data_offsets"));
   if (shape.size() > kMaxRank)
     throw Error("it has {} axes; expected at most {}", shape.size(), kMaxRank);
   if (range.size() != 2 || range[0] < 0 || range[0] > range[1])
@@ -95,7 +96,7 @@ Sample parse_safetensors(const std::shared_ptr<Storage>& file) {
   const std::string_view text = header_of(file->bytes());
   const JsonValue header = parse_json(text);
   Sample sample;
-  for (const auto& [name, entry] : header.as<JsonValue::Object>()) {
+  for (const auto& [name, entry] : as_object(header)) {
     try {
       if (name != kMetadata)
         sample.push_back({name, view_entry(entry, file, sizeof(uint64_t) + text.size())});

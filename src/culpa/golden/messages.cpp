@@ -1,115 +1,89 @@
+// A message is CBOR, followed by the memory of its blocks. The library would copy that memory one
+// byte at a time.
 #include "culpa/golden/messages.h"
 
-#include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "culpa/tensor/gather.h"
 
 namespace culpa::golden {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point::Extent, name, value, tile)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, sizes, values, layout, seed, attachment)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Buffer, offset, block_size, dtype, shape, strides)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, buffer)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRequest, build, point, inputs, outputs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchResult, end, message, inputs, outputs, device, seconds)
+
 namespace {
 
-struct Writer {
-  static constexpr bool kReads = false;
-  void raw(const void* data, size_t size) { bytes.append(static_cast<const char*>(data), size); }
-  void expect(size_t) const {}
-
+std::string with_memory(const nlohmann::json& fields,
+                        std::initializer_list<const std::vector<Block>*> lists) {
   std::string bytes;
-};
-
-struct Reader {
-  static constexpr bool kReads = true;
-  void raw(void* data, size_t size) {
-    expect(size);
-    bytes.remove_prefix(bytes.copy(static_cast<char*>(data), size));
-  }
-  /// A kernel that has spoilt its heap can send any length.
-  void expect(size_t size) const {
-    if (size > bytes.size())
-      throw Error("the kernel's process sent a damaged message");
-  }
-
-  std::string_view bytes;
-};
-
-/// Lists each type's fields once, for both directions.
-template <typename Stream>
-struct Archive {
-  template <typename... Fields>
-  void operator()(Fields&... fields) {
-    (visit(fields), ...);
-  }
-
-  template <typename T>
-    requires std::is_scalar_v<T>
-  void visit(T& number) {
-    stream.raw(&number, sizeof number);
-  }
-  size_t length(size_t size) {
-    visit(size);
-    stream.expect(size);
-    return size;
-  }
-  void visit(std::string& text) {
-    text.resize(length(text.size()));
-    stream.raw(text.data(), text.size());
-  }
-  template <typename T>
-  void visit(std::vector<T>& items) {
-    items.resize(length(items.size()));
-    for (T& item : items)
-      visit(item);
-  }
-  template <typename T>
-  void visit(std::optional<T>& item) {
-    if (length(item.has_value()))
-      visit(item ? *item : item.emplace());
-  }
-  void visit(std::shared_ptr<Storage>& storage) {
-    const size_t size = length(storage ? storage->size() : 0);
-    if constexpr (Stream::kReads) {
-      storage = Storage::allocate(size);
-      stream.raw(storage->mutable_data(), size);
-    } else {
-      stream.raw(storage->data(), size);
-    }
-  }
-  void visit(Tensor& tensor) {
-    DType dtype = tensor.dtype();
-    Shape shape = tensor.shape();
-    std::shared_ptr<Storage> items = items_of(tensor);
-    (*this)(dtype, shape, items);
-    tensor = view_items(items, 0, dtype, shape);
-  }
-  void visit(Point::Extent& it) { (*this)(it.name, it.value, it.tile); }
-  void visit(Point& it) { (*this)(it.sizes, it.values, it.layout, it.seed, it.attachment); }
-  void visit(Buffer& it) { (*this)(it.offset, it.block_size, it.dtype, it.shape, it.strides); }
-  void visit(Block& it) { (*this)(it.buffer, it.bytes); }
-  void visit(LaunchRequest& it) { (*this)(it.build, it.point, it.inputs, it.outputs); }
-  void visit(Outcome& it) {
-    (*this)(it.end, it.message, it.inputs, it.outputs, it.returned, it.device, it.seconds);
-  }
-
-  Stream stream;
-};
-
-template <typename Message>
-std::string written(Message& message) {
-  Archive<Writer> archive;
-  archive(message);
-  return std::move(archive.stream.bytes);
+  nlohmann::json::to_cbor(fields, bytes);
+  for (const std::vector<Block>* blocks : lists)
+    for (const Block& block : *blocks)
+      bytes += block.bytes->bytes();
+  return bytes;
 }
 
-template <typename Message>
-Message read(std::string_view bytes) {
-  Message message;
-  Archive<Reader>{{bytes}}(message);
-  return message;
+nlohmann::json fields_of(std::string_view bytes) {
+  return nlohmann::json::from_cbor(bytes, /*strict=*/false);
+}
+
+/// Fills the blocks from the end of `bytes`, and removes what it took.
+void take_memory(std::string_view& bytes, std::vector<Block>& blocks) {
+  for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+    const size_t size = block->buffer.block_size;
+    const std::string_view memory = bytes.substr(bytes.size() - size); // Throws if too short.
+    block->bytes = Storage::allocate(size);
+    memory.copy(reinterpret_cast<char*>(block->bytes->mutable_data()), size);
+    bytes.remove_suffix(size);
+  }
 }
 
 } // namespace
 
-std::string encode(LaunchRequest order) { return written(order); }
-std::string encode(Outcome outcome) { return written(outcome); }
-LaunchRequest decode_request(std::string_view bytes) { return read<LaunchRequest>(bytes); }
-Outcome decode_outcome(std::string_view bytes) { return read<Outcome>(bytes); }
+std::string encode(const LaunchRequest& request) {
+  return with_memory(request, {&request.inputs, &request.outputs});
+}
+
+std::string encode(const LaunchResult& result) {
+  nlohmann::json fields = result;
+  std::vector<Block> returned;
+  if (result.returned) {
+    for (const Tensor& tensor : *result.returned) {
+      const std::shared_ptr<Storage> items = items_of(tensor);
+      returned.push_back(
+          {{.block_size = items->size(), .dtype = tensor.dtype(), .shape = tensor.shape()}, items});
+    }
+    fields["returned"] = returned;
+  }
+  return with_memory(fields, {&result.inputs, &result.outputs, &returned});
+}
+
+LaunchRequest decode_request(std::string_view bytes) {
+  auto request = fields_of(bytes).get<LaunchRequest>();
+  take_memory(bytes, request.outputs);
+  take_memory(bytes, request.inputs);
+  return request;
+}
+
+std::optional<LaunchResult> decode_result(std::string_view bytes) try {
+  const nlohmann::json fields = fields_of(bytes);
+  auto result = fields.get<LaunchResult>();
+  if (fields.contains("returned")) {
+    auto returned = fields.at("returned").get<std::vector<Block>>();
+    take_memory(bytes, returned);
+    result.returned.emplace();
+    for (const auto& [buffer, items] : returned)
+      result.returned->push_back(view_items(items, 0, buffer.dtype, buffer.shape));
+  }
+  take_memory(bytes, result.outputs);
+  take_memory(bytes, result.inputs);
+  return result;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
 
 } // namespace culpa::golden

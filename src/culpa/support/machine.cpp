@@ -1,11 +1,13 @@
 #include "culpa/support/machine.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "culpa/support/cgroup.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
@@ -33,8 +35,14 @@ std::string describe_system() {
   return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
 }
 
-size_t physical_memory_bytes() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE); }
+size_t default_memory_limit(const MemoryCgroups& groups) {
+  const auto physical = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
+  return std::min(physical, groups.limit()) / 4 * 3;
+}
 
-size_t memory_limit(size_t asked) { return asked > 0 ? asked : physical_memory_bytes() / 4 * 3; }
+size_t memory_limit(size_t asked) {
+  static const size_t by_default = default_memory_limit(MemoryCgroups::of_this_process());
+  return asked > 0 ? asked : by_default;
+}
 
 } // namespace culpa

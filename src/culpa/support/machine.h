@@ -4,12 +4,15 @@
 
 namespace culpa {
 
+class MemoryCgroups;
+
 /// Its name, and the extensions that decide which kernels run.
 std::string describe_cpu();
 std::string describe_system();
 
-size_t physical_memory_bytes();
-/// What the user asked for, or for zero, most of the machine's memory.
+/// Three quarters of the machine's memory, or of the groups' limit if that is lower.
+size_t default_memory_limit(const MemoryCgroups& groups);
+/// What the user asked for, or for zero, this process's default.
 size_t memory_limit(size_t asked);
 
 } // namespace culpa

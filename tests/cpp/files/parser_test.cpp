@@ -51,6 +51,20 @@ TEST(PlainJson, ReadsPythonsWordsOnlyOutsideStrings) {
   EXPECT_THAT(to_doubles(read.tensor), ElementsAre(testing::IsNan(), -INFINITY, -0.01, INFINITY));
 }
 
+TEST(PlainJson, RoundsFloatsExactly) {
+  const std::vector<double> read = to_doubles(parse_one(
+      "[0.30000000000000004, 5e-324, 1.7976931348623157E+308, 2.2250738585072011e-308, -1e-400]"));
+  EXPECT_THAT(read, ElementsAre(0.30000000000000004, 5e-324, 1.7976931348623157e308,
+                                2.2250738585072011e-308, 0));
+  EXPECT_TRUE(std::signbit(read.back()));
+}
+
+TEST(PlainJson, KeepsTheOrderOfNames) {
+  const Sample sample = parse(R"({"b": 1, "\u00e9": 2, "a": 3})")[0];
+  EXPECT_THAT((Strings{sample[0].name, sample[1].name, sample[2].name}),
+              ElementsAre("b", "\u00e9", "a"));
+}
+
 TEST(PlainJson, FollowsAByteOrderMark) {
   for (const std::string& text :
        {"\xef\xbb\xbf[7]\r\n"s, "\xff\xfe[\0007\0]\0"s, "\xfe\xff\0[\0007\0]"s})
@@ -68,10 +82,16 @@ TEST(PlainJson, NamesWhatIsWrong) {
       {"[true, 1]", "mixes booleans and numbers"},
       {"[18446744073709551616]", "does not fit in 64 bits"},
       {"[-1, 18446744073709551615]", "neither int64 nor uint64"},
-      {"[1,\n2,]", "line 2"},
+      {"[1,\n2,]", "line 2, column 3"},
       {"[1] [2]", "not JSON"},
       {"[1]\0[2]"s, "zero bytes"},
-      {"\xff\xfe[", "UTF-16 text is broken"},
+      {"\xff\xfe[", "not JSON"},
+      {"\xff\xfe\"\0\0\xdc\"\0"s, "text is broken at line 1, column 2"},
+      {"{\"caf\xe9\": 1}", "text is broken at line 1, column 6; expected UTF-8"},
+      {"[1e999]", "too big"},
+      {"[9.9e308]", "9.9e308 is not a number that float64 can hold"},
+      {"[NaN.5]", "not a number"},
+      {"[-9223372036854775809]", "does not fit in 64 bits"},
       {std::string(1'000'000, '['), "nest more than 100 deep"},
       {R"({"x": {"array": "A!==", "polygraphy_class": "ndarray"}})", "not base64"},
       {R"({"lst": [["runner"]], "polygraphy_class": "RunResults"})", "a runner's name"},
