@@ -14,7 +14,8 @@ from . import node_agent
 from .session import Message
 
 CHUNK = 16 << 20
-PROGRAM = Path(__file__).parents[1]
+# The folder with __main__.py that culpa has unpacked the worker into.
+PROGRAM = Path(__file__).parents[2]
 LOST = (ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError)
 
 
