@@ -33,10 +33,9 @@ struct OwningOpRunner {
 void describe_to(const OwningOpRunner& self, Watch& watch, std::string program,
                  const std::pair<std::string, std::string>& reference) {
   const BackendInfo& target = self.ops.info();
-  const BackendRecord shown = record(target);
   watch.recorder().describe({.program = std::move(program),
                              .unit = "op",
-                             .target = {shown.name, shown.version, shown.spec},
+                             .target = record(target),
                              .reference = {reference.first, reference.second, reference.first},
                              .exporter = target.exporter});
 }

@@ -26,6 +26,29 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 /// A name or a spec, and a version.
 using Side = std::pair<std::string, std::string>;
 
+/// Unset if `function` raises, which means that it cannot take these inputs.
+std::optional<std::vector<Tensor>> rerun_in_python(const nb::object& function,
+                                                   std::span<const Tensor> inputs, auto... rest) {
+  try {
+    nb::list arrays;
+    for (const Tensor& input : inputs)
+      arrays.append(to_numpy(input));
+    return to_tensors(function(arrays, nb::cast(rest, nb::rv_policy::copy)...));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception))
+      throw;
+    return std::nullopt;
+  }
+}
+
+nb::object perturbation_for(const RerunPlan& plan, nb::handle value, uint32_t id) {
+  if (plan.size == PerturbationSize::Unperturbed)
+    return nb::none();
+  const Tensor tensor = to_tensor(value);
+  return can_perturb(tensor.dtype()) ? to_numpy(plan.perturbation_for(tensor, id, tensor.dtype()))
+                                     : nb::none();
+}
+
 /// The callbacks borrow `call`, which outlives them.
 Call read_call(nb::handle call) {
   const auto precision = field<std::string>(call, "precision");
@@ -45,28 +68,24 @@ Call read_call(nb::handle call) {
   if (const auto crash = field<std::string>(call, "crash"); !crash.empty())
     made.failure = {Kind::Crash, crash};
   if (!call.attr("rerun").is_none())
-    made.rerun = [call](std::span<const Tensor> inputs) -> std::optional<std::vector<Tensor>> {
+    made.rerun = [call](std::span<const Tensor> inputs) {
       const nb::gil_scoped_acquire gil;
-      try {
-        nb::list arrays;
-        for (const Tensor& input : inputs)
-          arrays.append(to_numpy(input));
-        return to_tensors(call.attr("rerun")(arrays));
-      } catch (const nb::python_error& error) {
-        if (!error.matches(PyExc_Exception))
-          throw;
-        return std::nullopt;
-      }
+      return rerun_in_python(call.attr("rerun"), inputs);
+    };
+  if (!call.attr("rerun_with_plan").is_none())
+    made.rerun_with_plan = [call](std::span<const Tensor> inputs, RerunPlan plan) {
+      const nb::gil_scoped_acquire gil;
+      return rerun_in_python(call.attr("rerun_with_plan"), inputs, plan);
     };
   if (!call.attr("save").is_none())
     made.save = [call](const fs::path& folder) {
       const nb::gil_scoped_acquire gil;
       try {
         const nb::object saved = call.attr("save")(folder);
-        return Recipe{field<std::string>(saved, "format"),
-                      Spec::parse(field<std::string>(saved, "target"))
-                          .with(field<std::map<std::string, std::string>>(saved, "options")),
-                      field<std::string>(saved, "program")};
+        return SavedProgram{field<std::string>(saved, "format"),
+                            Spec::parse(field<std::string>(saved, "target"))
+                                .with(field<std::map<std::string, std::string>>(saved, "options")),
+                            field<std::string>(saved, "program")};
       } catch (const nb::python_error& error) {
         if (!error.matches(PyExc_Exception))
           throw;
@@ -132,13 +151,6 @@ bool call_passes(nb::handle call, const Strings& rtol, const Strings& atol) {
   return with_call(
       call, [&](const Call& each) { return CallCheck(each, tolerances).grade() == Grade::Pass; },
       [](const std::string&, const std::string&) {});
-}
-
-nb::object perturbation_of(nb::handle value, uint64_t seed) {
-  const Tensor tensor = to_tensor(value);
-  if (!can_perturb(tensor.dtype()))
-    return nb::none();
-  return to_numpy(make_perturbation(tensor, tensor.dtype(), {seed}));
 }
 
 BackendRecord record_of(const Side& side) {
@@ -221,11 +233,7 @@ void bind_watch(nb::module_& module) {
                    [](Watch& watch) { return watch.recorder().needs_signatures(); })
       .def("describe", describe_run, "program"_a, "unit"_a, "target"_a, "reference"_a,
            "shows_times"_a = false)
-      .def("introduce", describe_run, "program"_a, "unit"_a, "target"_a, "reference"_a,
-           "shows_times"_a = false)
       .def("begin_call", on_recorder(&CallRecorder::begin_call), "name"_a, "signature"_a = "",
-           "op"_a = "")
-      .def("admit", on_recorder(&CallRecorder::begin_call), "name"_a, "signature"_a = "",
            "op"_a = "")
       .def("judge", judge_call)
       .def("judge_whole", judge_whole)
@@ -247,8 +255,8 @@ void bind_watch(nb::module_& module) {
       .def(
           "report", [](Watch& watch) { return renderings(watch.publish()); }, Unlocked())
       .def("publish", [](Watch& watch) { watch.publish(); }, Unlocked());
+  nb::class_<RerunPlan>(module, "RerunPlan").def("perturbation_for", perturbation_for);
   module.def("passes", call_passes, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
-  module.def("perturbation", perturbation_of);
   module.def("poison", [](nb::handle value) {
     Tensor tensor = to_writable_tensor(value);
     poison(tensor);

@@ -52,8 +52,6 @@ class CallRecorder:
         """Names what is watched, its unit ("op" or "kernel"), and each side with its version."""
     def begin_call(self, name: str, signature: str = "", op: str = "") -> int:
         """Counts a call. Gives its number, or 0 if a filter leaves it unchecked."""
-    introduce = describe
-    admit = begin_call
     @property
     def needs_signatures(self) -> bool: ...
     def judge(self, call: Any) -> tuple[str, bool]:
@@ -79,8 +77,9 @@ class CallRecorder:
 def passes(call: Any, rtol: Sequence[str] = (), atol: Sequence[str] = ()) -> bool:
     """Whether the judge finds every result of the call healthy. Nothing is recorded."""
 
-def perturbation(tensor: object, seed: int) -> Any:
-    """What to add to a tensor for a small perturbation. None if its format is not perturbed."""
+class RerunPlan:
+    def perturbation_for(self, tensor: object, value_id: int) -> Any:
+        """What to add to a tensor, or None. Values with different ids move independently."""
 
 def poison(tensor: object) -> None:
     """Fills a writable tensor in the CPU's memory with a pattern that shows what is unwritten."""

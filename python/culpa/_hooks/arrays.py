@@ -38,8 +38,8 @@ def snapshot(tensor: Any) -> Any:
     tensor = tensor.detach()
     if tensor.numel() == 0 or tensor.is_contiguous():
         return tensor.clone()
-    length = extent(tensor.shape, tensor.stride())
-    return tensor.as_strided([length], [1]).clone().as_strided(tensor.shape, tensor.stride())
+    span = tensor.as_strided([extent(tensor.shape, tensor.stride())], [1])
+    return span.clone().as_strided(tensor.shape, tensor.stride())
 
 
 def like(original: Any, array: Any) -> Any:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from culpa import _core
+
 _PATHS = sysconfig.get_paths()
 LIBRARIES = (str(Path(__file__).parents[1]) + "/", _PATHS["purelib"], _PATHS["stdlib"], "<")
 
@@ -37,9 +39,6 @@ class SavedProgram:
     options: dict[str, str] = field(default_factory=dict)
 
 
-Recipe = SavedProgram
-
-
 @dataclass
 class Call:
     """Tensors are anything that `culpa.compare` takes."""
@@ -61,11 +60,13 @@ class Call:
     # The values of the arguments that are not tensors, as in "dim=1, keepdim=True".
     arguments: str = ""
     # A warning is given once for each name and source.
-    source: Source | str = UNKNOWN_SOURCE
+    source: Source = UNKNOWN_SOURCE
     # Gives `expected` again from other inputs: read-only NumPy arrays with the strides of `inputs`.
     # It is called only where half a unit in the last place does not explain an error. Floats come
     # as float64 first; if it raises on those, they come in their own formats.
     rerun: Callable[[list[Any]], Sequence[Any]] | None = None
+    # In place of `rerun`, for a reference that also perturbs the values that it computes.
+    rerun_with_plan: Callable[[list[Any], _core.RerunPlan], Sequence[Any]] | None = None
     # The narrowest float format on the way, if that is narrower than the results'.
     precision: str = ""
     # For each of `actual`, whether it was filled by `_core.poison` before the call.

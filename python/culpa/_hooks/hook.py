@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, Literal, TypedDict, TypeVar
 
 from culpa import _core
-from culpa._hooks.call import Call, Source
+from culpa._hooks.call import Call
 from culpa._hunt import AnyPath, spelt
 from culpa._report import Report
 
@@ -89,7 +89,7 @@ class Hook:
             raise AssertionError(complaint)
         if is_new:
             # Unlike `warn`, this does not hide a repeat, which is wanted after a `reset`.
-            file, line, _ = call.source if isinstance(call.source, Source) else Source()
+            file, line, _ = call.source
             warnings.warn_explicit(complaint, MismatchWarning, file or "culpa", line)
         return self._recorder.on_mismatch == "fallback"
 

@@ -13,14 +13,12 @@ from culpa._hooks.call import Call
 from culpa._hooks.torch_tensors import tensors_in
 from culpa._hunt import hunt, spelt
 from culpa._torch.capture import first_line, snapshot
-from culpa.backends.torch_base import to_tensor
+from culpa.backends.torch_base import own_random_state, to_tensor
 
 
 def run_aside(function: Any, inputs: Any) -> list[Any]:
     """What it returns. The program's random numbers stay as they would be without this run."""
-    gpus = {each.device for each in tensors_in(inputs) if each.device.type not in ("cpu", "meta")}
-    kind = next((device.type for device in gpus), "cuda")
-    with torch.random.fork_rng(list(gpus), device_type=kind):
+    with own_random_state():
         return [each for each in tree_leaves(function(*inputs)) if each is not None]
 
 

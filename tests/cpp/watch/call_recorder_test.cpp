@@ -22,7 +22,7 @@ CallRecorder::Complaint submit(CallRecorder& recorder, Call call, std::string so
 }
 
 Call saveable(Call call) {
-  call.save = [](const fs::path&) { return Recipe(); };
+  call.save = [](const fs::path&) { return SavedProgram(); };
   return call;
 }
 

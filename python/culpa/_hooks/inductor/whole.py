@@ -7,7 +7,6 @@ import contextlib
 import copy
 import itertools
 import operator
-import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,12 +18,12 @@ from torch.utils._pytree import tree_map_only
 
 from culpa import _core
 from culpa._hooks.arrays import snapshot
-from culpa._hooks.call import Call
+from culpa._hooks.call import Call, Source
 from culpa._hooks.inductor import reference
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
 from culpa._hooks.torch_tensors import is_plain, tensors_in
-from culpa._torch.trace import COPIES, user_line
+from culpa._torch.trace import COPIES, user_frame, uses_tf32
 from culpa.backends.torch_base import to_tensor
 
 # A graph with dynamic shapes is compared at this many of them.
@@ -32,26 +31,24 @@ MOST_SHAPES = 8
 NOT_ROUNDED = {name.strip("_") for name in COPIES}
 
 
-def perturb(tensor: Any, seed: int) -> None:
-    """Adds the core's small perturbation, in place."""
-    # The elements of an expanded tensor share their memory, and cannot each be written.
-    can_write = is_plain(tensor) and 0 not in tensor.stride()
-    if can_write and tensor.is_floating_point():
-        steps = _core.perturbation(tensor, seed)
-        if steps is not None:
-            tensor.add_(to_tensor(steps, tensor.device))
+def is_rounded(op: Any, result: Any) -> bool:
+    """Whether the op computed each element of the result, rather than viewing or copying it."""
+    if op.is_view or op._opname.strip("_") in NOT_ROUNDED:
+        return False
+    return is_plain(result) and result.is_floating_point() and 0 not in result.stride()
 
 
 class EagerRun(TorchDispatchMode):
-    """Raises on an op that cannot be repeated. With a seed, perturbs every computed float."""
+    """Raises on an op that cannot be repeated. With a plan, perturbs every computed float."""
 
     supports_higher_order_operators = True
 
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, plan: _core.RerunPlan | None = None, input_count: int = 0) -> None:
         super().__init__()
         self.dtypes: set[Any] = set()
         self.has_uninitialised = False
-        self._random = None if seed is None else random.Random(seed)
+        self._plan = plan
+        self._value_ids = itertools.count(input_count)  # The inputs have the lower ones.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -71,13 +68,15 @@ class EagerRun(TorchDispatchMode):
         return result
 
     def _touch(self, op: Any, tensor: Any) -> None:
-        self.dtypes.add(tensor.dtype)
+        self.dtypes.add(torch.float16 if uses_tf32(op, [tensor]) else tensor.dtype)
         if "empty" in op._opname.split("_"):
             # A NaN shows whether uninitialised memory reaches a result.
             self.has_uninitialised |= tensor.numel() > 0
             tensor.fill_(torch.nan if tensor.is_floating_point() else 0)
-        elif self._random and not (op.is_view or op._opname.strip("_") in NOT_ROUNDED):
-            perturb(tensor, self._random.getrandbits(64))
+        elif self._plan and is_rounded(op, tensor):
+            steps = self._plan.perturbation_for(tensor, next(self._value_ids))
+            if steps is not None:
+                tensor.add_(to_tensor(steps, tensor.device))
 
 
 def require_plain(tensors: list[Any]) -> None:
@@ -124,7 +123,7 @@ class WholeGraph:
         self._module, self._state = with_state_as_inputs(module)
         self._reuses_inputs = reuses_inputs
         traces = (node.meta.get("stack_trace") or "" for node in reversed(module.graph.nodes))
-        self._source = next(filter(None, map(user_line, traces)), "")
+        self._source = Source(*next(filter(None, map(user_frame, traces)), ()))
         self._seen: set[str] = set()
         self._falls_back = False
         self._lock = threading.Lock()
@@ -170,7 +169,7 @@ class WholeGraph:
 
     def _compare(self, before: list[Any], inputs: list[Any], results: list[Any]) -> Call:
         require_plain(results)
-        originals, mode, seeds = tensors_in(before), EagerRun(), itertools.count()
+        originals, mode = tensors_in(before), EagerRun()
         copies = [snapshot(each) for each in originals]
         expected = self._run(before, copies, mode)
         if mode.has_uninitialised and any(each.isnan().any() for each in expected):
@@ -182,12 +181,12 @@ class WholeGraph:
         ]
         require_unshared(inputs, mutated)
 
-        def rerun(arrays: list[Any]) -> list[Any]:
+        def rerun(arrays: list[Any], plan: _core.RerunPlan) -> list[Any]:
             if [each.itemsize for each in arrays] != [each.itemsize for each in originals]:
                 raise TypeError("a graph takes only its own formats")
             perturbed = reference.tensors_like(arrays, originals)
             return [
-                *self._run(before, perturbed, EagerRun(next(seeds))),
+                *self._run(before, perturbed, EagerRun(plan, len(arrays))),
                 *(perturbed[k] for k in mutated),
             ]
 
@@ -200,7 +199,7 @@ class WholeGraph:
             expected=[*expected, *(copies[k] for k in mutated)],
             labels=[*labels, *(f"input {k}" for k in mutated)],
             source=self._source,
-            rerun=rerun,
+            rerun_with_plan=rerun,
             precision=reference.coarsest(mode.dtypes),
         )
 

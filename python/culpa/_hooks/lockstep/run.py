@@ -21,6 +21,7 @@ from culpa._hooks.lockstep.shadow_tensors import ShadowTensors
 from culpa._hooks.torch_tensors import is_plain
 from culpa._hunt import target_settings
 from culpa._report import Report
+from culpa._torch.trace import uses_tf32
 
 # Past these, the calls that wait for a compile are run at once.
 MOST_WAITING_CALLS = 1024
@@ -171,8 +172,11 @@ class Lockstep(Run):
         except ValueError as error:
             return self._recorder.mark_unchecked(call, str(error))
 
+        # TF32 is as precise as float16, and only bfloat16 is coarser.
+        is_tf32 = uses_tf32(op.func, op.tensors) and self._precision != "bfloat16"
+        call.precision = "float16" if is_tf32 else self._precision
         # A cycle through `call` would keep results alive, which makes autograd copy gradients.
-        call.precision, call.rerun = self._precision, functools.partial(op.rerun, device)
+        call.rerun = functools.partial(op.rerun, device)
         call.save = functools.partial(self._save, pending.program)
         op.tensors = []  # A call that waits must not keep the program's memory alive.
         return self._postpone(pending) if must_wait else self._run_on_target(pending)
