@@ -1,13 +1,17 @@
-"""One conformance suite, which every back end passes."""
+"""The built-in back ends: the conformance suite, and what only some of them can do."""
 
+import ast
 import importlib.metadata
 import json
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support.command import culpa, faulty, hunt
+from culpa._worker.registry import metadata_in
+from support.command import ROOT, culpa, faulty, hunt
 from support.graphs import OPENVINO, chain, normal, write
+
+from culpa import conformance
 
 TARGETS = {
     "onnxruntime": "onnxruntime:threads=1,provider=cpu",
@@ -16,16 +20,6 @@ TARGETS = {
     "tvm": "tvm",
     "iree": "iree",
     "exec": faulty(),
-}
-DTYPES = {
-    "float": np.float32,
-    "float16": np.float16,
-    "double": np.float64,
-    "int8": np.int8,
-    "uint8": np.uint8,
-    "int32": np.int32,
-    "int64": np.int64,
-    "bool": np.bool_,
 }
 
 
@@ -40,25 +34,10 @@ def assert_all_checked(saved, target):
     return report
 
 
-def test_tensors_of_each_dtype_cross(target, tmp_path):
-    inputs = ", ".join(f"{name}[2,3] x_{name}" for name in DTYPES)
-    outputs = ", ".join(f"{name}[3,2] y_{name}" for name in DTYPES)
-    nodes = " ".join(f"y_{name} = Transpose (x_{name})" for name in DTYPES)
-    values = np.array([[0, 1, 200], [3, 0, 100]])
-    arrays = {f"x_{name}": values.astype(dtype) for name, dtype in DTYPES.items()}
-
-    assert_all_checked(
-        write(tmp_path, f"g ({inputs}) => ({outputs}) {{ {nodes} }}", arrays), target
-    )
-
-
-def test_scalars_weights_dynamic_shapes_and_unused_inputs(target, tmp_path):
-    weights = ", ".join(map(str, normal(600)))
-    text = f"""g (float unused, float[N,300] x, float s) => (float[N,2] y, float t)
-        <float[300,2] w = {{{weights}}}> {{ p = MatMul (x, w)  y = Mul (p, s)  t = Neg (s) }}"""
-    inputs = {"unused": np.float32(0), "x": np.asfortranarray(normal(3, 300)), "s": np.float32(1.5)}
-
-    assert_all_checked(write(tmp_path, text, inputs), target)
+@pytest.mark.parametrize("case", conformance.CASES["onnx"])
+def test_conformance(target, case):
+    reference = "onnx" if target != "onnx" else "onnxruntime"
+    assert conformance.problem_with(target, case, reference) == ""
 
 
 def test_an_op_that_it_lacks_is_a_finding(target, tmp_path):
@@ -72,12 +51,6 @@ def test_an_op_that_it_lacks_is_a_finding(target, tmp_path):
     (culprit,) = hunt(saved, target, "--reference", reference)["culprits"]
 
     assert (culprit["nodes"], culprit["kind"]) == (["odd"], "unsupported")
-
-
-def test_pieces_of_a_model_with_several_opsets(target, tmp_path):
-    text = "g (float[3] x) => (float[3] y) { t = Relu (x)  y = Neg (t) }"
-    domains = ', "com.microsoft": 1, "ai.onnx.ml": 3'
-    assert_all_checked(write(tmp_path, text, {"x": normal(3)}, domains=domains), target)
 
 
 def test_another_environment(target, tmp_path, python_without_culpa):
@@ -108,6 +81,19 @@ def test_backends_lists_versions_and_advice(environment_with, monkeypatch):
     assert "pip install apache-tvm" in for_onnx["tvm"]["advice"]
 
 
+def test_every_file_that_declares_itself_is_listed():
+    """C++ reads METADATA as JSON, and must find what Python does."""
+    declared = set()
+    for file in (ROOT / "python" / "culpa" / "backends").glob("*.py"):
+        metadata = metadata_in(ast.parse(file.read_text()))
+        if metadata and "visibility" not in metadata:
+            declared.add((metadata.get("name", file.stem), metadata.get("format", "onnx")))
+    listed = json.loads(culpa("backends", "--json").stdout)
+
+    assert {(entry["name"], entry["format"]) for entry in listed} == declared
+    assert all(entry["version"] for entry in listed if entry["name"] != "litert")
+
+
 @pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
 def test_formats_that_numpy_lacks_cross(target, tmp_path):
     text = """g (bfloat16[4] x, float8e5m2[4] q) => (bfloat16[4] y) {
@@ -118,26 +104,6 @@ def test_formats_that_numpy_lacks_cross(target, tmp_path):
     }
 
     assert_all_checked(write(tmp_path, text, inputs, opset=19), target)
-
-
-def test_narrow_floats_do_not_cost_every_compile_an_import(tmp_path, monkeypatch):
-    log = tmp_path / "imports"
-    (tmp_path / "sitecustomize.py").write_text(f"""
-import sys
-def note(event, arguments):
-    if event == "import" and arguments[0] == "ml_dtypes":
-        with open({str(log)!r}, "a") as file:
-            file.write("x")
-sys.addaudithook(note)
-""")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    text = "g (bfloat16[4] x) => (float[4] y) { y = Cast <to = 1> (x) }"
-    saved = write(tmp_path / "model", text, {"x": normal(4, dtype=ml_dtypes.bfloat16)})
-    samples = ["--inputs", saved.inputs] * 3
-    report = hunt(saved, "onnxruntime", "--reference", "onnx", *samples)
-
-    # By the reference, the target's first child, and the worker behind that.
-    assert 0 < len(log.read_text()) <= 3 < report["total_compiles"]
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])

@@ -1,7 +1,9 @@
 """A culprit's folder: small, private on request, and able to stand alone."""
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -101,6 +103,38 @@ def test_a_reproducer_exits_0_once_fixed_and_2_without_its_framework(
     assert reproduce(tmp_path).returncode == 0
 
 
+@pytest.mark.parametrize("name", ["model.onnx", "inputs.npz", "expected.npz", "noise.npz"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"damaged")])
+def test_a_missing_or_damaged_file_is_not_the_bug(demo, tmp_path, name, harm):
+    folder = shutil.copytree(demo[0] / "found" / "culprit-1", tmp_path / "copy")
+    harm(folder / name)
+
+    assert reproduce(folder).returncode == 2
+
+
+def test_a_damaged_model_does_not_pass_for_a_compile_error(tmp_path):
+    saved = ONNX_CASES["ort-relu-clip-float64"].write(tmp_path)
+    hunt(saved, "onnxruntime", "--out", tmp_path / "found")
+    folder = tmp_path / "found" / "culprit-1"
+    assert reproduce(folder).returncode == 1
+
+    (folder / "model.onnx").write_bytes(b"damaged")
+    assert reproduce(folder).returncode == 2
+    (folder / "model.onnx").unlink()
+    run = reproduce(folder)
+    assert (run.returncode, "model.onnx is missing" in run.stdout) == (2, True)
+
+
+def test_a_missing_device_is_not_the_bug(tmp_path):
+    saved = write(tmp_path, "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }", BYTES)
+    hunt(saved, OPENVINO, "--out", tmp_path / "found")
+    script = tmp_path / "found" / "culprit-1" / "repro.py"
+    script.write_text(script.read_text().replace('device: str = "CPU"', 'device: str = "ABACUS"'))
+    run = reproduce(script.parent)
+
+    assert (run.returncode, "no device ABACUS" in run.stdout) == (2, True)
+
+
 def test_anonymize_keeps_no_name_and_no_weight(tmp_path):
     transformer.write(tmp_path)
     model = onnx.load(tmp_path / "model.onnx")
@@ -148,7 +182,7 @@ def test_a_dynamic_dimension_is_kept_where_the_bug_needs_it(tmp_path):
     assert declared.type.tensor_type.shape.dim[0].dim_param == "N"
 
 
-def test_a_patched_model_cures_plain_onnxruntime(tmp_path):
+def test_a_patched_model_works_in_plain_onnxruntime(tmp_path):
     saved = ONNX_CASES["ort-relu-clip-float64"].write(tmp_path)
     tool = f"exec:cmd={sys.executable} {ROOT / 'examples' / 'vendor_tool.py'}"
     report = hunt(saved, tool, "--out", tmp_path / "found")

@@ -1,19 +1,24 @@
 """Many small programs in one process, whose builds are kept on disk.
 
-A build is a JSON file that describes one program and names a binary, which a batch shares.
+A build is a JSON file that describes one program and names a binary, which a batch shares. Builds
+are kept only for a back end that has these:
+
+- `translate(jobs)` gives one binary for a list of modules with their examples, and a JSON value for
+  each. It is given one job at a time, unless `describe()` says `batches`.
+- `open_binary(path)` loads the binary from a file whose name ends in the attribute `suffix`.
+- `restore(opened, entry)` gives one job's callable from the loaded binary and that job's value.
 """
 
 import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..backends import Compiled
 from . import wire
 
-Function = Callable[[list[Any]], list[Any]]
 MOST_LOADED = 512
 
 
@@ -35,7 +40,7 @@ class Library:
     def __init__(self, backend: Any) -> None:
         self.backend = backend
         self.keeps_builds = hasattr(backend, "translate")
-        self.loaded: dict[str, Function] = {}
+        self.loaded: dict[str, Compiled] = {}
         self.open_binary = functools.lru_cache(MOST_LOADED)(self._open_binary)
 
     def build(self, members: list[dict[str, Any]]) -> None:
@@ -51,7 +56,7 @@ class Library:
         self._remember(build, function)
         return function(inputs)
 
-    def _compile(self, path: str, examples: list[Any]) -> Function:
+    def _compile(self, path: str, examples: list[Any]) -> Compiled:
         return self.backend.compile(path, dict(enumerate(examples)), [])  # type: ignore[no-any-return]
 
     def _keep(self, programs: list[tuple[str, list[Any]]], builds: list[Path]) -> None:
@@ -61,7 +66,7 @@ class Library:
         for build, entry in zip(builds, entries, strict=True):
             write_whole(build, json.dumps({"binary": name, "entry": entry}).encode())
 
-    def _load(self, path: str, build: Path, inputs: list[Any]) -> Function:
+    def _load(self, path: str, build: Path, inputs: list[Any]) -> Compiled:
         if not self.keeps_builds:
             return self._compile(path, inputs)
         try:
@@ -71,7 +76,7 @@ class Library:
             self._keep([(path, inputs)], [build])
             return self._restore(build)
 
-    def _restore(self, build: Path) -> Function:
+    def _restore(self, build: Path) -> Compiled:
         kept = json.loads(build.read_bytes())
         opened = self.open_binary(build.with_name(kept["binary"]))
         return self.backend.on_arrays(self.backend.restore(opened, kept["entry"]))  # type: ignore[no-any-return]
@@ -81,7 +86,7 @@ class Library:
             raise ValueError(f"{path} is damaged")
         return self.backend.open_binary(path)
 
-    def _remember(self, build: str, function: Function) -> None:
+    def _remember(self, build: str, function: Compiled) -> None:
         self.loaded[build] = function
         if len(self.loaded) > MOST_LOADED:
             del self.loaded[next(iter(self.loaded))]

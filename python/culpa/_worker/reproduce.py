@@ -1,10 +1,12 @@
-"""Runs the experiment in a child process, which is free to crash, and judges the results."""
+"""Runs the model in a child process, which is free to crash, and judges the results."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import signal
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -60,39 +62,68 @@ def complaint(actual: Any, expected: Any, noise: Any, limits: dict[str, Any]) ->
     return f"at {list(index)}, expected {expected[index]}, got {actual[index]}"
 
 
-def run_once(backend: Any, experiment: dict[str, Any], deadlines: Connection) -> int:
-    inputs, outputs = experiment["inputs"], experiment["outputs"]
-    expected = load_arrays("expected.npz", outputs)
-    noise = np.load(HERE / "noise.npz")
-    feeds = [load_arrays("inputs.npz", inputs) for _ in range(experiment["calls"])]
-    examples = {entry["name"]: array for entry, array in zip(inputs, feeds[0], strict=True)}
-    names = [entry["name"] for entry in outputs]
-    try:
-        deadlines.send(experiment["compile_seconds"])
-        compiled = backend.compile(str(HERE / experiment["model"]), examples, names)
-        for arrays in feeds:
-            deadlines.send(experiment["run_seconds"])
-            results = compiled(arrays + expected if experiment["judges"] else arrays)
-            judged = [] if experiment["judges"] else zip(outputs, results, expected, strict=True)
-            for entry, actual, wanted in judged:
-                if "limits" not in entry:
-                    continue
-                own_noise = noise[entry["name"] + ".npy"]
-                if text := complaint(actual, wanted, own_noise, entry["limits"]):
-                    print(f"Output {entry['name']!r} is wrong: {text}")
-                    return BUG
-    except Exception as error:
-        print(f"{type(error).__name__}: {error}")
-        return UNKNOWN if getattr(error, "culpa_cause", "") in ("skip", "setup") else BUG
+def check_set_up(backend_type: Any, settings: dict[str, Any], deadlines: Connection) -> int:
+    for name in (settings["model"], *settings["files"]):
+        if not (HERE / name).is_file():
+            raise FileNotFoundError(f"{name} is missing from {HERE}")
+    backend_type(**settings["options"]).describe()  # It raises if a device is missing.
     return FIXED
 
 
-def child(backend: Any, experiment: dict[str, Any], pipe: Connection) -> None:
+def status_after(error: Exception, settings: dict[str, Any]) -> int:
+    """An exception shows the bug only if nothing else explains it."""
+    if cause := getattr(error, "culpa_cause", None):
+        return BUG if cause == "bad" else UNKNOWN
+    if isinstance(error, ModuleNotFoundError):
+        return UNKNOWN
+    if settings["has_wrong_results"] and not isinstance(error, ChildProcessError):
+        print("The bug was a wrong result, so this is some other failure.")
+        return UNKNOWN
+    for name, size in settings["files"].items():
+        if (HERE / name).stat().st_size != size:
+            print(f"{name} has changed since it was saved, and may be damaged.")
+            return UNKNOWN
+    return BUG
+
+
+def run_once(backend_type: Any, settings: dict[str, Any], deadlines: Connection) -> int:
+    backend = backend_type(**settings["options"])
+    inputs, outputs = settings["inputs"], settings["outputs"]
+    expected = load_arrays("expected.npz", outputs)
+    noise = np.load(HERE / "noise.npz")
+    feeds = [load_arrays("inputs.npz", inputs) for _ in range(settings["calls"])]
+    examples = {entry["name"]: array for entry, array in zip(inputs, feeds[0], strict=True)}
+    names = [entry["name"] for entry in outputs]
+    compiled, status = None, FIXED
+    for arrays in feeds:
+        try:
+            if compiled is None:
+                deadlines.send(settings["compile_seconds"])
+                compiled = backend.compile(str(HERE / settings["model"]), examples, names)
+            deadlines.send(settings["run_seconds"])
+            results = compiled(arrays + expected if settings["judges"] else arrays)
+        except Exception as error:
+            print(f"{type(error).__name__}: {error}")
+            return status_after(error, settings)
+        judged = [] if settings["judges"] else zip(outputs, results, expected, strict=True)
+        for entry, actual, wanted in judged:
+            if "limits" not in entry:
+                continue
+            if actual is None:
+                print(f"Output {entry['name']!r} is not a tensor, so it cannot be compared.")
+                status = UNKNOWN
+            elif text := complaint(actual, wanted, noise[entry["name"] + ".npy"], entry["limits"]):
+                print(f"Output {entry['name']!r} is wrong: {text}")
+                return BUG
+    return status
+
+
+def child(task: Callable[[Connection], int], pipe: Connection) -> None:
     os.setpgid(0, 0)
     try:
-        status = run_once(backend, experiment, pipe)
+        status = task(pipe)
     except Exception as error:
-        print(f"Cannot run the experiment: {error}")
+        print(f"Cannot run the reproducer: {error}")
         status = UNKNOWN
     pipe.send({"status": status})
 
@@ -128,23 +159,27 @@ def watch(process: Any, pipe: Connection, memory_bytes: int) -> int:
     return status
 
 
-def main(backend_type: Any, experiment: dict[str, Any]) -> int:
-    with contextlib.suppress(KeyError, OSError):
-        os.chdir(experiment["directory"])
-    backend = backend_type(**experiment["options"])
-    if "cmd" in experiment["options"]:
-        backend.describe()  # A command that is missing must not pass for the bug.
+def run_in_child(task: Callable[[Connection], int], memory_bytes: int) -> int:
     context = multiprocessing.get_context("fork")
-    for _ in range(experiment["attempts"]):
-        ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=child, args=(backend, experiment, theirs))
-        process.start()
-        try:
-            status = watch(process, ours, experiment["memory_bytes"])
-        finally:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid or 0, signal.SIGKILL)
-        if status != FIXED:
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=child, args=(task, theirs))
+    process.start()
+    try:
+        return watch(process, ours, memory_bytes)
+    finally:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid or 0, signal.SIGKILL)
+
+
+def main(backend_type: Any, settings: dict[str, Any]) -> int:
+    with contextlib.suppress(KeyError, OSError):
+        os.chdir(settings["directory"])
+    # Only children make a back end, since a process that has opened a GPU cannot fork.
+    if run_in_child(functools.partial(check_set_up, backend_type, settings), 0) != FIXED:
+        return UNKNOWN
+    attempt = functools.partial(run_once, backend_type, settings)
+    for _ in range(settings["attempts"]):
+        if (status := run_in_child(attempt, settings["memory_bytes"])) != FIXED:
             return status
     print("The bug does not show.")
     return FIXED

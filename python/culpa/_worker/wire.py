@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.nibbles import unpack
+from ..backends._nibbles import unpack
 
 Array = NDArray[Any]
 ALIGNMENT = 64

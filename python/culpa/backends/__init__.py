@@ -1,22 +1,89 @@
-"""One file per back end. A reproducer is that file, the neighbours it imports, and a short runner.
+"""The interface of a back end. docs/backends.md shows how to write one.
 
-So names in a file must not clash with those of its neighbours. It defines `Backend`, a dataclass
-whose fields are its options, all strings, with these methods:
+A back end is a Python file that defines the class `Backend`, and may define `METADATA`. It need not
+import anything from here. The names in `__all__` are public, and so is `torch_base.TorchBackend`,
+the base class for a back end that takes PyTorch modules.
 
-- `describe()` gives its `version`, and optionally the `precision` that it computes in, the
-  `recipe` by which a user sets these options, and `fallback_options`: other options that may avoid a bug.
-- `compile(path, inputs, outputs)` gives a function from a list of arrays to a list of arrays.
-  A result that is no array, such as a sequence, is None. `inputs` maps each name to None, or to an
-  example if `describe()` says `wants_examples`.
-- `passes(path, inputs)`, if it has the option `disable`, gives the names which that option takes.
-
-For lockstep to keep its builds on disk, a PyTorch back end also has these:
-
-- `translate(jobs)` gives one binary for a list of modules with their examples, and for each a JSON
-  value. It is given one job at a time, unless `describe()` says `batches`.
-- `open_binary(path)` loads it from a file that ends in `suffix`,
-  and `restore(opened, entry)` gives a job's callable from that.
-
-A list in an attribute `notes` is passed on to the user. A tool's death by a signal is raised as
-`ChildProcessError`. A static method `warm_up()` is called once, before any fork.
+The other files here are the built-in back ends. A reproducer is one of them with the neighbours
+that it imports written out in place. So each starts with a docstring, imports a neighbour on one
+line, and shares no name with it.
 """
+
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, TypedDict
+
+from ._errors import SetupError, SkipError
+
+__all__ = ["Backend", "Compiled", "Description", "HasPasses", "Metadata", "SetupError", "SkipError"]
+
+# From a NumPy array for each input to one for each output, or None for one that is no tensor.
+Compiled = Callable[[list[Any]], list[Any]]
+
+
+class Metadata(TypedDict, total=False):
+    """The file's `METADATA`. It must be a literal, since it is read without running the file."""
+
+    # What `compile` is given: "onnx", which is the default, or "torch".
+    format: str
+    # What to give `pip install` if an import fails. `culpa backends` shows the first one's version.
+    packages: list[str]
+    # Only a back end that declares this is asked for a second opinion, under `oracle_options`. A
+    # plain one runs each op as written; a definitive one defines what the model means.
+    trust: Literal["definitive", "plain", "optimising"]
+    oracle_options: dict[str, str]
+    # For built-in back ends: the name, if it is not the file's; the place among those of one
+    # format; and whether it is left out of `culpa backends`.
+    name: str
+    order: int
+    visibility: Literal["internal"]
+
+
+class _Version(TypedDict):
+    version: str
+
+
+class Description(_Version, total=False):
+    """What `describe` returns."""
+
+    # The format that it computes floats in, if that may be narrower than the model's.
+    precision: Literal["float16", "bfloat16", "float32", "float64"] | None
+    # Changes of options under which it optimises less, mildest first, to try as workarounds.
+    fallback_options: list[dict[str, str]]
+    # Code by which its own users get the present options. A workaround shows it.
+    code: str
+    # Whether `compile` needs an example of each input.
+    wants_examples: bool
+
+
+class Backend(Protocol):
+    """A dataclass, whose fields are the options that a user can set.
+
+    It may also have `unsupported_phrases`, by which its errors say that it lacks an op; a list of
+    `notes` for the user, read after `compile`; and a static method `warm_up()`, which is called
+    once before the first process is forked.
+    """
+
+    def describe(self) -> Description:
+        """Raises `ValueError` or `SetupError` if it cannot be used with these options."""
+
+    def compile(self, path: str, inputs: dict[str, Any], outputs: list[str]) -> Compiled:
+        """Compiles the model in the file at `path`. Each call is made in a new process.
+
+        `inputs` maps the name of each input, in order, to an example or to None. An exception from
+        here or from the result is a finding against the model's ops, unless it is `SetupError` or
+        `SkipError`. `ChildProcessError` means that a tool crashed.
+        """
+
+
+class HasPasses(Backend, Protocol):
+    """A back end whose optimisations culpa can switch off, to name the one that has the bug."""
+
+    # The option: names from `passes`, with commas between.
+    disable: str
+
+    def passes(self, path: str, inputs: dict[str, Any]) -> list[str]:
+        """The optimisations that may change this model.
+
+        Each is NAME, for one that `disable` leaves out, or KEY=VALUE, for a setting that switches
+        one off.
+        """

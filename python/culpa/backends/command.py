@@ -17,17 +17,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._errors import RejectedError, SetupError, SkipError
+
+METADATA = {"name": "exec"}
+
 PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 PLACEHOLDER = re.compile(r"\{(model|inputs|outputs|expected)\}")
 # Exit codes with a meaning of their own to `git bisect run`.
 SKIP, ABORT = 125, 128
 MEGABYTES_KEPT = 16
-
-
-class Verdict(Exception):
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(message)
-        self.culpa_cause = cause
 
 
 def save(path: Path, names: list[str], arrays: list[Any]) -> None:
@@ -87,6 +85,8 @@ class Command:
             "build": " ".join(f"{file.resolve()}:{file.stat().st_mtime_ns}" for file in files),
             "precision": PRECISIONS.get(self.precision),
             "judges": self.role == "check",
+            "is_command": True,
+            "title": "the command",
         }
 
     def call(self, paths: dict[str, Path]) -> tuple[int, str]:
@@ -101,13 +101,13 @@ class Command:
 
     def judge(self, code: int, output: str) -> None:
         if self.fail_regex and (match := re.search(self.fail_regex, output, re.MULTILINE)):
-            raise Verdict("bad", f"its output matches the pattern: {match[0][:1000]}")
+            raise RejectedError(f"its output matches the pattern: {match[0][:1000]}")
         if code >= ABORT:
-            raise Verdict("setup", f"the check exited with {code}, which means to abort")
+            raise SetupError(f"the check exited with {code}, which means to abort")
         if code == SKIP or (code != 0 and self.fail_regex):
-            raise Verdict("skip", f"the check exited with {code}: {last_line(output)}")
+            raise SkipError(f"the check exited with {code}: {last_line(output)}")
         if code > 0:
-            raise Verdict("bad", f"it exited with {code}: {last_line(output)}")
+            raise RejectedError(f"it exited with {code}: {last_line(output)}")
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ._errors import RejectedError, SetupError
 from .torch_base import TorchBackend, as_graph_module
+
+METADATA = {"format": "torch", "visibility": "internal"}
 
 # Functions that cannot be pickled, for a back end that runs in the user's own process.
 LOCAL_FUNCTIONS: dict[str, Any] = {}
-
-
-class Bad(Exception):
-    culpa_cause = "bad"
 
 
 @dataclass
@@ -27,19 +26,30 @@ class Function(TorchBackend):
     def function(self) -> Any:
         if self.payload in LOCAL_FUNCTIONS:
             return LOCAL_FUNCTIONS[self.payload]
+        if not self.payload.startswith("["):
+            raise SetupError(
+                "the function could not be pickled, so only the process that hunted has it"
+            )
         folders, pickled = json.loads(self.payload)
         sys.path.extend(folder for folder in folders if folder not in sys.path)
         return pickle.loads(base64.b64decode(pickled))
 
     def describe(self) -> dict[str, Any]:
         self.function()
-        is_predicate = self.role == "predicate"
-        return {"version": "unknown", "wants_examples": True, "judges": is_predicate}
+        return {
+            "version": "unknown",
+            "title": "the function",
+            "wants_examples": True,
+            "judges": self.role == "predicate",
+        }
+
+    def device_for(self, program: Any) -> str:
+        return str(program.DEVICE)
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         result = self.function()(as_graph_module(module, examples, dynamic), tuple(examples))
         if self.role == "predicate" and result:
-            raise Bad("the predicate says that it is bad")
+            raise RejectedError("the predicate says that it is bad")
         return result
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:

@@ -9,7 +9,13 @@ import onnx
 from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
-from .iree_base import Iree, from_device
+from ._iree_base import Iree, from_device
+
+METADATA = {
+    "packages": ["iree-base-compiler", "iree-base-runtime", "onnx"],
+    "order": 5,
+    "trust": "optimising",
+}
 
 OLDEST_OPSET = 17
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ._errors import SetupError
+
+METADATA = {"format": "launcher", "visibility": "internal"}
+
 # Among a launch's arguments, the place of its next tensor.
 TENSOR = ...
-
-
-class Unusable(Exception):
-    culpa_cause = "setup"
 
 
 def is_tensor(value: Any) -> bool:
@@ -68,7 +68,7 @@ class Launcher:
             sys.path.extend(folder for folder in folders if folder not in sys.path)
             saved = pickle.loads(pickled)
         except Exception as error:
-            raise Unusable(f"the kernel cannot be loaded: {error}") from error
+            raise SetupError(f"the kernel cannot be loaded: {error}") from error
 
         def run(arrays: list[Any]) -> list[Any]:
             tensors = (self.take(*pair) for pair in zip(arrays, saved["devices"], strict=True))

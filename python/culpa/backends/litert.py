@@ -10,10 +10,13 @@ import litert_torch
 
 from .torch_base import TorchBackend, dense_array, shapes_of
 
+METADATA = {"format": "torch", "packages": ["litert-torch"], "order": 3}
+
 
 @dataclass
 class LiteRt(TorchBackend):
     suffix = ".tflite"
+    unsupported_phrases = ("lowering not found",)
 
     def describe(self) -> dict[str, Any]:
         return {"version": importlib.metadata.version("litert-torch"), "wants_examples": True}

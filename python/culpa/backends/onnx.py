@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+METADATA = {"packages": ["onnx"], "order": 3, "trust": "plain"}
+
 
 @dataclass
 class Evaluator:

@@ -14,7 +14,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime as ort
 
-from .nibbles import pack, unpack
+from ._nibbles import pack, unpack
+
+METADATA = {
+    "packages": ["onnxruntime"],
+    "order": 1,
+    "trust": "plain",
+    "oracle_options": {"opt": "none"},
+}
 
 LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -104,7 +111,7 @@ class OnnxRuntime:
         fallback_options = [{"opt": level} for level in reversed(lower)]
         return {
             "version": ort.__version__,
-            "recipe": "\n".join(lines),
+            "code": "\n".join(lines),
             "fallback_options": fallback_options,
         }
 

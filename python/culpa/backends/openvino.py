@@ -12,7 +12,14 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import numpy as np
 import openvino as ov
 
-from .nibbles import pack, unpack
+from ._nibbles import pack, unpack
+
+METADATA = {
+    "packages": ["openvino"],
+    "order": 2,
+    "trust": "optimising",
+    "oracle_options": {"precision": "f32"},
+}
 
 PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 # Formats that NumPy lacks. They cross as plain bits.
@@ -54,6 +61,8 @@ def from_ov(tensor: Any) -> Any:
 
 @dataclass
 class OpenVino:
+    unsupported_phrases = ("no conversion rule",)
+
     device: str = "CPU"
     precision: Literal["", "f32", "f16", "bf16"] = ""
 
@@ -74,7 +83,7 @@ class OpenVino:
         return {
             "version": ov.__version__.partition("-")[0],
             "precision": PRECISIONS.get(precision),
-            "recipe": f"compiled = openvino.Core().compile_model({arguments})",
+            "code": f"compiled = openvino.Core().compile_model({arguments})",
             "fallback_options": [] if precision == "f32" else [{"precision": "f32"}],
         }
 

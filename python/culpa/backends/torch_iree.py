@@ -6,8 +6,15 @@ from typing import Any
 import torch
 from iree.compiler.extras.fx_importer import FxImporter
 
-from .iree_base import Iree, from_device
+from ._iree_base import Iree, from_device
 from .torch_base import TorchBackend, dense_array, export, to_array
+
+METADATA = {
+    "name": "iree",
+    "format": "torch",
+    "packages": ["iree-base-compiler", "iree-base-runtime", "torch"],
+    "order": 8,
+}
 
 # IREE lacks these, but also ops that PyTorch's default decompositions would make.
 DECOMPOSED = [

@@ -8,6 +8,8 @@ import torch
 from .launcher import Launcher
 from .torch_base import to_array, to_tensor
 
+METADATA = {"name": "launcher", "format": "torch-launcher", "visibility": "internal"}
+
 
 @dataclass
 class TorchLauncher(Launcher):

@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 
+from ._torch_export import ThroughOnnx
 from .onnx import Evaluator
-from .torch_export import ThroughOnnx
+
+METADATA = {
+    "name": "onnx",
+    "format": "torch",
+    "packages": ["onnx", "torch", "onnxscript"],
+    "order": 6,
+}
 
 
 @dataclass

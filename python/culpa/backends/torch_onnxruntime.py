@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 
+from ._torch_export import ThroughOnnx
 from .onnxruntime import OnnxRuntime
-from .torch_export import ThroughOnnx
+
+METADATA = {
+    "name": "onnxruntime",
+    "format": "torch",
+    "packages": ["onnxruntime", "torch", "onnxscript"],
+    "order": 4,
+}
 
 
 @dataclass

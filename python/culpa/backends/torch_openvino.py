@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 
+from ._torch_export import ThroughOnnx
 from .openvino import OpenVino
-from .torch_export import ThroughOnnx
+
+METADATA = {
+    "name": "openvino",
+    "format": "torch",
+    "packages": ["openvino", "torch", "onnxscript"],
+    "order": 5,
+}
 
 
 @dataclass

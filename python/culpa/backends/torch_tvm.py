@@ -9,8 +9,10 @@ import torch  # noqa: F401 - before TVM, which is otherwise kept from importing 
 from tvm.relax.frontend.torch import from_exported_program
 from tvm.runtime import load_module
 
+from ._tvm_base import Tvm
 from .torch_base import TorchBackend, dense_array, export
-from .tvm_base import Tvm
+
+METADATA = {"name": "tvm", "format": "torch", "packages": ["apache-tvm", "torch"], "order": 7}
 
 
 @dataclass

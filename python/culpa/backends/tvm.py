@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .tvm_base import Tvm
+from ._tvm_base import Tvm
 
 # isort: split
 import onnx
 from tvm.relax.frontend.onnx import from_onnx
+
+METADATA = {"packages": ["apache-tvm", "onnx"], "order": 4, "trust": "optimising"}
 
 
 @dataclass

@@ -19,6 +19,15 @@ import tvm
 import tvm.script
 import tvm_ffi
 
+from ._errors import SetupError
+
+METADATA = {
+    "name": "tvm",
+    "format": "tvm-kernel",
+    "packages": ["apache-tvm"],
+    "visibility": "internal",
+}
+
 # The files of a dump, beside its program.
 LIBRARY_FILE, SOURCE_FILE, UNDEFINED_FILE = "kernel.so", "kernel.tvmscript", "undefined.npz"
 
@@ -150,10 +159,6 @@ class Kernel:
     def _allocate(self, block: int) -> Any:
         ends = [it.end for it in self.layout if isinstance(it, Buffer) and it.block == block]
         return tvm.runtime.empty([max(ends)], "uint8", self.device)
-
-
-class SetupError(Exception):
-    culpa_cause = "setup"
 
 
 def decode_argument(saved: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -27,13 +28,15 @@ struct Fault : std::exception {
     Skipped,
   };
 
-  Fault(Phase in_phase, Cause by_cause, std::string text)
-      : phase(in_phase), cause(by_cause), message(std::move(text)) {}
+  Fault(Phase in_phase, Cause by_cause, std::string text, bool unsupported = false)
+      : phase(in_phase), cause(by_cause), message(std::move(text)), is_unsupported(unsupported) {}
   const char* what() const noexcept override { return message.c_str(); }
 
   Phase phase;
   Cause cause;
   std::string message;
+  /// The back end knows this exception to mean that it lacks an op, rather than that it broke.
+  bool is_unsupported;
 };
 
 /// What a back end may spend on one program. Zero is no limit.
@@ -54,7 +57,8 @@ struct BackendInfo {
   std::optional<DType> precision;
   /// It returns no results, but takes the expected ones after its inputs, and throws if it objects.
   bool judges = false;
-  /// It is a user's own tool: it needs files that stand alone, and can change unseen.
+  /// It is a user's own tool or plug-in, which may change without a new version number. It
+  /// is given programs that stand alone.
   bool is_external = false;
   /// It starts a program of the user's for every run.
   bool is_command = false;
@@ -70,6 +74,10 @@ struct BackendInfo {
   std::vector<Spec> fallback_options;
   /// Python that defines `Backend`, for a reproducer.
   std::string source;
+  /// The absolute path of its file, if the spec names it by a path.
+  std::filesystem::path file;
+  /// If not empty, what a sentence calls it in place of its name and version.
+  std::string title;
 };
 
 /// One for each of the program's outputs; unset for what is not a tensor.
@@ -138,8 +146,11 @@ public:
 
   /// Starts the back end without waiting for it. Throws `Error` for an unknown name.
   virtual std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) = 0;
-  /// The default reference first, then the others by speed.
+  /// The default reference first, then the other built-in ones by speed, then any opened plug-ins.
   virtual std::vector<Oracle> oracles(const std::string& format) const = 0;
+  /// The oracles among installed plug-ins that `oracles` lacks. Finding them takes a process, so
+  /// this is for when the others have run out.
+  virtual std::vector<Oracle> installed_oracles(const std::string& /*format*/) { return {}; }
 };
 
 } // namespace culpa

@@ -38,20 +38,34 @@ std::string take_value(std::string_view& rest, std::string_view whole) {
   return *value;
 }
 
+/// Where the key at the front of `rest` ends, if that is what `rest` starts with.
+std::optional<size_t> end_of_key(std::string_view rest) {
+  const size_t end = rest.find_first_of("=,:/");
+  return end < rest.size() && rest[end] == '=' ? std::optional(end) : std::nullopt;
+}
+
+/// A path may hold colons of its own, so the name ends at the first that options follow.
+size_t end_of_name(std::string_view text) {
+  for (size_t colon = text.find(':'); colon < text.size(); colon = text.find(':', colon + 1))
+    if (colon + 1 == text.size() || end_of_key(text.substr(colon + 1)))
+      return colon;
+  return text.ends_with(".py") ? text.size() : text.rfind(':');
+}
+
 } // namespace
 
 Spec Spec::parse(std::string_view text) {
-  const size_t colon = text.find(':');
+  const size_t colon = end_of_name(text);
   Spec spec{std::string(trim(text.substr(0, colon)))};
-  std::string_view rest = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  std::string_view rest = colon < text.size() ? text.substr(colon + 1) : "";
   while (!rest.empty()) {
-    const size_t equals = rest.find_first_of("=,");
-    const std::string key(trim(rest.substr(0, equals)));
-    if (equals == std::string_view::npos || rest[equals] != '=' || key.empty())
+    const std::optional<size_t> equals = end_of_key(rest);
+    const std::string key(trim(rest.substr(0, rest.find_first_of("=,"))));
+    if (!equals || key.empty())
       throw Error("back end '{}' has the option '{}'; expected key=value, with a value that holds "
                   "commas in double quotes",
                   text, key);
-    rest.remove_prefix(equals + 1);
+    rest.remove_prefix(*equals + 1);
     if (!spec.options.emplace(key, take_value(rest, text)).second)
       throw Error("back end '{}' sets '{}' twice; expected each option once", text, key);
   }
@@ -73,10 +87,23 @@ std::string Spec::option(const std::string& key) const {
   return found == options.end() ? "" : found->second;
 }
 
-Spec Spec::with(const std::map<std::string, std::string>& others) const {
+Spec Spec::with(const Options& others) const {
   Spec changed{name, others};
   changed.options.insert(options.begin(), options.end());
   return changed;
+}
+
+Spec::Options Spec::own_options() const {
+  Options own = options;
+  own.erase("python");
+  own.erase("resource");
+  return own;
+}
+
+Spec Spec::shown() const {
+  Spec spec = *this;
+  spec.options.erase("payload");
+  return spec;
 }
 
 } // namespace culpa

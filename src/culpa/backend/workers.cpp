@@ -1,14 +1,16 @@
 #include "culpa/backend/workers.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
 #include <nlohmann/json.hpp>
 
-#include "culpa/backend/catalog.h"
 #include "culpa/backend/child_channel.h"
 #include "culpa/backend/sources.h"
 #include "culpa/backend/transfer.h"
+#include "culpa/support/append.h"
+#include "culpa/support/hash.h"
 
 namespace culpa {
 namespace {
@@ -98,13 +100,10 @@ private:
 
 class WorkerBackend final : public Backend {
 public:
-  WorkerBackend(Spec spec, const CatalogEntry& entry, std::string python, Connect connect,
+  WorkerBackend(Spec spec, const BackendEntry& entry, std::string python, Connect connect,
                 Scratch& scratch)
-      : spec_(std::move(spec)), options_(spec_.options), entry_(entry), python_(std::move(python)),
-        connect_(std::move(connect)), scratch_(scratch) {
-    options_.erase("python");
-    options_.erase("resource");
-  }
+      : spec_(std::move(spec)), options_(spec_.own_options()), entry_(entry),
+        python_(std::move(python)), connect_(std::move(connect)), scratch_(scratch) {}
 
   const BackendInfo& info() override {
     const std::scoped_lock lock(mutex_);
@@ -123,8 +122,6 @@ public:
   }
 
   std::unique_ptr<Library> open_library(const Budget& budget) override {
-    if (entry_.format != "torch")
-      return nullptr;
     return std::make_unique<WorkerLibrary>(connect_(budget), options_, scratch_);
   }
 
@@ -162,14 +159,14 @@ private:
     try {
       return connect_({})->ask({{"do", "describe"}, {"options", options_}}, Fault::Phase::Compile);
     } catch (const NotInstalled& error) {
+      if (entry_.packages.empty())
+        throw NotInstalled("back end '{}' cannot be imported in {}: {}", spec_.name, python_,
+                           error.what());
       throw NotInstalled(
           "back end '{}' is not installed ({}); install it with: {} -m pip install {}", spec_.name,
-          error.what(), shell_word(python_), entry_.packages);
+          error.what(), shell_word(python_), join(entry_.packages, " "));
     } catch (const Fault& fault) {
-      const std::string_view without_type =
-          std::string_view(fault.message)
-              .substr(fault.message.starts_with("ValueError: ") ? fault.message.find(' ') + 1 : 0);
-      throw Error("back end '{}' cannot be used: {}", spec_.name, without_type);
+      throw Error("back end '{}' cannot be used: {}", spec_.name, fault.message);
     } catch (const Error& error) {
       throw Error("back end '{}' cannot be used: {}", spec_.name, error.what());
     }
@@ -182,14 +179,16 @@ private:
                      .build = reply.at("build"),
                      .environment = reply.at("environment"),
                      .judges = reply.value("judges", false),
-                     .is_external = entry_.packages.empty(),
-                     .is_command = entry_.module == "command",
+                     .is_external = entry_.plugin || entry_.packages.empty(),
+                     .is_command = reply.value("is_command", false),
                      .keeps_builds = reply.value("keeps_builds", false),
                      .batches = reply.value("batches", false),
                      .exporter = reply.value("exporter", ""),
                      .exports_to = reply.value("exports_to", ""),
-                     .recipe = reply.value("recipe", ""),
-                     .source = stand_alone_source(fmt::format("backends/{}.py", entry_.module))};
+                     .recipe = reply.value("code", ""),
+                     .source = entry_.source(),
+                     .file = entry_.plugin ? entry_.plugin->file : fs::path(),
+                     .title = reply.value("title", "")};
     wants_examples_ = reply.value("wants_examples", false);
     if (const json precision = reply.value("precision", json()); precision.is_string())
       info.precision = dtype_named(precision.get<std::string>());
@@ -199,8 +198,8 @@ private:
   }
 
   Spec spec_;
-  std::map<std::string, std::string> options_;
-  const CatalogEntry& entry_;
+  Spec::Options options_;
+  const BackendEntry& entry_;
   std::string python_;
   Connect connect_;
   Scratch& scratch_;
@@ -221,33 +220,30 @@ Workers::Workers(const Cancellation& cancellation, std::string own_python, std::
 }
 
 std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& format) {
-  const CatalogEntry& entry = find_in_catalog(spec.name, format);
-  const std::string module(entry.module);
-  const std::string python =
-      spec.options.contains("python") ? spec.option("python") : default_python_;
-
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Backend>& backend = backends_[{spec.text(), format}];
   if (backend)
     return backend;
+  const BackendEntry& entry = entry_for(spec, format);
+  const std::string python =
+      spec.options.contains("python") ? spec.option("python") : default_python_;
   Connect connect;
   if (local_sessions_ && !spec.options.contains("python")) {
+    const std::string module = entry.plugin ? entry.plugin->copy.string() : entry.module;
     connect = [this, module](const Budget&) {
       return std::make_unique<LocalChannel>(local_sessions_(module), cancellation_);
     };
   } else if (!cluster_.empty()) {
-    Worker& relay =
-        workers_.try_emplace({}, default_python_, program_, "--cluster", scratch_).first->second;
+    Worker& relay = worker_for("--cluster", default_python_);
     const json greeting = {{"cluster", cluster_},
-                           {"module", module},
+                           {"module", entry.module},
                            {"python", spec.option("python")},
                            {"resource", spec.option("resource")}};
     connect = [this, &relay, greeting = greeting.dump()](const Budget& budget) {
       return std::make_unique<ChildChannel>(relay, cancellation_, budget, greeting);
     };
   } else {
-    Worker& worker =
-        workers_.try_emplace({module, python}, python, program_, module, scratch_).first->second;
+    Worker& worker = worker_for(entry.module, python);
     connect = [this, &worker](const Budget& budget) {
       return std::make_unique<ChildChannel>(worker, cancellation_, budget);
     };
@@ -264,10 +260,99 @@ void Workers::stop_isolating(LocalSessions sessions) {
 
 std::vector<Oracle> Workers::oracles(const std::string& format) const {
   std::vector<Oracle> found;
-  for (const CatalogEntry& entry : catalog())
-    if (entry.format == format && !entry.as_oracle.empty())
-      found.push_back({Spec::parse(entry.as_oracle), entry.trust});
+  const auto consider = [&](const BackendEntry& entry) {
+    if (entry.format == format && entry.oracle)
+      found.push_back(*entry.oracle);
+  };
+  std::ranges::for_each(built_in_backends(), consider);
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, entry] : opened_plugins_)
+    consider(*entry);
   return found;
+}
+
+std::vector<Oracle> Workers::installed_oracles(const std::string& format) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Oracle> found;
+  for (const std::string& name : installed_plugins()) {
+    if (opened_plugins_.contains(name) || find_built_in(name, format))
+      continue;
+    try {
+      if (const BackendEntry* entry = find_plugin({name});
+          entry && entry->format == format && entry->oracle)
+        found.push_back(*entry->oracle);
+    } catch (const Error&) {
+      continue; // A broken plug-in must not end a hunt that did not name it.
+    }
+  }
+  return found;
+}
+
+Strings Workers::installed_plugins() {
+  try {
+    return ask_registry(default_python_, {{"do", "installed"}}).at("names");
+  } catch (const Error&) {
+    return {}; // Where a worker cannot start, no plug-in can be used either.
+  }
+}
+
+const BackendEntry* Workers::find_plugin(const Spec& spec) {
+  // On a cluster, the option names an interpreter on another machine.
+  const bool has_own_python = spec.options.contains("python") && cluster_.empty();
+  const std::string python = has_own_python ? spec.option("python") : default_python_;
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = plugins_.find({spec.name, python}); known != plugins_.end())
+    return &known->second;
+
+  const json reply = ask_registry(python, {{"do", "read"}, {"name", spec.name}});
+  if (!reply.contains("metadata"))
+    return python == default_python_ ? nullptr : find_plugin({spec.name});
+  BackendEntry entry = read_metadata(spec.name, reply.at("metadata"));
+  entry.plugin = {.file = reply.value("file", ""), .loader = reply.at("loader")};
+  entry.module = "plugin_" + Hash().add(entry.plugin->loader).hex();
+  entry.plugin->copy = add_to_worker(program_, entry.module, entry.source());
+  return &(plugins_[{spec.name, python}] = std::move(entry));
+}
+
+std::string Workers::installed_version(const Strings& packages) {
+  return ask_registry(default_python_, {{"do", "version"}, {"packages", packages}}).at("version");
+}
+
+json Workers::ask_registry(const std::string& python, const json& request) {
+  try {
+    return ChildChannel(worker_for("--registry", python), cancellation_, {})
+        .ask(request, Fault::Phase::Compile);
+  } catch (const Fault& fault) {
+    throw Error("cannot look up back ends in {}: {}", python, fault.message);
+  }
+}
+
+const BackendEntry& Workers::entry_for(const Spec& spec, const std::string& format) {
+  if (const BackendEntry* entry = find_built_in(spec.name, format))
+    return *entry;
+  // Without a working interpreter, a misspelt name should still be reported as one.
+  const bool may_be_plugin = spec.name.ends_with(".py") || spec.options.contains("python") ||
+                             std::ranges::count(installed_plugins(), spec.name) > 0;
+  if (const BackendEntry* entry = may_be_plugin ? find_plugin(spec) : nullptr) {
+    if (entry->format != format)
+      throw Error("back end '{}' takes the format '{}', and is given '{}'; a file declares its "
+                  "format as METADATA = {{\"format\": \"{}\"}}",
+                  spec.name, entry->format, format, format);
+    return *(opened_plugins_[spec.name] = entry);
+  }
+  Strings known;
+  for (const BackendEntry& entry : built_in_backends())
+    if (entry.format == format)
+      known.push_back(entry.name);
+  append(known, installed_plugins());
+  throw Error(
+      "unknown back end '{}' for the format '{}'; expected one of {}, or the path of a .py file",
+      spec.name, format, join(known));
+}
+
+Worker& Workers::worker_for(const std::string& module, const std::string& python) {
+  const std::scoped_lock lock(mutex_);
+  return workers_.try_emplace({module, python}, python, program_, module, scratch_).first->second;
 }
 
 } // namespace culpa

@@ -4,19 +4,19 @@
 #include <map>
 #include <mutex>
 
-#include "culpa/backend/backend.h"
+#include "culpa/backend/registry.h"
 #include "culpa/backend/worker.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
 
-/// Starts a session of the worker's module of that name in this very process, and gives the
-/// function that answers its requests.
+/// Starts a session in this very process, of a built-in module or of the file at a path, and gives
+/// the function that answers its requests.
 using LocalSessions =
     std::function<std::function<std::string(const std::string&)>(const std::string& module)>;
 
-/// The catalog's back ends, each run in a Python worker. Back ends that differ only in their
-/// options share one. This must outlive them, and every tensor that they return.
+/// Built-in back ends and plug-ins, each run in a Python worker. Back ends that differ only in
+/// their options share one. This must outlive them, and every tensor that they return.
 class Workers : public Backends {
 public:
   /// A back end's interpreter is its option `python`, else CULPA_PYTHON, else `own_python`. With
@@ -26,19 +26,35 @@ public:
 
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
   std::vector<Oracle> oracles(const std::string& format) const override;
+  std::vector<Oracle> installed_oracles(const std::string& format) override;
+
+  /// The names of the entry points `culpa.backends`. This and the next two import no framework.
+  Strings installed_plugins();
+  /// The plug-in that a path or an entry point names, or null. Throws `Error` if it cannot be read.
+  const BackendEntry* find_plugin(const Spec& spec);
+  /// Of the first of `packages`. Empty unless pip knows them all. Throws `Error`.
+  std::string installed_version(const Strings& packages);
 
   /// From now on, back ends without the option `python` run in this process, with no budget. It is
   /// for what cannot travel to a worker.
   void stop_isolating(LocalSessions sessions);
 
 private:
+  nlohmann::json ask_registry(const std::string& python, const nlohmann::json& request);
+  const BackendEntry& entry_for(const Spec& spec, const std::string& format);
+  Worker& worker_for(const std::string& module, const std::string& python);
+
   const Cancellation& cancellation_;
   std::string default_python_;
   std::string cluster_;
   Scratch scratch_;
   fs::path program_;
   LocalSessions local_sessions_;
-  std::mutex mutex_;
+  mutable std::recursive_mutex mutex_;
+  /// By name and interpreter. Each is read once, so a file that is edited meanwhile does not change
+  /// a hunt half way.
+  std::map<std::pair<std::string, std::string>, BackendEntry> plugins_;
+  std::map<std::string, const BackendEntry*> opened_plugins_;
   std::map<std::pair<std::string, std::string>, Worker> workers_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<Backend>> backends_;
 };

@@ -16,7 +16,7 @@ struct BackendStatus {
   std::string advice;
 };
 
-/// Throws `Error`.
+/// The built-in back ends, then the installed plug-ins. Throws `Error`.
 std::vector<BackendStatus> list_backends(const std::string& python,
                                          const Cancellation& cancellation);
 

@@ -9,10 +9,11 @@
 namespace culpa {
 
 BackendRecord record(const BackendInfo& info) {
-  Spec shown = info.spec;
-  shown.options.erase("payload"); // A pickled function.
-  return {shown.name, info.version, shown.text(),
-          std::string(info.precision ? name_of(*info.precision) : "")};
+  return {.name = info.spec.name,
+          .version = info.version,
+          .spec = info.spec.shown().text(),
+          .precision = std::string(info.precision ? name_of(*info.precision) : ""),
+          .title = info.title};
 }
 
 Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
@@ -63,14 +64,14 @@ Kind kind_of(const Fault& fault, size_t node_count) {
 }
 
 bool means_unsupported(const Fault& fault) {
-  static constexpr std::array kPhrases = {
-      "not_implemented",   "notimplemented",     "not implemented",   "not supported",
-      "unsupported",       "no conversion rule", "not a registered",  "no op registered",
-      "no implementation", "'torch.operator'",   "lowering not found"};
+  // The wordings that many tools share. A back end recognises its own, and sets `is_unsupported`.
+  static constexpr std::array kPhrases = {"not_implemented",   "notimplemented",  "not implemented",
+                                          "no implementation", "not supported",   "unsupported",
+                                          "not a registered",  "no op registered"};
   const std::string message = lower_case(fault.message);
+  const auto is_said = [&](const char* phrase) { return contains(message, phrase); };
   return fault.cause == Fault::Cause::Exception &&
-         std::ranges::any_of(kPhrases,
-                             [&](const char* phrase) { return contains(message, phrase); });
+         (fault.is_unsupported || std::ranges::any_of(kPhrases, is_said));
 }
 
 } // namespace culpa

@@ -1,4 +1,4 @@
-// From what back ends and the verdict give to the plain data of a report.
+// Turns back ends, judgements and faults into the plain data of a report.
 #pragma once
 
 #include "culpa/backend/backend.h"

@@ -56,22 +56,31 @@ Json write_outputs(const std::vector<Reproducer::Output>& outputs, const fs::pat
   return entries;
 }
 
-Json write_settings(const Reproducer& experiment, const fs::path& folder) {
-  std::map<std::string, std::string> options = experiment.target.spec.options;
-  options.erase("python");
-  options.erase("resource");
-  Json settings = {{"model", experiment.program},
-                   {"options", options},
-                   {"inputs", write_inputs(experiment.inputs, folder)},
-                   {"outputs", write_outputs(experiment.outputs, folder)},
-                   {"judges", experiment.target.judges},
-                   {"calls", experiment.calls},
-                   {"attempts", experiment.attempts},
-                   {"compile_seconds", experiment.budget.compile_seconds},
-                   {"run_seconds", experiment.budget.run_seconds},
-                   {"memory_bytes", experiment.budget.memory_bytes}};
+/// The size of the program's file and of those that it needs, which are all that `folder` holds.
+Json sizes_of_files(const fs::path& folder) {
+  std::map<std::string, uintmax_t> sizes;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder))
+    if (entry.is_regular_file())
+      sizes[entry.path().filename()] = entry.file_size();
+  return sizes;
+}
+
+Json write_settings(const Reproducer& reproducer, const Finding& finding, const fs::path& folder) {
+  const Json files = sizes_of_files(folder);
+  Json settings = {{"model", reproducer.program},
+                   {"files", files},
+                   {"options", reproducer.target.spec.own_options()},
+                   {"inputs", write_inputs(reproducer.inputs, folder)},
+                   {"outputs", write_outputs(reproducer.outputs, folder)},
+                   {"judges", reproducer.target.judges},
+                   {"has_wrong_results", finding.mismatch.has_value()},
+                   {"calls", reproducer.calls},
+                   {"attempts", reproducer.attempts},
+                   {"compile_seconds", reproducer.budget.compile_seconds},
+                   {"run_seconds", reproducer.budget.run_seconds},
+                   {"memory_bytes", reproducer.budget.memory_bytes}};
   // A user's command may name files by relative paths.
-  if (experiment.target.is_external)
+  if (reproducer.target.is_external)
     settings["directory"] = fs::current_path().string();
   return settings;
 }
@@ -89,32 +98,36 @@ std::string python_literal(const Json& value) {
   return value.is_object() ? '{' + join(parts) + '}' : '[' + join(parts) + ']';
 }
 
-std::string script(const BackendInfo& info, const Json& experiment) {
+std::string script(const BackendInfo& info, const Json& settings) {
   std::string fields;
-  for (const auto& [key, value] : experiment.items())
+  for (const auto& [key, value] : settings.items())
     fields += fmt::format("    {}: {},\n", python_string(key), python_literal(value));
-  return fmt::format("{}{}{}\n\nEXPERIMENT = {{\n{}}}\n\n"
-                     "if __name__ == \"__main__\":\n    sys.exit(main(Backend, EXPERIMENT))\n",
+  return fmt::format("{}{}{}\n\nSETTINGS = {{\n{}}}\n\n"
+                     "if __name__ == \"__main__\":\n    sys.exit(main(Backend, SETTINGS))\n",
                      kPreamble, info.source, stand_alone_source("_worker/reproduce.py"), fields);
 }
 
 } // namespace
 
-void save(const Reproducer& experiment, const Finding& finding, const fs::path& folder) {
-  const Json settings = write_settings(experiment, folder);
-  const std::string source = script(experiment.target, settings);
+void save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder) {
+  const Json settings = write_settings(reproducer, finding, folder);
+  const std::string source = script(reproducer.target, settings);
+  BackendRecord target = record(reproducer.target);
+  // `culpa replay` may be run from another directory.
+  if (!reproducer.target.file.empty())
+    target.spec = Spec{reproducer.target.file, reproducer.target.spec.options}.shown().text();
   write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
-                                            {"model_format", experiment.format},
-                                            {"target", encode(record(experiment.target))},
-                                            {"reference", encode(experiment.reference)},
-                                            {"precision", name_of(experiment.precision)},
+                                            {"model_format", reproducer.format},
+                                            {"target", encode(target)},
+                                            {"reference", encode(reproducer.reference)},
+                                            {"precision", name_of(reproducer.precision)},
                                             {"experiment", settings},
                                             {"culprit", encode(finding)}},
                                            2) +
                                           '\n');
   write_file(folder / "repro.py", source);
-  write_file(folder / "issue.md", issue_text(finding, experiment.target, experiment.reference,
-                                             experiment.program, source));
+  write_file(folder / "issue.md", issue_text(finding, reproducer.target, reproducer.reference,
+                                             reproducer.program, source));
 }
 
 } // namespace culpa

@@ -1,5 +1,5 @@
-// A culprit's folder: a program, its inputs, the expected values and their noise, culprit.json,
-// repro.py and issue.md.
+// A reproducer is a folder: a program, its inputs, the expected values and their noise,
+// culprit.json, repro.py and issue.md.
 #pragma once
 
 #include "culpa/backend/backend.h"
@@ -35,7 +35,7 @@ struct Reproducer {
 };
 
 /// Writes all but the program, which is in `folder` already.
-void save(const Reproducer& experiment, const Finding& finding, const fs::path& folder);
+void save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder);
 
 /// Runs a saved culprit again, on `target` or else on the back end that it was found on.
 Report replay(const fs::path& folder, const std::optional<Spec>& target, Backends& backends);

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "culpa/backend/catalog.h"
-#include "culpa/backend/sources.h"
+#include "culpa/backend/registry.h"
 #include "culpa/reproducer/reproducer.h"
 #include "culpa/tensor/elements.h"
 
@@ -28,16 +27,15 @@ void write_dump(CallCheck& check, const Finding& finding, const BackendRecord& t
   const Call& call = check.call();
   fs::create_directories(folder);
   const auto saved = call.save(folder);
-  const CatalogEntry& entry = find_in_catalog(saved.target.name, saved.format);
-  Reproducer reproducer{
-      .format = saved.format,
-      .program = saved.program,
-      .target = {.spec = saved.target,
-                 .version = target.version,
-                 .source = stand_alone_source(fmt::format("backends/{}.py", entry.module))},
-      .reference = reference,
-      .precision = call.precision,
-      .budget = kDumpBudget};
+  const BackendEntry* entry = find_built_in(saved.target.name, saved.format);
+  Reproducer reproducer{.format = saved.format,
+                        .program = saved.program,
+                        .target = {.spec = saved.target,
+                                   .version = target.version,
+                                   .source = entry ? entry->source() : ""},
+                        .reference = reference,
+                        .precision = call.precision,
+                        .budget = kDumpBudget};
   for (const Tensor& input : call.inputs)
     reproducer.inputs.push_back({fmt::format("input {}", reproducer.inputs.size()), input});
   for (size_t k = 0; k < call.expected.size(); ++k) {

@@ -1,1 +1,1 @@
-culpa_test(backend culpa_backend rapidcheck)
+culpa_test(backend culpa_backend nlohmann_json::nlohmann_json rapidcheck)

@@ -31,6 +31,23 @@ TEST(Spec, RefusesWhatIsMalformed) {
         << text;
 }
 
+TEST(Spec, ANameMayBeAPathWithSpacesAndColons) {
+  for (const std::string path : {"a.py", "my dir/a.py", "/runs/12:30/a.py", "a.py:b/c:d.py"}) {
+    EXPECT_EQ(Spec::parse(path).name, path);
+    const Spec spec = Spec::parse(path + ":tool=/x:y.py");
+    EXPECT_EQ(spec.name, path);
+    EXPECT_EQ(spec.options, (Options{{"tool", "/x:y.py"}}));
+  }
+  EXPECT_EQ(Spec::parse("exec:cmd=python tool.py").name, "exec");
+  EXPECT_THROW(Spec::parse("a:b/c.py:fast"), Error);
+}
+
+TEST(Spec, KeepsCulpasOwnOptionsApart) {
+  const Spec spec = Spec::parse("a:b=1,payload=2,python=3,resource=4");
+  EXPECT_EQ(spec.own_options(), (Options{{"b", "1"}, {"payload", "2"}}));
+  EXPECT_EQ(spec.shown().text(), "a:b=1,python=3,resource=4");
+}
+
 TEST(Spec, LaterOptionsWin) {
   EXPECT_EQ(Spec::parse("a:b=1,c=2").with({{"c", "3"}, {"d", "4"}}).text(), "a:b=1,c=3,d=4");
 }

@@ -14,6 +14,8 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from ._errors import SkipError
+
 # Passes without which a module still compiles.
 OPTIONAL_PASSES = (
     "FoldConstant FuseOps RewriteDataflowReshape StaticPlanBlockMemory "
@@ -33,10 +35,6 @@ class Skip:
         return info.name not in self.names
 
 
-class NoBridgeError(Exception):
-    culpa_cause = "skip"
-
-
 def is_packed(dtype: Any) -> bool:
     """TVM's bridge to NumPy takes no 4-bit integers, which is no fault of any op."""
     return str(dtype) in ("int4", "uint4")
@@ -44,7 +42,7 @@ def is_packed(dtype: Any) -> bool:
 
 def to_vm(array: Any, device: Any) -> Any:
     if is_packed(array.dtype):
-        raise NoBridgeError(f"TVM takes no {array.dtype} input from NumPy")
+        raise SkipError(f"TVM takes no {array.dtype} input from NumPy")
     return tvm.runtime.tensor(array.copy(), device)
 
 
@@ -68,7 +66,7 @@ class Tvm:
 
     def describe(self) -> dict[str, Any]:
         self.make_target()
-        recipe = (
+        code = (
             "@tvm.instrument.pass_instrument\n"
             "class Skip:\n"
             "    def should_run(self, module, info):\n"
@@ -77,7 +75,7 @@ class Tvm:
             "    pipeline = relax.get_default_pipeline(target)\n"
             "    executable = tvm.compile(module, target, relax_pipeline=pipeline)"
         )
-        return {"version": tvm.__version__, "recipe": recipe}
+        return {"version": tvm.__version__, "code": code}
 
     def compile_module(self, module: Any) -> Any:
         module = relax.transform.DecomposeOpsForInference()(module)

@@ -38,6 +38,9 @@ def from_device(value: Any, declared: Any) -> Any:
 
 @dataclass
 class Iree:
+    # The importers leave an op that they lack as a generic one.
+    unsupported_phrases = ("'torch.operator'",)
+
     target: str = "llvm-cpu"
     driver: str = "local-sync"
     flags: str = ""
@@ -54,8 +57,10 @@ class Iree:
         if self.driver not in (drivers := runtime.query_available_drivers()):
             raise ValueError(f"it has no driver {self.driver}; expected one of {drivers}")
         words = ["iree-compile", f"--iree-hal-target-backends={self.target}", *self.arguments()]
-        version = importlib.metadata.version("iree-base-compiler")
-        return {"version": version, "recipe": f"{shlex.join(words)} model.mlir -o model.vmfb"}
+        return {
+            "version": importlib.metadata.version("iree-base-compiler"),
+            "code": f"{shlex.join(words)} model.mlir -o model.vmfb",
+        }
 
     def compile_binary(self, source: str, input_type: str) -> Any:
         try:
