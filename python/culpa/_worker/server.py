@@ -15,6 +15,7 @@ import warnings
 from typing import NoReturn
 
 from . import session
+from .telemetry import switch_off_telemetry
 
 CONTROL_FD = 3
 
@@ -99,6 +100,7 @@ def end_group(pid: int) -> None:
 
 
 def main() -> None:
+    switch_off_telemetry()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         respond = session.responder(sys.argv[1], will_fork=True)
