@@ -44,9 +44,10 @@ json Channel::ask(const json& request, Fault::Phase phase) {
     throw Fault(phase, cause == "bad" ? Fault::Cause::Rejected : Fault::Cause::Skipped, text);
   if (cause == "crash")
     throw Fault(phase, Fault::Cause::Crash, text);
-  const bool is_memory = cause == "memory" || means_out_of_memory(text);
+  const bool is_unsupported = cause == "unsupported";
+  const bool is_memory = cause == "memory" || (!is_unsupported && means_out_of_memory(text));
   throw Fault(phase, is_memory ? Fault::Cause::Memory : Fault::Cause::Exception,
-              fmt::format("{}: {}", reply.value("type", "Error"), text));
+              fmt::format("{}: {}", reply.value("type", "Error"), text), is_unsupported);
 }
 
 } // namespace culpa

@@ -9,9 +9,10 @@ namespace {
 /// A back end that raises one error.
 struct RaisingChannel final : Channel {
   nlohmann::json exchange(const std::string&, Fault::Phase) override {
-    return {{"error", message}, {"type", "RuntimeError"}, {"cause", "error"}};
+    return {{"error", message}, {"type", "RuntimeError"}, {"cause", cause}};
   }
   std::string message;
+  std::string cause = "error";
 };
 
 std::optional<Fault::Cause> cause_of_error(const std::string& message) {
@@ -50,6 +51,16 @@ TEST(Channel, TakesOtherFailedAllocationsForErrors) {
            "failed to allocate 12",
        })
     EXPECT_EQ(cause_of_error(message), Fault::Cause::Exception) << message;
+}
+
+TEST(Channel, BelievesABackEndThatLacksAnOp) {
+  RaisingChannel channel;
+  channel.message = "no kernel for an op that reads out of memory order";
+  channel.cause = "unsupported";
+  EXPECT_THAT([&] { channel.ask({}, Fault::Phase::Compile); },
+              testing::Throws<Fault>(
+                  testing::AllOf(testing::Field(&Fault::is_unsupported, true),
+                                 testing::Field(&Fault::cause, Fault::Cause::Exception))));
 }
 
 } // namespace
