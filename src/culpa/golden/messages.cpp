@@ -27,18 +27,21 @@ std::string with_memory(const nlohmann::json& fields,
   return bytes;
 }
 
-nlohmann::json fields_of(std::string_view bytes) {
-  return nlohmann::json::from_cbor(bytes, /*strict=*/false);
+/// Each of these two removes what it has read from `bytes`.
+nlohmann::json take_fields(std::string_view& bytes) {
+  nlohmann::json fields = nlohmann::json::from_cbor(bytes, /*strict=*/false);
+  // The parser does not tell where it stopped.
+  bytes = bytes.substr(nlohmann::json::to_cbor(fields).size());
+  return fields;
 }
 
-/// Fills the blocks from the end of `bytes`, and removes what it took.
 void take_memory(std::string_view& bytes, std::vector<Block>& blocks) {
-  for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
-    const size_t size = block->buffer.block_size;
-    const std::string_view memory = bytes.substr(bytes.size() - size); // Throws if too short.
-    block->bytes = Storage::allocate(size);
-    memory.copy(reinterpret_cast<char*>(block->bytes->mutable_data()), size);
-    bytes.remove_suffix(size);
+  for (Block& block : blocks) {
+    const size_t size = block.buffer.block_size;
+    const std::string_view rest = bytes.substr(size); // Throws if there are too few.
+    block.bytes = Storage::allocate(size);
+    bytes.copy(reinterpret_cast<char*>(block.bytes->mutable_data()), size);
+    bytes = rest;
   }
 }
 
@@ -63,15 +66,17 @@ std::string encode(const LaunchResult& result) {
 }
 
 LaunchRequest decode_request(std::string_view bytes) {
-  auto request = fields_of(bytes).get<LaunchRequest>();
-  take_memory(bytes, request.outputs);
+  auto request = take_fields(bytes).get<LaunchRequest>();
   take_memory(bytes, request.inputs);
+  take_memory(bytes, request.outputs);
   return request;
 }
 
 std::optional<LaunchResult> decode_result(std::string_view bytes) try {
-  const nlohmann::json fields = fields_of(bytes);
+  const nlohmann::json fields = take_fields(bytes);
   auto result = fields.get<LaunchResult>();
+  take_memory(bytes, result.inputs);
+  take_memory(bytes, result.outputs);
   if (fields.contains("returned")) {
     auto returned = fields.at("returned").get<std::vector<Block>>();
     take_memory(bytes, returned);
@@ -79,8 +84,6 @@ std::optional<LaunchResult> decode_result(std::string_view bytes) try {
     for (const auto& [buffer, items] : returned)
       result.returned->push_back(view_items(items, 0, buffer.dtype, buffer.shape));
   }
-  take_memory(bytes, result.outputs);
-  take_memory(bytes, result.inputs);
   return result;
 } catch (const std::exception&) {
   return std::nullopt;
