@@ -127,7 +127,7 @@ class NodeAgent:
                 with theirs:
                     process = subprocess.Popen(
                         WITH_STDIN_AS_SOCKET + command,
-                        stdin=theirs,
+                        stdin=theirs.fileno(),
                         env=os.environ | {"TMPDIR": str(self._folder)},
                     )
                 self._cleanup.enter_context(process)

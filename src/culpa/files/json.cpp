@@ -43,7 +43,8 @@ JsonValue parse_json_number(std::string_view text) {
   }
   if (const std::optional<double> number = parse_number(text))
     return *number;
-  const bool is_underflow = contains(lower_case(text), "e-");
+  const bool is_underflow =
+      contains(lower_case(text), "e-") && text.find_first_of("NI") == std::string_view::npos;
   if (!is_underflow)
     throw Error("{} is not a number that float64 can hold", shorten(text, 40));
   return text.starts_with('-') ? -0.0 : 0.0;

@@ -91,6 +91,7 @@ TEST(PlainJson, NamesWhatIsWrong) {
       {"[1e999]", "too big"},
       {"[9.9e308]", "9.9e308 is not a number that float64 can hold"},
       {"[NaN.5]", "not a number"},
+      {"[NaNe-5]", "not a number"},
       {"[-9223372036854775809]", "does not fit in 64 bits"},
       {std::string(1'000'000, '['), "nest more than 100 deep"},
       {R"({"x": {"array": "A!==", "polygraphy_class": "ndarray"}})", "not base64"},
