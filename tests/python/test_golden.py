@@ -174,6 +174,11 @@ def test_compile_only_runs_nothing():
     assert report.culprits[0].kind == "compile-error"
 
 
+def test_cuda_finds_the_headers_of_its_standard_library():
+    source = "#include <cuda/std/cstdint>\n" + TWICE_CU
+    assert check(cuda(source, "twice<float>"), twice, [X], mode="compile-only")
+
+
 def test_cuda_compiles_with_no_gpu():
     report = check(cuda(TWICE_CU, "twice<float>"), twice, [X], mode="compile-only")
     assert report and "was not run" in report.summary

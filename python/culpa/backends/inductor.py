@@ -169,13 +169,13 @@ class Inductor(Eager):
         # The precompiled header takes ten seconds to build, and ignores the cache's own variable.
         headers = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
         codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
+        if has_gpu():
+            return  # The rest would start its driver, which a fork could then not use.
         if not headers.exists():
             try_instruction_sets(cpu_vec_isa)
         cpu_vec_isa.pick_vec_isa()
-        # These would start a GPU's driver, which no process that is forked afterwards can use.
-        if not has_gpu():
-            for patterns in (pre_grad, joint_graph, post_grad):
-                patterns.lazy_init()
+        for patterns in (pre_grad, joint_graph, post_grad):
+            patterns.lazy_init()
 
 
 Backend = Inductor

@@ -1,6 +1,7 @@
 """What every PyTorch back end shares: loading a program, and passing tensors."""
 
 import contextlib
+import importlib
 import inspect
 import sys
 import types
@@ -149,7 +150,8 @@ class TorchBackend:
     @staticmethod
     def warm_up() -> None:
         """The first export in a process spends seconds on imports. It starts no thread."""
-        # It would start a GPU's driver, which no process that is forked afterwards can use.
+        importlib.import_module("torch._dynamo")
+        # Exporting would start a GPU's driver, which a fork could then not use.
         if not has_gpu():
             export(torch.nn.ReLU(), [torch.empty(1)], []).run_decompositions()
 

@@ -28,7 +28,6 @@ struct LaunchResult {
   std::string device;
   double seconds = 0;
 };
-using Outcome = LaunchResult;
 
 /// Compiles and launches a kernel, in this process or in another.
 class Executor {

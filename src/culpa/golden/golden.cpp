@@ -25,12 +25,12 @@ public:
   Report run() && {
     const std::vector<Point> points =
         options_.point.empty() ? plan_.sweep() : std::vector{plan_.parse(options_.point)};
-    introduce();
+    recorder().describe(run_info());
     if (settings_.mode == Mode::CompileOnly)
       compile(points);
     else
       launch(points);
-    recorder().count_compiles(tester_.compiles());
+    recorder().amend([&](Report& it) { it.total_compiles = it.compiles = tester_.compiles(); });
     for (const std::string& note : {settings_.note, describe_device()})
       if (!note.empty())
         recorder().note(note);
@@ -41,11 +41,11 @@ private:
   CallRecorder& recorder() { return watch_.recorder(); }
   const std::string& name() const { return plan_.test.name; }
 
-  void introduce() {
+  RunInfo run_info() const {
     const std::string& platform = plan_.test.kernel.platform.name;
-    recorder().introduce(name(), "kernel",
-                         {platform, "", fmt::format("{}:{}", platform, settings_.device_index)},
-                         {"the golden"});
+    return {.program = name(),
+            .target = {platform, "", fmt::format("{}:{}", platform, settings_.device_index)},
+            .reference = {"the golden"}};
   }
 
   std::string describe_device() const {
@@ -58,7 +58,7 @@ private:
                                              settings_.device_index, plan_.dynamic_sizes);
     };
     const bool can_isolate = options_.isolate && plan_.test.kernel.platform.survives_fork();
-    recorder().set_isolated(can_isolate);
+    recorder().amend([&](Report& it) { it.isolated = can_isolate; });
     if (can_isolate)
       return std::make_unique<Sandbox>(make_local, runtime_, options_.timeout);
     if (options_.isolate)
@@ -81,12 +81,12 @@ private:
       Call call = call_for(plan_.test, *data);
       call.failure = tester_.compile(*data);
       if (call.failure) {
-        call.number = recorder().admit(name());
+        call.number = recorder().begin_call(name());
         LaunchCheck failure(*data, {}, std::move(call), plan_.tolerances);
-        recorder().enter(failure.grading, diagnose(tester_, failure));
+        recorder().record(failure.grading, diagnose(tester_, failure));
         return;
       }
-      recorder().accept_unrun();
+      recorder().amend([](Report& it) { it.watch->only_compiled = true; });
     }
     recorder().leave_unchecked(name(), "it was only compiled, and not run");
   }
@@ -94,7 +94,7 @@ private:
   void launch(const std::vector<Point>& points) {
     bool has_failed = false;
     for (const Point& point : points) {
-      const size_t number = recorder().admit(name());
+      const size_t number = recorder().begin_call(name());
       if (has_failed)
         recorder().mark_unchecked(name(), "an earlier point failed");
       else
@@ -118,8 +118,8 @@ private:
       return false;
     }
     checked->call.number = number;
-    recorder().enter(checked->grading,
-                     checked->fails() ? std::optional(diagnose(tester_, *checked)) : std::nullopt);
+    recorder().record(checked->grading,
+                      checked->fails() ? std::optional(diagnose(tester_, *checked)) : std::nullopt);
     return checked->fails();
   }
 
