@@ -14,6 +14,7 @@ from culpa._golden import fork, triton
 from culpa._golden.records import Buffer, UnavailableError
 from culpa._tensors import view_bytes
 from culpa._worker.wire import PACKED
+from culpa.backends._errors import SetupError
 
 
 def view(buffer: Buffer, as_torch: bool) -> Any:
@@ -65,12 +66,12 @@ class TorchPlatform:
         self.survives_fork = functools.cache(lambda: name == "cpu" or self._opens_in_a_fork())
 
     def open(self, index: int) -> "TorchPlatform":
-        from culpa.backends.torch_base import MissingDeviceError, open_device
+        from culpa.backends.torch_base import open_device
 
         self._device = f"{self.name}:{index}"
         try:
             open_device(self._device)
-        except MissingDeviceError as error:
+        except SetupError as error:
             raise UnavailableError(error) from error
         self._module = self._torch.get_device_module(self._device)
         self.description = f"PyTorch's {self._device}"

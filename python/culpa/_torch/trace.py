@@ -91,11 +91,6 @@ def user_frame(stack_trace: str) -> tuple[str, int, str] | None:
     return (frames[-1][0], int(frames[-1][1]), frames[-1][2]) if frames else None
 
 
-def user_line(stack_trace: str) -> str:
-    frame = user_frame(stack_trace)
-    return "{}:{}: {}".format(*frame).strip(": ") if frame else ""
-
-
 def is_allocation(op: Any) -> bool:
     return bool(re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname))
 
@@ -199,7 +194,9 @@ class Trace:
         is_op = isinstance(node.target, torch._ops.OpOverload)
         stack_trace = node.meta.get("stack_trace") or ""
         call = Statement(node.name, str(node.target) if is_op else node.target.__name__)
-        call.source, call.stack_trace = user_line(stack_trace), stack_trace
+        call.stack_trace = stack_trace
+        if frame := user_frame(stack_trace):
+            call.source = "{}:{}: {}".format(*frame).strip(": ")
         call.definitions += source.needs(node.target)
 
         def spell(value: Any) -> str:

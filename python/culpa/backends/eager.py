@@ -24,7 +24,7 @@ class Eager(TorchBackend):
     def describe(self) -> dict[str, Any]:
         if self.device:
             open_device(self.device)
-        described = {"version": torch.__version__.partition("+")[0]}
+        described = {"version": torch.__version__.partition("+")[0], "wants_examples": False}
         return described | ({"precision": self.dtype, "wants_examples": True} if self.dtype else {})
 
     @staticmethod

@@ -96,7 +96,7 @@ class Inductor(Eager):
             {"disable": f"{self.disable},{switch}".strip(",")} for switch in switches
         ]
         described = {
-            "recipe": "\n".join(lines),
+            "code": "\n".join(lines),
             "fallback_options": fallback_options,
             "wants_examples": True,
         }

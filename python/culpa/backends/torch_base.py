@@ -14,14 +14,12 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
+from ._errors import SetupError
+
 BITS = {1: torch.uint8, 2: torch.int16}
 # What the drivers of NVIDIA, AMD and WSL provide. Asking PyTorch instead would start the driver.
 GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 TF32_NOTE = "TF32 was switched off on the GPU, so that float32 is computed in full."
-
-
-class MissingDeviceError(ValueError):
-    culpa_cause = "setup"
 
 
 def has_gpu() -> bool:
@@ -34,7 +32,7 @@ def open_device(name: str) -> None:
             raise RuntimeError("it finds no GPU")
         torch.empty(1, device=name)
     except Exception as error:
-        raise MissingDeviceError(f"PyTorch has no device {name}: {error}") from error
+        raise SetupError(f"PyTorch has no device {name}: {error}") from error
 
 
 def span_length(shape: Sequence[int], strides: Sequence[int]) -> int:
