@@ -106,6 +106,26 @@ def test_formats_that_numpy_lacks_cross(target, tmp_path):
     assert_all_checked(write(tmp_path, text, inputs, opset=19), target)
 
 
+def test_narrow_floats_do_not_cost_every_compile_an_import(tmp_path, monkeypatch):
+    log = tmp_path / "imports"
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import sys
+def note(event, arguments):
+    if event == "import" and arguments[0] == "ml_dtypes":
+        with open({str(log)!r}, "a") as file:
+            file.write("x")
+sys.addaudithook(note)
+""")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    text = "g (bfloat16[4] x) => (float[4] y) { y = Cast <to = 1> (x) }"
+    saved = write(tmp_path / "model", text, {"x": normal(4, dtype=ml_dtypes.bfloat16)})
+    samples = ["--inputs", saved.inputs] * 3
+    report = hunt(saved, "onnxruntime", "--reference", "onnx", *samples)
+
+    # By the reference, the target's first child, and the worker behind that.
+    assert 0 < len(log.read_text()) <= 3 < report["total_compiles"]
+
+
 @pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
 @pytest.mark.parametrize(("name", "code", "least"), [("int4", 22, -8), ("uint4", 21, 0)])
 def test_four_bit_integers_cross_both_ways(target, name, code, least, tmp_path):

@@ -75,7 +75,7 @@ def load_backend(name: str, attribute: str, folder: str, own: Modules, stand_ins
     with contextlib.suppress(NameError):  # One of them names what only a type checker imports.
         annotations = typing.get_type_hints(plugin)
 
-    class TakesText(plugin):  # type: ignore[misc, valid-type]
+    class TakesText(plugin):
         def __init__(self, **options: str) -> None:
             values = {k: converted(k, text, annotations.get(k)) for k, text in options.items()}
             super().__init__(**values)

@@ -5,6 +5,7 @@ The server runs nothing itself, so a crash, a hang or a corrupted heap costs one
 
 import contextlib
 import gc
+import mmap
 import os
 import resource
 import select
@@ -28,6 +29,9 @@ class Server:
         self.children: dict[int, socket.socket] = {}
         self.signals, self.signal_writer = socket.socketpair()
         self.poller = select.poll()
+        # Importing ml_dtypes takes longer than most compiles, and few models need it. So the server
+        # imports it only once a child has, which the child notes in this shared byte.
+        self.needs_ml_dtypes = mmap.mmap(-1, 1)
 
     def serve(self) -> None:
         self.signal_writer.setblocking(False)
@@ -58,6 +62,9 @@ class Server:
             return False
         channel, output = socket.socket(fileno=fds[0]), fds[1]
         channel.set_inheritable(False)
+        if self.needs_ml_dtypes[0]:
+            with contextlib.suppress(ImportError):
+                import ml_dtypes  # noqa: F401
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # NumPy's idle threads are safe.
             pid = os.fork()
@@ -80,9 +87,15 @@ class Server:
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            session.serve(self.respond, channel)
+            session.serve(self.answer, channel)
         finally:
             os._exit(0)
+
+    def answer(self, request: str | bytes) -> session.Message:
+        reply = self.respond(request)
+        if sys.modules.get("ml_dtypes"):
+            self.needs_ml_dtypes[0] = 1
+        return reply
 
     def reap(self) -> None:
         for pid in list(self.children):

@@ -68,7 +68,7 @@ def description_of(backend: Any) -> Message:
         )
     return given | {
         "version": str(given["version"]),
-        "code": str(given.get("code") or given.get("recipe") or ""),
+        "code": str(given.get("code") or ""),
         "wants_examples": bool(given.get("wants_examples", getattr(backend, "wants_examples", 0))),
         "fallback_options": [{k: str(v) for k, v in options.items()} for options in fallbacks],
     }
