@@ -113,7 +113,7 @@ QUICK = {
     "golden.md": (nothing, []),
 }
 SLOW = {
-    "backends.md": (healthy, [0, 0]),
+    "backends.md": (healthy, [0, 0, 0, 0]),
     "upgrade.md": (demo, [1, 1]),
     "pytorch.md": (pytorch, [1, 0]),
     "litert.md": (litert, [1]),
