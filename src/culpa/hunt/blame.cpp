@@ -48,7 +48,7 @@ BlameDecision exporter_or_runtime(const Case& culprit, const BackendInfo& target
     if (oracle->backend->info().exporter != target.exporter)
       break;
     const Outcome opinion = oracle->probe(culprit.cut);
-    if (opinion.holds())
+    if (opinion.passes())
       return {Blame::Target, oracle->backend};
     if (opinion.has_wrong_results() && (fault || sides_with_target(opinion, culprit.outcome)))
       return {Blame::Exporter, oracle->backend};
@@ -66,18 +66,21 @@ bool is_definitive(const Prober& prober) {
 }
 
 Oracles::Oracles(const Prober& prober, Order order, const std::string& format)
-    : prober_(prober),
-      untried_(prober.context->backends.oracles(format.empty() ? prober.model->format() : format)) {
-  std::erase_if(untried_, [&](const Oracle& candidate) {
-    return candidate.spec.name == prober.backend->info().spec.name ||
-           candidate.spec.name == prober.reference->backend()->info().spec.name;
-  });
+    : prober_(prober), format_(format.empty() ? prober.model->format() : format) {
+  add(prober.context->backends.oracles(format_));
   if (order == Order::PlainFirst)
     std::ranges::stable_sort(untried_, {}, &Oracle::trust);
 }
 
+void Oracles::add(const std::vector<Oracle>& oracles) {
+  for (const Oracle& oracle : oracles)
+    if (oracle.spec.name != prober_.backend->info().spec.name &&
+        oracle.spec.name != prober_.reference->backend()->info().spec.name)
+      untried_.push_back(oracle);
+}
+
 std::optional<Prober> Oracles::next() {
-  while (!untried_.empty()) {
+  while (!untried_.empty() || add_installed()) {
     const Spec spec = untried_.front().spec;
     untried_.erase(untried_.begin());
     try {
@@ -87,6 +90,12 @@ std::optional<Prober> Oracles::next() {
     }
   }
   return std::nullopt;
+}
+
+bool Oracles::add_installed() {
+  if (!std::exchange(has_installed_, true))
+    add(prober_.context->backends.installed_oracles(format_));
+  return !untried_.empty();
 }
 
 void Oracles::prepare_next() const {
@@ -124,7 +133,7 @@ BlameDecision assign_blame(const Case& culprit) {
       break;
     const Outcome opinion = oracle->probe(culprit.cut);
     was_asked |= !opinion.fault;
-    if (opinion.holds())
+    if (opinion.passes())
       for_reference.push_back(oracle->backend);
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
       for_target.push_back(oracle->backend);

@@ -18,7 +18,13 @@ public:
   void prepare_next() const;
 
 private:
+  void add(const std::vector<Oracle>& oracles);
+  /// Looking for installed plug-ins takes a process, so it waits until the others have run out.
+  bool add_installed();
+
   const Prober& prober_;
+  std::string format_;
+  bool has_installed_ = false;
   std::vector<Oracle> untried_;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <fmt/core.h>
 
-#include "culpa/hunt/bodies.h"
 #include "culpa/hunt/investigation.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/workaround.h"
@@ -11,6 +10,49 @@
 
 namespace culpa {
 namespace {
+
+Search::OnCulprit searching_bodies(Search::OnCulprit on_culprit);
+
+/// False if nothing inside is guilty.
+bool search_inside(const Case& outer, NodeId node, const Search::OnCulprit& on_culprit) {
+  Evaluator& reference = *outer.prober.reference;
+  const Evaluate evaluate = std::bind_front(&Evaluator::evaluate, &reference);
+  bool found = false;
+  const auto on_inner = [&](Case inner, size_t compiles) {
+    found = true;
+    Strings& within = inner.finding.within;
+    within.insert(within.begin(), outer.prober.graph().node(node).name);
+    on_culprit(std::move(inner), compiles);
+  };
+  for (const Body& body : outer.prober.model->open(node, *outer.cut.values, evaluate)) {
+    // A branch that was not taken can still fail to compile, but it gave no result.
+    if (!body.did_run && !outer.outcome.fault)
+      continue;
+    Prober prober = outer.prober;
+    prober.model = body.model;
+    if (prober.purpose == Prober::Purpose::Confirming)
+      prober.purpose = Prober::Purpose::Locating;
+    Search search(std::move(prober), /*attempts=*/1, searching_bodies(on_inner));
+    try {
+      for (const Sample& sample : body.samples)
+        search.locate(reference.capture(*body.model, sample));
+    } catch (const Fault&) {
+      continue; // A branch that was not taken may not suit these values.
+    }
+  }
+  return found;
+}
+
+/// Passes a culprit on to `on_culprit`. If it is one node with a body, such as a loop, that body is
+/// searched, and what is found there is passed on in its place.
+Search::OnCulprit searching_bodies(Search::OnCulprit on_culprit) {
+  return [on_culprit = std::move(on_culprit)](Case culprit, size_t compiles) {
+    const NodeSet& nodes = culprit.cut.nodes;
+    const bool has_body = nodes.size() == 1 && culprit.prober.graph().node(nodes.front()).has_body;
+    if (!has_body || !search_inside(culprit, nodes.front(), on_culprit))
+      on_culprit(std::move(culprit), compiles);
+  };
+}
 
 /// Narrows down the faults that showed on the way to the culprits, and lists them as suspects.
 void follow_side_failures(Investigation& investigation) {

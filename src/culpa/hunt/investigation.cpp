@@ -4,7 +4,6 @@
 
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
-#include "culpa/hunt/non_finite.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/reference_run.h"
 #include "culpa/reproducer/records.h"

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "culpa/graph/neighbourhood.h"
-#include "culpa/hunt/flakiness.h"
+#include "culpa/hunt/case.h"
 #include "culpa/reduce/bisect.h"
 
 namespace culpa {

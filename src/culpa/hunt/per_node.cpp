@@ -7,7 +7,7 @@
 namespace culpa {
 namespace {
 
-bool was_judged(const Outcome& outcome) { return outcome.holds() || outcome.has_wrong_results(); }
+bool was_judged(const Outcome& outcome) { return outcome.passes() || outcome.has_wrong_results(); }
 
 size_t index_of(const NodeSet& nodes, NodeId node) {
   return std::ranges::lower_bound(nodes, node) - nodes.begin();
@@ -57,7 +57,7 @@ PerNodeResults run_nodes_alone(const Prober& prober, const SharedValues& values,
   // it.
   for (size_t k = 0; k < made.nodes.size(); ++k)
     for (const NodeId other : made.cuts[k].nodes)
-      if (made.outcomes[k].holds() && holds(made.nodes, other) &&
+      if (made.outcomes[k].passes() && holds(made.nodes, other) &&
           made.cuts[index_of(made.nodes, other)].outputs.empty())
         made.outcomes[index_of(made.nodes, other)] = {};
   return made;

@@ -25,7 +25,8 @@ Json encode(const Outcome& outcome) {
                 {"clearly_right", outcome.is_clearly_right},
                 {"wrong", outcome.wrong}};
   if (outcome.fault)
-    entry["fault"] = {outcome.fault->phase, outcome.fault->cause, outcome.fault->message};
+    entry["fault"] = {outcome.fault->phase, outcome.fault->cause, outcome.fault->message,
+                      outcome.fault->is_unsupported};
   return entry;
 }
 
@@ -40,7 +41,8 @@ Outcome decode(const Json& entry) {
                   .is_clearly_right = entry.at("clearly_right"),
                   .wrong = entry.at("wrong")};
   if (const auto fault = entry.find("fault"); fault != entry.end())
-    outcome.fault.emplace(fault->at(0), fault->at(1), fault->at(2));
+    outcome.fault.emplace(fault->at(0), fault->at(1), fault->at(2)).is_unsupported =
+        fault->size() > 3 && fault->at(3) == true;
   return outcome;
 }
 

@@ -25,7 +25,7 @@ std::string describe(const Sample& sample) {
 }
 
 /// Takes the first guess that gives finite outputs, else the first that runs. Throws `Fault`.
-void make_inputs(const Model& model, const InputOptions& recipe, ReferenceRun& baseline) {
+void make_inputs(const Model& model, const InputOptions& options, ReferenceRun& run) {
   std::optional<Guess> chosen;
   std::optional<Fault> first_fault;
   for (const Guess guess : input_guesses()) {
@@ -33,11 +33,11 @@ void make_inputs(const Model& model, const InputOptions& recipe, ReferenceRun& b
       continue;
     try {
       const SharedValues values =
-          baseline.reference->capture(model, make_sample(model.graph(), recipe, guess, 0));
+          run.reference->capture(model, make_sample(model.graph(), options, guess, 0));
       const bool is_finite = has_finite_outputs(model.graph(), *values);
       if (!chosen || is_finite) {
         chosen = guess;
-        baseline.first = values;
+        run.first = values;
       }
       if (is_finite)
         break;
@@ -49,35 +49,34 @@ void make_inputs(const Model& model, const InputOptions& recipe, ReferenceRun& b
   }
   if (!chosen)
     throw Fault(*first_fault);
-  for (size_t iteration = 0; iteration < recipe.iterations; ++iteration)
-    baseline.samples.push_back(make_sample(model.graph(), recipe, *chosen, iteration));
-  if (!baseline.samples.front().empty())
-    baseline.notes.push_back(fmt::format("Inputs were made from seed {}: {}.", recipe.seed,
-                                         describe(baseline.samples.front())));
+  for (size_t iteration = 0; iteration < options.iterations; ++iteration)
+    run.samples.push_back(make_sample(model.graph(), options, *chosen, iteration));
+  if (!run.samples.front().empty())
+    run.notes.push_back(fmt::format("Inputs were made from seed {}: {}.", options.seed,
+                                    describe(run.samples.front())));
 }
 
 /// Throws `Fault`, or `Error` if the back end is not there.
 ReferenceRun run_on(const HuntContext& context, const Model& model, const Spec& spec,
                     const std::vector<Sample>& samples) {
-  ReferenceRun baseline{
-      std::make_shared<Evaluator>(
-          Runner(context.backends.open(spec, model.format()), Runner::Role::Reference),
-          context.options.max_memory),
-      samples};
-  if (baseline.reference->backend()->info().judges)
+  ReferenceRun run{std::make_shared<Evaluator>(
+                       Runner(context.backends.open(spec, model.format()), Runner::Role::Reference),
+                       context.options.max_memory),
+                   samples};
+  if (run.reference->backend()->info().judges)
     throw Error("a check cannot be the reference; expected a back end that gives values");
   if (samples.empty())
-    make_inputs(model, context.options.inputs, baseline);
+    make_inputs(model, context.options.inputs, run);
   else
-    baseline.first = baseline.reference->capture(model, samples.front());
-  return baseline;
+    run.first = run.reference->capture(model, samples.front());
+  return run;
 }
 
 } // namespace
 
 ReferenceRun run_reference(const HuntContext& context, const Model& model,
                            const std::vector<Sample>& samples) {
-  // A recipe that does not fit is the user's mistake, and no reason to try another reference.
+  // Options that do not fit are the user's mistake, and no reason to try another reference.
   if (samples.empty())
     make_sample(model.graph(), context.options.inputs, input_guesses().front(), 0);
   std::vector<Oracle> candidates = context.backends.oracles(model.format());
@@ -95,12 +94,12 @@ ReferenceRun run_reference(const HuntContext& context, const Model& model,
       continue;
     std::string failure;
     try {
-      ReferenceRun baseline = run_on(context, model, candidate.spec, samples);
+      ReferenceRun run = run_on(context, model, candidate.spec, samples);
       if (!first_failure.empty())
-        baseline.notes.push_back(fmt::format("{} stood in as the reference, since {}",
-                                             label(record(baseline.reference->backend()->info())),
-                                             shorten(first_failure, 400)));
-      return baseline;
+        run.notes.push_back(fmt::format("{} stood in as the reference, since {}",
+                                        label(record(run.reference->backend()->info())),
+                                        shorten(first_failure, 400)));
+      return run;
     } catch (const Fault& fault) {
       failure = fmt::format("the reference, {}, cannot run the model{}: {}", candidate.spec.text(),
                             samples.empty() ? " on made-up inputs" : "", fault.message);

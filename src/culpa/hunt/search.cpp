@@ -4,8 +4,8 @@
 #include <array>
 
 #include "culpa/hunt/blame.h"
-#include "culpa/hunt/dynamic_axes.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/whole_model.h"
 #include "culpa/support/append.h"
 
 namespace culpa {
@@ -42,7 +42,6 @@ void Search::locate_in(Scope scope) {
   while (run_strategies(strategies_for(whole.outcome), whole, scope) != Change::None ||
          proves_flaky(whole, scope))
     whole = run_whole(scope);
-
   finish(whole.outcome);
 }
 
@@ -194,7 +193,6 @@ bool Search::proves_flaky(const WholeRun& whole, Scope& scope) {
   if (prober_.retry.attempts == 1)
     return false;
   scope.forget_probes();
-
   return true;
 }
 

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "culpa/hunt/signature.h"
-#include "culpa/reduce/passes.h"
+#include "culpa/reduce/example.h"
 
 namespace culpa {
 namespace {

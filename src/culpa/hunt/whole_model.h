@@ -1,6 +1,7 @@
 // Running a model as a whole, which is what a verdict rests on.
 #pragma once
 
+#include "culpa/hunt/evaluator.h"
 #include "culpa/hunt/isolate.h"
 
 namespace culpa {
@@ -20,5 +21,9 @@ WholeRun run_whole_model(const Prober& prober, const SharedValues& values, const
 /// Throws an `Error` if the target has the same fault on a model that only copies its input. It is
 /// then broken or misconfigured, and every node would be accused.
 void require_working_target(const Prober& prober, const Outcome& failure);
+
+/// The axes that follow the model's dynamic inputs, found by running the reference at other sizes.
+/// If it cannot be, they are only the inputs' own.
+DynamicAxes find_dynamic_axes(const Model& model, Evaluator& reference, const Values& values);
 
 } // namespace culpa

@@ -106,7 +106,7 @@ private:
       exposing.exposed = {inner};
       const Cut cut = culprit.prober.cut(std::move(exposing));
       if (cut.values->find(inner) && cut.outputs != culprit.cut.outputs &&
-          culprit.prober.probe(cut).holds())
+          culprit.prober.probe(cut).passes())
         return inner;
     }
     return std::nullopt;
@@ -119,9 +119,9 @@ private:
     return std::ranges::all_of(samples_, [&](const SharedValues& values) {
       const Outcome outcome = prober.probe(whole_with(graph, values, exposed));
       if (outcome.fails() || steady.size() == graph.nodes().size())
-        return outcome.holds();
+        return outcome.passes();
       return prober.probe(prober.cut({.nodes = steady, .values = values, .exposed = exposed}))
-          .holds();
+          .passes();
     });
   }
 
@@ -157,7 +157,7 @@ Strings guilty_passes(const Case& culprit) {
     reduce::Driver<Strings> driver(candidates, changes_the_bug);
     reduce::keep_shortest_prefix(driver);
     const Strings& shortest = driver.best();
-    if ((shortest.size() == 1 ? changed : probe_without(culprit, {shortest.back()})).holds())
+    if ((shortest.size() == 1 ? changed : probe_without(culprit, {shortest.back()})).passes())
       guilty.push_back(shortest.back());
     candidates.erase(candidates.begin(), candidates.begin() + std::ssize(shortest));
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "culpa/graph/cut.h"
+#include "culpa/reduce/driver.h"
 
 namespace culpa::reduce {
 
@@ -37,5 +38,19 @@ Tensor mapped(const Tensor& tensor, const std::function<double(double, size_t)>&
 Tensor filled(const Tensor& like, double value);
 /// 1 to 7, over and over: small numbers, which differ from row to row.
 Tensor counting(const Tensor& like);
+
+// The passes that make a reproducer smaller or plainer. Each has a file in passes/.
+
+/// Shortens all axes of one size together, then those at one position.
+void shorten_axes(Driver<Example>& driver);
+/// Tries ones, small counting numbers and whole numbers in place of each tensor.
+void simplify_values(Driver<Example>& driver);
+
+/// Runs the passes above, in order.
+inline void shrink(Driver<Example>& driver) { driver.run({shorten_axes, simplify_values}); }
+
+/// Replaces what is left of the user's data by random numbers. Gives the values that could not be
+/// replaced without losing the bug.
+std::vector<ValueId> anonymize_values(Driver<Example>& driver);
 
 } // namespace culpa::reduce

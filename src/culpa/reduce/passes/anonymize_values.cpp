@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "culpa/numerics/judge.h"
-#include "culpa/reduce/passes.h"
+#include "culpa/reduce/example.h"
 #include "culpa/support/random.h"
 #include "culpa/tensor/elements.h"
 

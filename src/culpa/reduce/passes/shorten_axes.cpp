@@ -2,7 +2,7 @@
 #include <numeric>
 #include <set>
 
-#include "culpa/reduce/passes.h"
+#include "culpa/reduce/example.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa::reduce {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "culpa/numerics/judge.h"
-#include "culpa/reduce/passes.h"
+#include "culpa/reduce/example.h"
 
 namespace culpa::reduce {
 
