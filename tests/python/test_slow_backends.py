@@ -1,4 +1,4 @@
-"""Counts decide a hunt, not clocks, so a back end's speed changes nothing but the report's times."""
+"""Counts decide a hunt, not clocks, so the speed of a back end changes only the times."""
 
 import json
 import re
