@@ -2,7 +2,6 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -10,10 +9,11 @@
 
 #include "convert.h"
 #include "culpa/cli/cli.h"
-#include "culpa/commands/settings.h"
+#include "culpa/commands/options.h"
 #include "culpa/finding/json.h"
 #include "culpa/hunt/case.h"
-#include "culpa/support/scratch.h"
+#include "culpa/support/append.h"
+#include "culpa/support/error.h"
 #include "pytorch.h"
 #include "tensor.h"
 #include "watch.h"
@@ -21,27 +21,32 @@
 namespace culpa {
 namespace {
 
-/// `settings` is made by `culpa._hunt`, in the command line's spellings.
-HuntOptions options_from(const nb::dict& settings) {
-  const auto reference = get<std::optional<std::string>>(settings, "reference");
-  const auto max_memory = get<std::optional<std::string>>(settings, "max_memory");
-  return {.target = Spec::parse(get<std::string>(settings, "target"))
-                        .with(get<std::map<std::string, std::string>>(settings, "target_options")),
-          .reference = reference ? std::optional(Spec::parse(*reference)) : std::nullopt,
-          .tolerances = {parse_tolerance(get<Strings>(settings, "rtol"), "rtol"),
-                         parse_tolerance(get<Strings>(settings, "atol"), "atol")},
-          .inputs = {parse_shapes(get<Strings>(settings, "input_shapes")),
-                     parse_ranges(get<Strings>(settings, "val_range")),
-                     get<uint64_t>(settings, "seed"), get<size_t>(settings, "iterations")},
-          .explain = get<bool>(settings, "explain"),
-          .depth = static_cast<Depth>(get<int>(settings, "depth")),
-          .largest_piece = get<size_t>(settings, "largest_piece"),
-          .timeout = get<double>(settings, "timeout"),
-          .max_memory = max_memory ? parse_bytes(*max_memory, "max_memory") : 0,
-          .jobs = get<size_t>(settings, "jobs"),
-          .anonymize = get<bool>(settings, "anonymize"),
-          .cache = get<bool>(settings, "cache") ? cache_folder() : fs::path(),
-          .out = get<std::optional<fs::path>>(settings, "out").value_or("")};
+Command command_named(const std::string& function) {
+  return function == "find_culprits" ? Command::FindCulprits : Command::Hunt;
+}
+
+/// Arguments cross as bytes, since a path need not be valid UTF-8.
+Strings words_from(const std::vector<nb::bytes>& arguments) {
+  Strings words;
+  for (const nb::bytes& argument : arguments)
+    words.emplace_back(argument.c_str(), argument.size());
+  return words;
+}
+
+/// Adds what cannot be spelt as an option. `request` is a `culpa._background.Request`.
+void add_objects(Job& job, nb::handle request) {
+  job.model = field<fs::path>(request, "model").string();
+  job.format = field<std::string>(request, "format");
+  job.name = field<std::string>(request, "name");
+  append(job.input_files, field<std::vector<fs::path>>(request, "input_files"));
+  for (const nb::handle inputs : request.attr("samples")) {
+    Sample& sample = job.samples.emplace_back();
+    for (const auto& [name, value] : nb::cast<nb::dict>(inputs))
+      sample.push_back({nb::cast<std::string>(name), to_tensor(value).contiguous()});
+  }
+  const auto callable = field<std::map<std::string, std::string>>(request, "target_options");
+  job.options.target = job.options.target.with(callable);
+  job.is_target_in_memory = !callable.empty();
 }
 
 /// Passes a hunt's progress on to a Python object with the methods `begin` and `found`, or to None.
@@ -61,8 +66,9 @@ public:
       return;
     const BackendInfo& info = culprit.prober.backend->info();
     const Program program = culprit.prober.model->assemble({&culprit.cut, 1});
-    std::map<std::string, std::string> options = info.spec.options;
-    options.erase("python");
+    Strings outputs;
+    for (const ValueId id : culprit.cut.outputs)
+      outputs.push_back(culprit.prober.graph().value(id).name);
 
     const nb::gil_scoped_acquire gil;
     nb::list inputs;
@@ -72,8 +78,9 @@ public:
     details["finding"] = dump(encode(culprit.finding));
     details["program"] = program.file.string();
     details["inputs"] = inputs;
+    details["outputs"] = outputs;
     details["backend_source"] = info.source;
-    details["options"] = options;
+    details["options"] = info.spec.own_options();
     details["judges"] = info.judges;
     listener_.attr("found")(details);
   }
@@ -82,29 +89,29 @@ private:
   nb::handle listener_;
 };
 
-std::pair<std::string, std::string> hunt(const nb::dict& settings, Cancellation& cancellation) {
-  HuntJob job{.model = get<std::optional<fs::path>>(settings, "model").value_or("").string(),
-              .name = get<std::string>(settings, "name"),
-              .input_files = get<std::vector<fs::path>>(settings, "input_files"),
-              .backward = get<bool>(settings, "backward"),
-              .options = options_from(settings)};
-  for (const nb::handle inputs : settings["samples"]) {
-    Sample& sample = job.samples.emplace_back();
-    for (const auto& [name, value] : nb::cast<nb::dict>(inputs))
-      sample.push_back({nb::cast<std::string>(name), to_tensor(value).contiguous()});
+std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellation& cancellation) {
+  const Command command = command_named(field<std::string>(request, "function"));
+  Arguments keywords;
+  for (const auto& [name, values] :
+       field<std::map<std::string, std::vector<nb::bytes>>>(request, "keywords"))
+    keywords[name] = words_from(values);
+  const nb::object captured = request.attr("captured"), listener = request.attr("listener");
+  try {
+    Job job = make_job(command, from_keywords(command, keywords));
+    add_objects(job, request);
+    const Host host = python_host(captured);
+    Relay progress(listener);
+    cancellation.expire_after(job.max_seconds);
+    const nb::gil_scoped_release release;
+    const auto [json, text] = renderings(run_hunt(job, host, progress, cancellation));
+    return {json, job.json ? json : text};
+  } catch (const Error& error) {
+    throw Error("{}", with_keywords(command, error.what(), keywords));
   }
-  const nb::object captured = settings["captured"], listener = settings["listener"];
-  const Host host = python_host(captured);
-  Relay progress(listener);
-  cancellation.expire_after(get<double>(settings, "max_seconds"));
-  const nb::gil_scoped_release release;
-  return renderings(run_hunt(std::move(job), host, progress, cancellation));
 }
 
 int command_line(const std::vector<nb::bytes>& arguments) {
-  Strings words;
-  for (const nb::bytes& argument : arguments)
-    words.emplace_back(argument.c_str(), argument.size());
+  const Strings words = words_from(arguments);
   const Host host = python_host(nb::none());
   const nb::gil_scoped_release release;
   return run_command_line(words, host);
@@ -116,7 +123,8 @@ void bind_hunt(nb::module_& module) {
   nb::class_<Cancellation>(module, "Cancellation")
       .def(nb::init<>())
       .def("request", &Cancellation::request);
-  module.def("hunt", &hunt);
+  module.def("hunt", &hunt_request);
+  module.def("hunt_keywords", [] { return keywords_of(Command::Hunt); });
   module.def("command_line", &command_line);
 }
 

@@ -47,7 +47,7 @@ Input read_input(nb::handle input) {
   return {field<ValueId>(input, "variable"), *dtype_named(dtype), std::move(shape)};
 }
 
-void add_trace(LoadedModel& subject, nb::handle source) {
+void add_trace(LoadedModel& model, nb::handle source) {
   pytorch::Trace trace{.outputs = field<std::vector<ValueId>>(source, "outputs"),
                        .device = field<std::string>(source, "device"),
                        .whole_source = field<std::string>(source, "whole_source"),
@@ -59,7 +59,7 @@ void add_trace(LoadedModel& subject, nb::handle source) {
     trace.calls.push_back({field<std::string>(call, "code"),
                            field<std::vector<size_t>>(call, "writes"),
                            field<Strings>(call, "definitions")});
-    subject.has_custom_code |= !trace.calls.back().definitions.empty();
+    model.has_custom_code |= !trace.calls.back().definitions.empty();
   }
   std::optional<Sample> example = Sample();
   for (const nb::handle input : source.attr("inputs")) {
@@ -70,23 +70,21 @@ void add_trace(LoadedModel& subject, nb::handle source) {
       example->push_back(
           {trace.variables[trace.inputs.back().value].name, to_tensor(input.attr("example"))});
   }
-  subject.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
+  model.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
 }
 
-LoadedModel load_torch(nb::handle given, const HuntJob& job) {
+LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
   const nb::gil_scoped_acquire gil;
   try {
     const nb::object captured =
         given.is_none()
             ? nb::module_::import_("culpa._hunt")
-                  .attr("capture_file")(job.model, job.options.target.name, job.backward)
+                  .attr("capture_file")(request.model, request.target, request.gradients)
             : given.attr("result")();
-    LoadedModel subject;
+    LoadedModel model{.unchecked = field<Strings>(captured, "unchecked")};
     for (const nb::handle trace : captured.attr("traces"))
-      add_trace(subject, trace);
-    for (const std::string& reason : field<Strings>(captured, "unchecked"))
-      subject.unchecked.push_back({"", reason});
-    return subject;
+      add_trace(model, trace);
+    return model;
   } catch (const nb::python_error& error) {
     throw Error("{}", nb::str(error.value()).c_str());
   }
@@ -105,8 +103,11 @@ std::function<std::string(const std::string&)> open_local_session(const std::str
 } // namespace
 
 Host python_host(nb::handle captured) {
-  return {field<std::string>(nb::module_::import_("sys"), "executable"),
-          std::bind_front(load_torch, captured), open_local_session, run_script};
+  Host host{.python = field<std::string>(nb::module_::import_("sys"), "executable"),
+            .local_sessions = open_local_session,
+            .run_script = run_script};
+  host.frontends.add(pytorch::frontend(std::bind_front(load_torch, captured)));
+  return host;
 }
 
 } // namespace culpa

@@ -7,17 +7,15 @@ import warnings
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from culpa._background import BackgroundHunt
 from culpa._hunt import Function, prepare
-from culpa._job import Job
 
 if TYPE_CHECKING:
     from culpa._torch.culprit import Culprit
 
-COMPILE, RUN, COMPARE = range(3)
-
 
 class _Listener:
-    """Hears the hunt, on its thread. The hunt waits at each culprit until the next is asked for."""
+    """Called on the hunt's thread, which waits at each culprit until the next is asked for."""
 
     def __init__(self, is_verbose: bool) -> None:
         self.is_verbose = is_verbose
@@ -50,39 +48,37 @@ def find_culprits(
 
     By default it looks for failures to convert, and the target is `litert`. `runtime_errors` also
     runs the result, and `numerics` also compares its values with eager PyTorch's. `max_granularity`
-    caps the nodes that are tried as one piece. `enable_fx_minifier_logging` prints the progress.
+    is the most nodes that are tried as one subgraph. `enable_fx_minifier_logging` prints progress.
 
     Raises `ValueError` if the model cannot be exported, or the target cannot be used.
     """
     from culpa._torch.culprit import Culprit
 
-    if max_granularity is not None and max_granularity < 1:
-        raise ValueError(f"max_granularity is {max_granularity}; expected a positive number")
     if not callable(torch_model) and not hasattr(torch_model, "graph_signature"):
         raise TypeError(f"expected a module, found {type(torch_model).__name__}")
     listener = _Listener(enable_fx_minifier_logging)
-    chosen = {
-        "listener": listener,
-        "explain": False,
-        "depth": COMPARE if numerics else RUN if runtime_errors else COMPILE,
-        "largest_piece": max_granularity or 0,
+    options = {
+        "target": "litert" if target is None and predicate is None else target,
+        "depth": "compare" if numerics else "run" if runtime_errors else "compile",
+        "max_granularity": max_granularity,
     }
-    target = "litert" if target is None and predicate is None else target
-    with prepare(torch_model, (args, kwargs, dynamic_shapes), target, predicate, False) as settings:
-        job = Job(settings | chosen)
-        job.outcome.add_done_callback(lambda _: listener.found_so_far.put(None))
+    call = (args, kwargs, dynamic_shapes)
+    with prepare("find_culprits", torch_model, call, predicate, options) as request:
+        request.listener = listener
+        running = BackgroundHunt(request)
+        running.report.add_done_callback(lambda _: listener.found_so_far.put(None))
         try:
-            calls = [call for trace in job.captured.result().traces for call in trace.calls]
+            calls = [call for trace in running.captured.result().traces for call in trace.calls]
             stack_traces = {(call.name, call.source): call.stack_trace for call in calls}
             while found := listener.found_so_far.get():
                 yield Culprit(found, stack_traces)
                 listener.may_go_on.release()
-            report = job.outcome.result()
+            report = running.report.result()
         finally:
-            job.cancel()
+            running.cancel()
             listener.may_go_on.release(1 << 20)
             if not sys.is_finalizing():
-                job.finish()
+                running.finish()
     # Yielding nothing must mean that the model is healthy.
     if report.verdict != "pass" and not report.culprits:
         warnings.warn(f"culpa: {report.summary} {report.failure or ''}", stacklevel=2)

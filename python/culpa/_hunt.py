@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from culpa._job import Job
+from culpa import _core
+from culpa._background import BackgroundHunt, Request
 from culpa._report import Report
 
 Function = Callable[[Any, tuple[Any, ...]], Any]
@@ -25,26 +26,27 @@ def hunt(
     model: Any,
     args: Any = None,
     *,
-    target: str | Function | None = None,
+    target: AnyPath | Function | None = None,
     predicate: Function | None = None,
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
-    backward: bool = False,
+    backward: bool | None = None,
     inputs: Sample | Sequence[Sample] | None = None,
-    reference: str | None = None,
+    reference: AnyPath | None = None,
     out: AnyPath | None = None,
     rtol: float | Mapping[str, float] | None = None,
     atol: float | Mapping[str, float] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     val_range: Range | Mapping[str, Range] | None = None,
-    seed: int = 1,
-    iterations: int = 1,
-    anonymize: bool = False,
+    seed: int | None = None,
+    iterations: int | None = None,
+    anonymize: bool | None = None,
     timeout: float | None = None,
     max_memory: int | str | None = None,
     max_seconds: float | None = None,
-    jobs: int = 1,
-    cache: bool = True,
+    jobs: int | None = None,
+    cache: bool | None = None,
+    **options: Any,
 ) -> Report:
     """Finds the nodes of `model` that `target` gets wrong, as `culpa hunt` does.
 
@@ -52,82 +54,76 @@ def hunt(
     its `args` and `kwargs`. `inputs` is a mapping from names to tensors, the path of an .npz file,
     or a list of those for several samples. For PyTorch, `target` may be a function from a module
     and example inputs to a compiled callable; in its place, `predicate` takes the same and says
-    whether the module is bad. The other arguments are the command's flags.
+    whether the module is bad.
+
+    Every other flag of the command is a keyword too, as in `save_inputs="inputs.npz"` for
+    `--save-inputs`. One that is `None` has the command's default.
 
     Raises `ValueError` where the command exits with 2.
     """
-    numbers = {
-        "iterations": iterations,
-        "jobs": jobs,
-        "timeout": timeout,
-        "max_seconds": max_seconds,
-    }
-    for name, number in numbers.items():
-        if number is not None and not number > 0:
-            raise ValueError(f"{name} is {number}; expected a positive number")
+    named = dict(locals())
+    known = _core.hunt_keywords()
+    if unknown := options.keys() - known:
+        raise TypeError(f"hunt() got an unexpected keyword argument {min(unknown)!r}")
+    options |= {name: named[name] for name in known if name in named and name != "inputs"}
     if args is None and isinstance(inputs, tuple) and _is_torch(model):
         args, inputs = inputs, None
     samples = [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else list(inputs or [])
-    chosen = {
-        "reference": reference,
-        "input_files": [each for each in samples if not isinstance(each, Mapping)],
-        "samples": [dict(each) for each in samples if isinstance(each, Mapping)],
-        "out": out,
-        "rtol": spelt(rtol),
-        "atol": spelt(atol),
-        "input_shapes": spelt(input_shapes),
-        "val_range": spelt(val_range),
-        "seed": seed,
-        "iterations": iterations,
-        "anonymize": anonymize,
-        "timeout": float(timeout or 0),
-        "max_memory": None if max_memory is None else str(max_memory),
-        "max_seconds": float(max_seconds or 0),
-        "jobs": jobs,
-        "cache": cache,
-    }
-    with prepare(model, (args, kwargs, dynamic_shapes), target, predicate, backward) as settings:
-        job = Job(settings | chosen)
+
+    with prepare("hunt", model, (args, kwargs, dynamic_shapes), predicate, options) as request:
+        request.input_files = [each for each in samples if not isinstance(each, Mapping)]
+        request.samples = [dict(each) for each in samples if isinstance(each, Mapping)]
+        running = BackgroundHunt(request)
         try:
-            return job.outcome.result()
+            return running.report.result()
         finally:
-            job.finish()
+            running.finish()
 
 
 @contextlib.contextmanager
 def prepare(
-    model: Any, call: tuple[Any, Any, Any], target: Any, predicate: Any, backward: bool
-) -> Iterator[dict[str, Any]]:
-    """The settings for a model and a target. `call` is the args, kwargs and dynamic shapes."""
+    function: str, model: Any, call: tuple[Any, Any, Any], predicate: Any, options: dict[str, Any]
+) -> Iterator[Request]:
+    """The request for a call of `function`. `call` is the args, kwargs and dynamic shapes."""
     with contextlib.ExitStack() as stack:
-        settings = target_settings(target, predicate, stack)
-        settings["backward"] = backward
+        target: dict[str, Any] = {}
+        if not options.get("check") or predicate is not None:
+            target = target_settings(options["target"], predicate, stack)
+        target_options = target.pop("target_options", {})
+        texts = {name: spelt(value) for name, value in (options | target).items()}
+        keywords = {name: [*map(os.fsencode, values)] for name, values in texts.items() if values}
+        request = Request(function, keywords, target_options)
         if _is_torch(model):
             from culpa._torch import capture
 
-            subject = capture.Subject(model, *call)
-            trace = partial(capture.capture, subject, settings["target"], with_gradients=backward)
-            yield settings | {"capture": trace, "name": type(model).__name__}
+            request.format, request.name = "torch", type(model).__name__
+            request.capture = partial(
+                capture.capture,
+                capture.ModelAndInputs(model, *call),
+                target.get("target", ""),
+                with_gradients=bool(options.get("backward")),
+            )
         elif any(each is not None for each in call):
             raise ValueError("args, kwargs and dynamic_shapes are for a module; expected `inputs`")
         elif isinstance(model, str | os.PathLike):
-            yield settings | {"model": Path(model)}
+            request.model = Path(model)
         elif hasattr(model, "SerializeToString"):
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
             path.write_bytes(model.SerializeToString())
-            yield settings | {"model": path, "name": "the model"}
+            request.model, request.name = path, "the model"
         else:
             raise TypeError(f"expected a path or a model, found {type(model).__name__}")
+        yield request
 
 
 def capture_file(name: str, target: str, backward: bool) -> Any:
-    """The command line's way to a PyTorch model."""
+    """Traces a PyTorch model that is named by its file. C++ calls this."""
     try:
         from culpa._torch import capture
     except ImportError as error:
         advice = f"install it with: {sys.executable} -m pip install torch"
         raise ValueError(f"{name} needs PyTorch ({error}); {advice}") from error
-    # ComparePolicy output is for the report.
+    # Standard output is for the report.
     with contextlib.redirect_stdout(sys.stderr):
         return capture.capture(capture.load(name), target, with_gradients=backward)
 
@@ -142,8 +138,8 @@ def _is_torch(model: Any) -> bool:
 def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) -> dict[str, Any]:
     if (target is None) == (predicate is None):
         raise ValueError("expected either a target or a predicate")
-    if isinstance(target, str):
-        return {"target": target}
+    if isinstance(target, str | os.PathLike):
+        return {"target": os.fspath(target)}
     import cloudpickle
 
     from culpa.backends.function import LOCAL_FUNCTIONS
@@ -160,11 +156,15 @@ def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) ->
 
 
 def spelt(setting: Any) -> list[str]:
-    """A setting, overall or by name, as the command line spells it."""
+    """The values of an option, as the command line spells them."""
     if setting is None:
         return []
+    if isinstance(setting, str | os.PathLike):
+        return [os.fspath(setting)]
     if isinstance(setting, Mapping):
-        return [f"{name}:{spelt(value)[0]}" for name, value in setting.items()]
-    if isinstance(setting, Sequence):
-        return [f"[{','.join(map(str, setting))}]"]
-    return [str(setting)]
+        return [f"{name}:{text}" for name, value in setting.items() for text in spelt(value)]
+    if not isinstance(setting, Sequence):
+        return [str(setting)]
+    if setting and all(isinstance(each, str | os.PathLike) for each in setting):
+        return [os.fspath(each) for each in setting]
+    return [f"[{','.join(map(str, setting))}]"]

@@ -17,13 +17,15 @@ void culpa::fuzz::parse(const std::shared_ptr<Storage>& file) {
     parse_tolerance({text}, "--rtol");
     break;
   case 'i':
-    parse_shapes({text});
+    parse_shapes({text}, "--input-shapes");
     break;
-  case 'h':
-    parse_hints({text}, {});
+  case 'h': {
+    std::map<std::string, TensorHint> hints;
+    parse_raw_shapes(hints, {text}, "--shape");
     break;
+  }
   case 'r':
-    parse_ranges({text});
+    parse_ranges({text}, "--val-range");
     break;
   default:
     parse_bytes(text, "--max-memory");

@@ -3,7 +3,9 @@
 import json
 import os
 import pty
+import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -43,6 +45,53 @@ def test_the_failing_sample_is_carried_through(tmp_path):
 def test_bad_input_is_a_value_error():
     with pytest.raises(ValueError, match="lacks the input 'b'"):
         culpa.hunt(parse(SUBTRACT), target=OPENVINO, inputs={"a": BYTES["a"]})
+
+
+def test_every_flag_is_a_keyword():
+    text = subprocess.run([CULPA, "hunt", "--help"], capture_output=True, text=True).stdout
+    options = re.findall(r"^  (-\S+)", text, re.MULTILINE)
+    flags = set(re.findall(r"--([\w-]+)", " ".join(options))) - {"help"}
+    assert flags >= {"cluster", "junit", "baseline", "save-inputs", "attempts", "no-cache"}
+
+    for flag in flags:
+        keywords = {"target": "onnx", flag.replace("-", "_"): None}
+        with pytest.raises(ValueError, match=r"missing\.onnx|either a target"):
+            culpa.hunt("missing.onnx", **keywords)
+    with pytest.raises(TypeError, match="'colour'"):
+        culpa.hunt("missing.onnx", target="onnx", colour=None)
+
+
+def test_keywords_reach_the_files_of_ci(tmp_path):
+    def run(**keywords):
+        return culpa.hunt(parse(SUBTRACT), target=OPENVINO, cache=False, **keywords)
+
+    saved, out = tmp_path / "inputs.npz", tmp_path / "found"
+    assert run(inputs=BYTES, seed=3, out=out, save_inputs=saved).verdict == "fail"
+    again = run(load_inputs=saved, baseline=out / "report.json", junit=tmp_path / "j", json=True)
+
+    assert (again.verdict, len(again.known)) == ("pass", 1)
+    assert "<skipped" in (tmp_path / "j").read_text()
+    assert str(again) == again.to_json()
+
+
+def test_a_check_as_a_keyword(tmp_path):
+    check = [sys.executable, "-c", "pass"]
+    assert culpa.hunt(chain(tmp_path, 2).model, check=check, attempts=1).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"input_shapes": {"a": [-1]}}, "input_shapes has 'a:[-1]'"),
+        ({"input_shapes": {"z": [1]}}, "input_shapes names the input 'z'"),
+        ({"max_seconds": 0}, "max_seconds is '0'; expected a positive"),
+        ({"all_values": True}, "all_values has no effect alone; expected save_outputs"),
+        ({"junit": ["a", "b"]}, "junit has 2 values"),
+    ],
+)
+def test_an_error_names_the_keyword(keywords, message):
+    with pytest.raises(ValueError, match="^" + re.escape(message)):
+        culpa.hunt(parse(SUBTRACT), target="onnxruntime", **keywords)
 
 
 def test_polygraphy_spellings(tmp_path):

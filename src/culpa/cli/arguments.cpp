@@ -4,173 +4,180 @@
 
 #include <CLI/CLI.hpp>
 
-#include "culpa/cli/flags.h"
-#include "culpa/support/append.h"
+#include "culpa/commands/options.h"
+#include "culpa/commands/settings.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
 namespace {
 
-constexpr const char* kFooter = R"(A SPEC is name[:key=value,...]; `culpa backends` lists the names.
+constexpr const char* kFooter =
+    R"(A SPEC is NAME[:key=value,...]. NAME is one that `culpa backends` lists, or a back end's .py file.
 Exit codes: 0 pass, 1 fail, 2 could not do the job, 3 inconclusive.
 
 Examples:
 )";
 
 struct CommandHelp {
-  const char* name;
-  const char* description;
-  /// The first also stands in the overview.
+  Command command;
+  std::string name;
+  std::string description;
+  /// The overview shows the first too.
   Strings examples;
 };
 
 const std::vector<CommandHelp>& commands() {
   static const std::vector<CommandHelp> all = {
-      {"hunt",
+      {Command::Hunt,
+       "hunt",
        "Find the nodes that the target gets wrong",
        {"model.onnx --target onnxruntime --inputs inputs.npz --out found",
         "model.onnx --target onnxruntime --reference onnxruntime:python=old/bin/python",
         "model.onnx --target 'exec:cmd=npu-run {model} {inputs} {outputs}'",
         "model.onnx --check polygraphy run {model} --onnxrt", "model.py:build --target inductor"}},
-      {"check",
+      {Command::Check,
+       "check",
        "Give the verdict and a table per node, with no search",
        {"model.onnx --target openvino:precision=f32",
         "half.onnx --reference-model model.onnx --rtol 1e-2 --atol 1e-3",
         "model.onnx --target tvm --load-inputs in.npz --load-outputs out.npz"}},
-      {"watch",
+      {Command::Watch,
+       "watch",
        "Check each op or kernel of a running script",
        {"--kernels train.py --epochs 1", "--lockstep iree --on-mismatch fallback generate.py"}},
-      {"diff",
+      {Command::Diff,
+       "diff",
        "Compare saved tensors",
        {"expected.npz from-phone/ --model model.onnx",
         "a.bin b.bin --dtype float32 --shape 1x1000"}},
-      {"replay", "Run a saved culprit or kernel again", {"found/culprit-1 --target tvm"}},
-      {"backends", "List what is installed, and how to install the rest", {"--json"}}};
+      {Command::Replay,
+       "replay",
+       "Run a saved culprit or kernel again",
+       {"found/culprit-1 --target tvm"}},
+      {Command::Backends,
+       "backends",
+       "List what is installed, and how to install the rest",
+       {"--json"}}};
   return all;
 }
 
 void add_commands(CLI::App& app) {
   Strings overview;
-  for (const auto& [name, description, examples] : commands()) {
+  for (const CommandHelp& command : commands()) {
     Strings lines;
-    for (const std::string& example : examples)
-      lines.push_back(fmt::format("  culpa {} {}", name, example));
+    for (const std::string& example : command.examples)
+      lines.push_back(fmt::format("  culpa {} {}", command.name, example));
     overview.push_back(lines.front());
-    app.add_subcommand(name, description)->footer(kFooter + join(lines, "\n"));
+    app.add_subcommand(command.name, command.description)->footer(kFooter + join(lines, "\n"));
   }
   app.footer(kFooter + join(overview, "\n"));
 }
 
-/// Takes `--check` and the command after it out of the arguments, since the command's own flags
-/// must not be parsed. A command in one quoted word may be followed by more of culpa's.
-std::optional<Strings> take_check_command(Strings& arguments) {
-  const auto flag = std::ranges::find(arguments, "--check");
-  if (flag == arguments.end())
-    return std::nullopt;
-  const auto first = flag + 1 + (flag + 1 != arguments.end() && flag[1] == "--");
-  if (first == arguments.end())
-    throw Error("--check has no command; expected one, as in --check ./is-good.sh {{model}}");
-  std::error_code ignored;
-  const bool is_one_word = contains(*first, " ") && !fs::exists(*first, ignored);
-  Strings command = is_one_word ? CLI::detail::split_up(*first) : Strings(first, arguments.end());
-  arguments.erase(flag, is_one_word ? first + 1 : arguments.end());
-  return command;
+/// Has CLI11 store the option's values in `arguments`, as text.
+void add_option(CLI::App& app, const Option& option, Arguments& arguments) {
+  const OptionParser& parser = option.parser;
+  const std::string name(option.name);
+  const std::string flags = option.alias.empty() ? name : fmt::format("{},{}", name, option.alias);
+  std::string help(option.help);
+  if (!parser.default_value.empty())
+    help += fmt::format(" [{}]", parser.default_value);
+
+  const auto store = [&arguments, name](const Strings& values) { arguments[name] = values; };
+  if (parser.arity == Arity::None) {
+    app.add_flag_callback(flags, [store] { store({}); }, help);
+    return;
+  }
+  CLI::Option* added = parser.arity == Arity::One
+                           ? app.add_option_function<std::string>(
+                                 flags, [store](const std::string& value) { store({value}); }, help)
+                           : app.add_option_function<Strings>(flags, store, help)
+                                 ->allow_extra_args(parser.arity != Arity::Repeated);
+  added->type_name(std::string(parser.placeholder));
+  added->required(option.is_positional() && !arguments.contains(name));
 }
 
-/// CLI11 would split a bare "[0,1]" into two values.
-void protect_ranges(Strings& arguments) {
+/// Moves another program and its arguments from `words` to `arguments`, so that CLI11 does not take
+/// that program's flags for culpa's. More of culpa's may follow a command in one quoted word.
+void take_program(const std::vector<Option>& options, Strings& words, Arguments& arguments) {
+  const auto program = std::ranges::find(options, Arity::Program,
+                                         [](const Option& option) { return option.parser.arity; });
+  if (program == options.end())
+    return;
+  auto start = words.begin() + 1;
+  if (program->is_positional()) {
+    while (start != words.end() && start->starts_with('-')) {
+      const auto flag = std::ranges::find(options, *start++, &Option::name);
+      start += start != words.end() && flag != options.end() && flag->parser.arity != Arity::None;
+    }
+  } else {
+    start = std::ranges::find(words, program->name);
+  }
+  if (start == words.end())
+    return;
+
+  auto first = start, last = words.end();
+  if (!program->is_positional()) {
+    first += first + 1 != last && first[1] == "--" ? 2 : 1;
+    if (first == last)
+      throw Error("{0} has no command; expected one, as in {0} ./is-good.sh {{model}}", *start);
+    if (is_quoted_command(*first))
+      last = first + 1;
+  }
+  arguments.try_emplace(std::string(program->name), first, last);
+  words.erase(start, last);
+}
+
+/// CLI11 would split a bare "[0,1]" into two values, so this gives it an empty name, as in
+/// ":[0,1]".
+void protect_ranges(Strings& words) {
   bool is_range = false;
-  for (std::string& argument : arguments) {
-    if (argument.starts_with("--val-range=["))
-      argument.insert(argument.find('['), ":");
-    else if (is_range && argument.starts_with('['))
-      argument.insert(0, ":");
-    if (argument.starts_with('-'))
-      is_range = argument.starts_with("--val-range");
+  for (std::string& word : words) {
+    if (word.starts_with("--val-range=[") || (is_range && word.starts_with('[')))
+      word.insert(word.find('['), ":");
+    if (word.starts_with('-'))
+      is_range = word.starts_with("--val-range");
   }
-}
-
-/// Takes the script's arguments out of a `watch` command, since they must not be parsed.
-Strings take_script_arguments(const CLI::App& watch, Strings& arguments) {
-  if (arguments.empty() || arguments.front() != watch.get_name())
-    return {};
-  size_t script = 1;
-  while (script < arguments.size() && arguments[script].starts_with('-')) {
-    const CLI::Option* option = watch.get_option_no_throw(arguments[script++]);
-    script += option && option->get_expected_min() > 0;
-  }
-  const auto first =
-      arguments.begin() + static_cast<ptrdiff_t>(std::min(script + 1, arguments.size()));
-  Strings own(first, arguments.end());
-  arguments.erase(first, arguments.end());
-  return own;
 }
 
 } // namespace
 
-Invocation parse_arguments(Strings arguments) {
+std::variant<Help, Job> parse_arguments(Strings words) {
   CLI::App app("Names the ops that a compiler or runtime gets wrong, and writes a reproducer.",
                "culpa");
   app.set_version_flag("--version", "culpa " CULPA_VERSION);
   app.require_subcommand(0, 1);
   add_commands(app);
-  const auto command = [&](const char* name) -> CLI::App& { return *app.get_subcommand(name); };
 
-  HuntFlags hunt;
-  WatchFlags watch;
-  DiffFlags diff;
-  ReportFlags report;
-  std::string folder;
-  hunt.add_to(command("hunt"), /*search=*/true);
-  hunt.add_to(command("check"), /*search=*/false);
-  watch.add_to(command("watch"));
-  diff.add_to(command("diff"));
-  command("replay")
-      .add_option("folder", folder, "A culprit's folder")
-      ->required()
-      ->type_name("DIR");
-  command("replay")
-      .add_option("--target", hunt.target, "A back end other than the one it was found on")
-      ->type_name("SPEC");
-  for (const char* name : {"hunt", "check", "watch", "diff", "replay"})
-    report.add_to(command(name));
-  command("backends").add_flag("--json", report.json, "Print the list as JSON");
+  // Only the chosen command's options are needed. It comes first, unless after --help.
+  const auto chosen = std::ranges::find_first_of(words, commands(), {}, {}, &CommandHelp::name);
+  std::optional<Command> command;
+  Arguments arguments;
+  if (chosen != words.end()) {
+    command = std::ranges::find(commands(), *chosen, &CommandHelp::name)->command;
+    CLI::App& subcommand = *app.get_subcommand(*chosen);
+    Job defaults{.command = *command};
+    const std::vector<Option> options = options_of(defaults);
+    if (chosen == words.begin())
+      take_program(options, words, arguments);
+    for (const Option& option : options)
+      add_option(subcommand, option, arguments);
+  }
 
-  const Strings script_arguments = take_script_arguments(command("watch"), arguments);
-  const std::optional<Strings> check_command = take_check_command(arguments);
-  protect_ranges(arguments);
-  std::ranges::reverse(arguments); // CLI11 takes them last first.
+  protect_ranges(words);
+  std::ranges::reverse(words); // CLI11 takes them last first.
   try {
-    app.parse(arguments);
+    app.parse(words);
   } catch (const CLI::CallForVersion& version) {
-    return {Help{std::string(version.what()) + '\n'}};
+    return Help{std::string(version.what()) + '\n'};
   } catch (const CLI::CallForHelp&) {
-    return {Help{app.help()}};
+    return Help{app.help()};
   } catch (const CLI::ParseError& error) {
     throw Error("{}; see culpa --help", error.what());
   }
-  hunt.check = check_command.value_or(hunt.check);
-  append(watch.made.command, script_arguments);
-
-  Invocation invocation{.json = report.json, .max_seconds = hunt.max_seconds};
-  if (command("hunt") || command("check"))
-    invocation.job = std::move(hunt).job(report, /*search=*/command("hunt").parsed());
-  else if (check_command)
-    throw Error("--check is a flag of hunt and check; see culpa --help");
-  else if (command("watch"))
-    invocation.job = std::move(watch).job(report);
-  else if (command("diff"))
-    invocation.job = std::move(diff).job(report);
-  else if (command("replay"))
-    invocation.job = ReplayJob{
-        folder, hunt.target.empty() ? std::nullopt : std::optional(Spec::parse(hunt.target)),
-        report.out, report.ci};
-  else if (command("backends"))
-    invocation.job = ListBackends();
-  else
+  if (!command)
     throw Error(
         "expected a command: hunt, check, watch, diff, replay or backends; see culpa --help");
-  return invocation;
+  return make_job(*command, std::move(arguments));
 }
 
 } // namespace culpa

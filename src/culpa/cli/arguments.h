@@ -6,20 +6,12 @@
 
 namespace culpa {
 
-struct ListBackends {};
-
 /// Text to print instead of doing a job, as for --help.
 struct Help {
   std::string text;
 };
 
-struct Invocation {
-  std::variant<Help, HuntJob, DiffJob, ReplayJob, WatchJob, ListBackends> job;
-  bool json = false;
-  double max_seconds = 0;
-};
-
 /// Throws `Error`.
-Invocation parse_arguments(Strings arguments);
+std::variant<Help, Job> parse_arguments(Strings words);
 
 } // namespace culpa

@@ -1,5 +1,6 @@
 #include "culpa/cli/cli.h"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -20,7 +21,7 @@ namespace {
 
 enum ExitCode : uint8_t { Passed = 0, Failed = 1, CouldNot = 2, Inconclusive = 3 };
 
-/// While this lives, Ctrl-C and a request to end cancel the job. The same signal again ends culpa.
+/// While this lives, Ctrl-C, SIGTERM and SIGHUP cancel the job. The same signal again ends culpa.
 class CancelOnSignal {
 public:
   explicit CancelOnSignal(Cancellation& cancellation) {
@@ -52,68 +53,60 @@ void print(std::string_view text) {
     throw Error("cannot write to standard output");
 }
 
-class Command {
-public:
-  Command(const Invocation& invocation, const Host& host) : json_(invocation.json), host_(host) {
-    cancellation_.expire_after(invocation.max_seconds);
-    // A script that is watched hears of signals itself, and a diff has nothing to keep.
-    if (!std::holds_alternative<WatchJob>(invocation.job) &&
-        !std::holds_alternative<DiffJob>(invocation.job))
-      on_signal_.emplace(cancellation_);
+void show_backends(const Job& job, const Host& host, const Cancellation& cancellation) {
+  Json list = Json::array();
+  std::string table;
+  const std::vector<BackendStatus> backends = list_backends(host.python, cancellation);
+  size_t width = 0;
+  for (const BackendStatus& status : backends)
+    width = std::max(width, status.name.size() + 1);
+  for (const BackendStatus& status : backends) {
+    const bool is_usable = !status.version.empty();
+    list.push_back({{"name", status.name},
+                    {"format", status.format},
+                    {"version", is_usable ? Json(status.version) : Json()},
+                    {"advice", is_usable ? Json() : Json(status.advice)}});
+    table += fmt::format("{:<{}} {:<6} {}\n", status.name, width, status.format,
+                         printable(is_usable ? status.version : status.advice));
   }
+  print(job.json ? dump(list, 2) + '\n' : table);
+}
 
-  ExitCode operator()(const Help& help) const {
-    print(help.text);
+ExitCode show_report(const Job& job, const Report& report) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const bool use_colour = is_smart_terminal(STDOUT_FILENO) && !(no_colour && *no_colour);
+  print(job.json ? to_json(report)
+                 : render_for_terminal(report, use_colour, terminal_width(STDOUT_FILENO)));
+  if (report.verdict == Verdict::Inconclusive)
+    return Inconclusive;
+  return report.verdict == Verdict::Pass ? Passed : Failed;
+}
+
+/// The progress bar is gone before the report is printed.
+Report run_with_progress(const Job& job, const Host& host, const Cancellation& cancellation) {
+  ConsoleProgress progress;
+  return (job.command == Command::Check ? run_check : run_hunt)(job, host, progress, cancellation);
+}
+
+ExitCode run_job(const Job& job, const Host& host) {
+  // These leave signals alone: a watched script handles them itself, and a diff has nothing to
+  // keep.
+  if (job.command == Command::Watch)
+    return show_report(job, run_watch(job, host));
+  if (job.command == Command::Diff)
+    return show_report(job, run_diff(job, host));
+
+  Cancellation cancellation;
+  cancellation.expire_after(job.max_seconds);
+  const CancelOnSignal on_signal(cancellation);
+  if (job.command == Command::Backends) {
+    show_backends(job, host, cancellation);
     return Passed;
   }
-
-  ExitCode operator()(const HuntJob& job) const {
-    return show([&] {
-      ConsoleProgress progress;
-      return run_hunt(job, host_, progress, cancellation_);
-    }());
-  }
-
-  ExitCode operator()(const DiffJob& job) const { return show(run_diff(job, host_)); }
-
-  ExitCode operator()(const ReplayJob& job) const {
-    return show(run_replay(job, host_, cancellation_));
-  }
-
-  ExitCode operator()(const WatchJob& job) const { return show(run_watch(job, host_)); }
-
-  ExitCode operator()(ListBackends) const {
-    Json list = Json::array();
-    std::string table;
-    for (const BackendStatus& status : list_backends(host_.python, cancellation_)) {
-      const bool is_usable = !status.version.empty();
-      list.push_back({{"name", status.name},
-                      {"format", status.format},
-                      {"version", is_usable ? Json(status.version) : Json()},
-                      {"advice", is_usable ? Json() : Json(status.advice)}});
-      table += fmt::format("{:<12} {:<6} {}\n", status.name, status.format,
-                           printable(is_usable ? status.version : status.advice));
-    }
-    print(json_ ? dump(list, 2) + '\n' : table);
-    return Passed;
-  }
-
-private:
-  ExitCode show(const Report& report) const {
-    const char* no_colour = std::getenv("NO_COLOR");
-    const bool use_colour = is_smart_terminal(STDOUT_FILENO) && !(no_colour && *no_colour);
-    print(json_ ? to_json(report)
-                : render_for_terminal(report, use_colour, terminal_width(STDOUT_FILENO)));
-    if (report.verdict == Verdict::Inconclusive)
-      return Inconclusive;
-    return report.verdict == Verdict::Pass ? Passed : Failed;
-  }
-
-  bool json_;
-  const Host& host_;
-  Cancellation cancellation_;
-  std::optional<CancelOnSignal> on_signal_;
-};
+  return show_report(job, job.command == Command::Replay
+                              ? run_replay(job, host, cancellation)
+                              : run_with_progress(job, host, cancellation));
+}
 
 void complain(std::string_view message) {
   std::fputs("culpa: ", stderr);
@@ -126,8 +119,11 @@ void complain(std::string_view message) {
 // NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory left for the message.
 int run_command_line(const Strings& arguments, const Host& host) noexcept {
   try {
-    const Invocation invocation = parse_arguments(arguments);
-    return std::visit(Command(invocation, host), invocation.job);
+    const std::variant<Help, Job> parsed = parse_arguments(arguments);
+    if (const Job* job = std::get_if<Job>(&parsed))
+      return run_job(*job, host);
+    print(std::get<Help>(parsed).text);
+    return Passed;
   } catch (const Error& error) {
     complain(error.what());
   } catch (const Cancelled& cancelled) {

@@ -5,9 +5,9 @@
 
 namespace culpa {
 
-/// Gives `hunt_one` a job for each ONNX file under the folder that `job` names, and gathers the
-/// findings by bug. A model that cannot be done is listed. Throws `Error` if none can.
-Report hunt_folder(const HuntJob& job, Progress& progress,
-                   const std::function<Report(HuntJob, Progress&)>& hunt_one);
+/// Gives `run_one` a job for each model under the folder that `job` names, merges the reports, and
+/// groups their culprits by bug. A model that cannot be done is listed. Throws `Error` if none can.
+Report run_on_folder(const Job& job, const Frontends& frontends, Progress& progress,
+                     const std::function<Report(Job)>& run_one);
 
 } // namespace culpa

@@ -37,13 +37,6 @@ std::optional<std::vector<double>> parse_list(std::string_view text) {
 
 bool is_size(double size) { return size >= 0 && size < 0x1p40 && size == std::floor(size); }
 
-size_t parse_choice(std::string_view text, const Strings& choices, std::string_view flag) {
-  const auto found = std::ranges::find(choices, text);
-  if (found == choices.end())
-    throw Error("{} is '{}'; expected one of {}", flag, text, join(choices));
-  return found - choices.begin();
-}
-
 } // namespace
 
 Tolerances::Setting parse_tolerance(const Strings& texts, std::string_view flag) {
@@ -65,44 +58,47 @@ Tolerances::Setting parse_tolerance(const Strings& texts, std::string_view flag)
   return setting;
 }
 
-std::map<std::string, Shape> parse_shapes(const Strings& texts) {
+std::map<std::string, Shape> parse_shapes(const Strings& texts, std::string_view flag) {
   std::map<std::string, Shape> shapes;
   for (const std::string& text : texts) {
     const auto [name, rest] = split_name(text);
     const std::optional<std::vector<double>> sizes = parse_list(rest);
     if (name.empty() || !sizes || !std::ranges::all_of(*sizes, is_size))
-      throw Error("--input-shapes has '{}'; expected a name and sizes, as in image:[1,3,224,224]",
-                  text);
+      throw Error("{} has '{}'; expected a name and sizes, as in image:[1,3,224,224]", flag, text);
     shapes[name] = Shape(sizes->begin(), sizes->end());
   }
   return shapes;
 }
 
-std::map<std::string, TensorHint> parse_hints(const Strings& shapes, const Strings& dtypes) {
-  std::map<std::string, TensorHint> hints;
-  for (const std::string& text : shapes) {
+void parse_raw_shapes(std::map<std::string, TensorHint>& hints, const Strings& texts,
+                      std::string_view flag) {
+  for (const std::string& text : texts) {
     const auto [name, rest] = split_name(text);
     const std::optional<std::vector<double>> sizes = parse_list(rest);
     if (!sizes || !std::ranges::all_of(*sizes, [](double n) { return is_size(n) || n == -1; }))
-      throw Error("--shape has '{}'; expected sizes, as in 1x3x224x224 or logits:[1,1000]", text);
+      throw Error("{} has '{}'; expected sizes, as in 1x3x224x224 or logits:[1,1000]", flag, text);
     hints[name].shape = Shape(sizes->begin(), sizes->end());
   }
-  for (const std::string& text : dtypes) {
+}
+
+void parse_raw_dtypes(std::map<std::string, TensorHint>& hints, const Strings& texts,
+                      std::string_view flag) {
+  for (const std::string& text : texts) {
     const auto [name, rest] = split_name(text);
     hints[name].dtype = dtype_named(trim(rest));
     if (!hints[name].dtype)
-      throw Error("--dtype has '{}'; expected a format, as in float32 or ids:int64", text);
+      throw Error("{} has '{}'; expected a format, as in float32 or ids:int64", flag, text);
   }
-  return hints;
 }
 
-std::map<std::string, InputOptions::Range> parse_ranges(const Strings& texts) {
+std::map<std::string, InputOptions::Range> parse_ranges(const Strings& texts,
+                                                        std::string_view flag) {
   std::map<std::string, InputOptions::Range> ranges;
   for (const std::string& text : texts) {
     const auto [name, rest] = split_name(text);
     const std::optional<std::vector<double>> ends = parse_list(rest);
     if (!ends || ends->size() != 2 || ends->front() > ends->back())
-      throw Error("--val-range has '{}'; expected a low and a high end, as in [0,1] or ids:[0,99]",
+      throw Error("{} has '{}'; expected a low and a high end, as in [0,1] or ids:[0,99]", flag,
                   text);
     ranges[name] = {ends->front(), ends->back()};
   }
@@ -126,6 +122,29 @@ size_t parse_bytes(std::string_view text, std::string_view flag, size_t least) {
   return static_cast<size_t>(bytes);
 }
 
+uint64_t parse_count(std::string_view text, std::string_view flag, uint64_t least, uint64_t most) {
+  const std::optional<uint64_t> count = parse_whole_number(text, most);
+  if (!count || *count < least)
+    throw Error("{} is '{}'; expected a whole number from {} {}", flag, text, least,
+                most == UINT64_MAX ? "on" : fmt::format("to {}", most));
+  return *count;
+}
+
+double parse_seconds(std::string_view text, std::string_view flag) {
+  constexpr double kLongest = 1e9; // More would overflow a clock's nanoseconds.
+  const double seconds = parse_number(text).value_or(0);
+  if (std::isnan(seconds) || seconds <= 0)
+    throw Error("{} is '{}'; expected a positive number of seconds", flag, text);
+  return std::min(seconds, kLongest);
+}
+
+size_t parse_choice(std::string_view text, const Strings& choices, std::string_view flag) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end())
+    throw Error("{} is '{}'; expected one of {}", flag, text, join(choices));
+  return found - choices.begin();
+}
+
 OnMismatch parse_on_mismatch(std::string_view text, std::string_view flag) {
   return static_cast<OnMismatch>(parse_choice(text, {"warn", "raise", "fallback"}, flag));
 }
@@ -136,13 +155,15 @@ Filter::Once parse_once(std::string_view text, std::string_view flag) {
              : static_cast<Filter::Once>(1 + parse_choice(text, {"name", "signature"}, flag));
 }
 
-Spec check_spec(const Strings& command, const std::string& fail_regex) {
-  Strings words(command.size());
-  std::ranges::transform(command, words.begin(), shell_word);
-  Spec spec{"exec", {{"cmd", join(words, " ")}, {"role", "check"}}};
-  if (!fail_regex.empty())
-    spec.options["fail_regex"] = fail_regex;
-  return spec;
+bool is_quoted_command(const std::string& word) {
+  std::error_code ignored;
+  return contains(word, " ") && !fs::exists(word, ignored);
+}
+
+Spec check_spec(Strings command) {
+  if (command.size() != 1 || !is_quoted_command(command.front()))
+    std::ranges::transform(command, command.begin(), shell_word);
+  return {"exec", {{"cmd", join(command, " ")}, {"role", "check"}}};
 }
 
 } // namespace culpa

@@ -1,10 +1,12 @@
 #include "culpa/finding/known.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
 #include "culpa/finding/json.h"
+#include "culpa/finding/verdict.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -47,21 +49,30 @@ KnownFindings::KnownFindings(const fs::path& report) {
   }
 }
 
-bool KnownFindings::covers(const Failure& failure) const {
+bool KnownFindings::has_failure_of(const Report& report) const {
+  const Failure failure = report.mismatch
+                              ? Failure{report.mismatch->value, report.mismatch->relative_rms_error}
+                              : Failure{first_line(report.failure)};
   return unexplained_ && unexplained_->where == failure.where &&
          failure.error <= kMostGrowth * unexplained_->error;
 }
 
-Verdict KnownFindings::verdict_on_models(const Report& report) const {
-  Verdict verdict = report.stopped.empty() ? Verdict::Pass : Verdict::Inconclusive;
-  for (const ModelRecord& model : report.models) {
-    if (model.verdict == Verdict::Fail && !model.healed &&
-        !unhealed_models_.contains(dump(model.name)))
-      return Verdict::Fail;
-    if (model.verdict.value_or(Verdict::Inconclusive) == Verdict::Inconclusive)
-      verdict = Verdict::Inconclusive;
+/// The culprits of a model that is not healed may not be all that is wrong with it. So its failure
+/// counts as unexplained, unless the baseline has that too.
+void KnownFindings::review_whole_failures(Report& report) const {
+  if (!report.models.empty()) {
+    report.has_unexplained_failure = std::ranges::any_of(report.models, [&](const auto& model) {
+      return model.verdict == Verdict::Fail && !model.healed &&
+             !unhealed_models_.contains(dump(model.name));
+    });
+  } else if (!report.healed && (report.mismatch || !report.failure.empty())) {
+    report.has_unexplained_failure = !has_failure_of(report);
+    if (report.has_unexplained_failure)
+      report.notes.emplace_back("The whole model fails in a way that the baseline does not have.");
+    else
+      report.unchecked.push_back(
+          {"", "the whole model fails as in the baseline, which can hide a new fault"});
   }
-  return verdict;
 }
 
 void KnownFindings::apply(Report& report) const {
@@ -76,26 +87,8 @@ void KnownFindings::apply(Report& report) const {
         fmt::format("{} of the baseline did not show this time.", counted(gone.size(), "culprit")));
   if (report.verdict != Verdict::Fail || !report.culprits.empty())
     return;
-
-  if (!report.models.empty()) {
-    report.verdict = verdict_on_models(report);
-    return;
-  }
-  if (!report.healed && (report.mismatch || !report.failure.empty())) {
-    const Failure failure =
-        report.mismatch ? Failure{report.mismatch->value, report.mismatch->relative_rms_error}
-                        : Failure{first_line(report.failure)};
-    if (!covers(failure)) {
-      report.notes.emplace_back("The whole model fails in a way that the baseline does not have.");
-      return;
-    }
-    report.unchecked.push_back({"", "the whole model fails as in the baseline, which can hide a "
-                                    "new fault"});
-  } else if (report.known.empty()) {
-    return;
-  }
-  const bool is_whole = report.stopped.empty() && (!report.diff || report.diff->missing.empty());
-  report.verdict = is_whole ? Verdict::Pass : Verdict::Inconclusive;
+  review_whole_failures(report);
+  report.verdict = verdict_of(report);
 }
 
 } // namespace culpa

@@ -7,13 +7,13 @@
 
 namespace culpa {
 
-/// What an earlier report found, and a later one is not to fail on.
+/// What an earlier report, the baseline, found. A later report does not fail on it.
 class KnownFindings {
 public:
   /// Throws `Error` unless the file is a report.
   explicit KnownFindings(const fs::path& report);
 
-  /// Moves the culprits that are known aside, and gives the verdict on what is left.
+  /// Moves the known culprits aside, and applies `verdict_of` to what is left.
   void apply(Report& report) const;
 
 private:
@@ -23,9 +23,8 @@ private:
     double error = 0;
   };
 
-  bool covers(const Failure& failure) const;
-  /// Requires that no new culprit was found in them.
-  Verdict verdict_on_models(const Report& report) const;
+  bool has_failure_of(const Report& report) const;
+  void review_whole_failures(Report& report) const;
 
   std::set<std::string> keys_;
   std::set<std::string> unhealed_models_;

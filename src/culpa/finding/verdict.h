@@ -13,4 +13,7 @@ inline Verdict verdict_of(const Report& report) {
                                                               : Verdict::Inconclusive;
 }
 
+/// What the parts of a job are merged into. So far no evidence is missing.
+inline Report report_on_no_parts() { return {.has_enough_evidence = true}; }
+
 } // namespace culpa

@@ -126,7 +126,7 @@ std::string about_conversion(const Report& report, const ConversionRecord& conve
   else
     sentence += fmt::format(" was measured against {}, but not judged", conversion.source);
   if (conversion.keep_in_float32)
-    return sentence + fmt::format("; keeping {} in float32 cures it",
+    return sentence + fmt::format("; keeping {} in float32 fixes it",
                                   counted(conversion.keep_in_float32->size(), "node"));
   if (!conversion.ranking.empty())
     sentence += fmt::format("; node '{}' adds the most error",
@@ -172,10 +172,6 @@ std::string main_clause(const Report& report) {
 std::string label(const BackendRecord& backend) {
   if (!backend.title.empty())
     return backend.title;
-  if (backend.name == "exec")
-    return "the command";
-  if (backend.name == "function")
-    return "the function";
   if (backend.version.empty())
     return backend.name;
   const size_t colon = backend.spec.find(':');
@@ -288,9 +284,9 @@ Strings remarks(const Finding& finding) {
   if (!finding.model.empty())
     all.push_back(fmt::format("It is in {}.", finding.model));
   if (!finding.passes.empty()) {
-    Strings cures(finding.passes.size());
-    std::ranges::transform(finding.passes, cures.begin(), switched_off);
-    all.push_back(fmt::format("It goes away {}.", join(cures, ", or ")));
+    Strings changes(finding.passes.size());
+    std::ranges::transform(finding.passes, changes.begin(), switched_off);
+    all.push_back(fmt::format("It goes away {}.", join(changes, ", or ")));
   }
   if (finding.flaky)
     all.push_back(

@@ -13,7 +13,7 @@ std::string subject(const Finding& finding);
 /// As in "gives wrong values on", to stand between a back end and a subject.
 std::string_view predicate(Kind kind);
 
-/// As in "without FuseReluClip", or for a flag or a setting, "with cpp.simdlen=1".
+/// For one of `Finding::passes`: "without FuseReluClip", or for a setting "with cpp.simdlen=1".
 std::string switched_off(const std::string& pass);
 
 /// One sentence that tells the whole result.
@@ -27,9 +27,9 @@ std::string summary(const ElementRecord& element);
 std::string summary(const NodeRecord& node);
 /// As in "'aten.log.default', call 7, at model.py:12".
 std::string summary(const CallRecord& call);
-/// All about one failing call of a tap, for a warning or an exception.
+/// All about one failing call that a hook saw, for a warning or an exception.
 std::string complaint(const Finding& finding, const BackendRecord& target);
-/// Its own notes, after those on its passes, its flakiness and the call that fails.
+/// The finding's notes, after sentences on its passes, its flakiness and the call that fails.
 Strings remarks(const Finding& finding);
 
 } // namespace culpa

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "culpa/graph/input_hints.h"
 #include "culpa/support/error.h"
 #include "culpa/support/limits.h"
 #include "culpa/support/random.h"
@@ -16,7 +17,7 @@ namespace {
 using Range = InputOptions::Range;
 using Symbols = std::map<std::string, int64_t>;
 
-/// So few floats are settings, such as a speed or a temperature, and those are positive.
+/// An input of so few floats is probably a setting, such as a temperature, and those are positive.
 constexpr int64_t kMostSettings = 4;
 
 std::string describe(const Input& input) {
@@ -49,9 +50,9 @@ bool admits(const Input& input, const Shape& shape) {
          });
 }
 
-Symbols symbols_from(const Graph& graph, const InputOptions& recipe) {
+Symbols symbols_from(const Graph& graph, const InputOptions& options) {
   Symbols symbols;
-  for (const auto& [name, shape] : recipe.shapes) {
+  for (const auto& [name, shape] : options.shapes) {
     const Input& input = input_named(graph, name, "--input-shapes");
     if (!admits(input, shape))
       throw Error("--input-shapes makes '{}' {}; expected {}", name,
@@ -63,7 +64,7 @@ Symbols symbols_from(const Graph& graph, const InputOptions& recipe) {
   return symbols;
 }
 
-/// A symbol may be a sum, as in "past_length + 1".
+/// A symbol may be a sum, as in "length + 1".
 int64_t size_of(const std::string& symbol, int64_t usual, Symbols& symbols) {
   if (symbols.contains(symbol))
     return symbols[symbol];
@@ -79,24 +80,24 @@ int64_t size_of(const std::string& symbol, int64_t usual, Symbols& symbols) {
   return sum;
 }
 
-/// A language model's mask covers its cache and its new tokens, however the exporter spelt that.
+/// An axis that covers the cached tokens and the new ones is as long as both together.
 void link_cache_lengths(const Graph& graph, Guess guess, Symbols& symbols) {
-  std::string past, fresh;
+  std::string cached, fresh;
   Strings totals;
   for (const Input& input : graph.inputs())
     for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
-      const std::string symbol = lower_case(axis.symbol);
-      if (contains(symbol, "total") || (contains(symbol, "past") && contains(symbol, "+")))
+      const Tokens tokens = tokens_along(axis);
+      if (tokens == Tokens::CachedAndNew)
         totals.push_back(axis.symbol);
-      else if (contains(symbol, "past") && past.empty())
-        past = axis.symbol;
-      else if (contains(symbol, "seq") && !contains(symbol, "past") && !contains(symbol, "encoder"))
+      else if (tokens == Tokens::Cached && cached.empty())
+        cached = axis.symbol;
+      else if (tokens == Tokens::New)
         fresh = axis.symbol;
     }
-  if (past.empty() || fresh.empty())
+  if (cached.empty() || fresh.empty())
     return;
   const int64_t total =
-      size_of(past, guess.length, symbols) + size_of(fresh, guess.length, symbols);
+      size_of(cached, guess.length, symbols) + size_of(fresh, guess.length, symbols);
   for (const std::string& symbol : totals)
     symbols.try_emplace(symbol, total);
 }
@@ -104,9 +105,7 @@ void link_cache_lengths(const Graph& graph, Guess guess, Symbols& symbols) {
 Shape shape_for(const Input& input, Guess guess, Symbols& symbols) {
   Shape shape;
   for (const Dimension& axis : *input.shape) {
-    const std::string symbol = lower_case(axis.symbol);
-    const bool is_batch = contains(symbol, "batch") ||
-                          (shape.empty() && input.shape->size() > 1 && !contains(symbol, "seq"));
+    const bool is_batch = is_batch_axis(*input.shape, shape.size());
     shape.push_back(axis.size >= 0 ? axis.size
                                    : size_of(axis.symbol, is_batch ? 1 : guess.length, symbols));
   }
@@ -122,7 +121,7 @@ int64_t sequence_length(const std::vector<Shape>& shapes) {
   return least.value_or(1);
 }
 
-Range range_for(const Input& input, std::string_view name, const Shape& shape, Guess guess,
+Range range_for(const Input& input, InputHint hint, const Shape& shape, Guess guess,
                 int64_t length) {
   if (input.dtype == DType::Bool)
     return {0, 1};
@@ -133,7 +132,7 @@ Range range_for(const Input& input, std::string_view name, const Shape& shape, G
     return guess.may_be_negative && !is_setting && is_signed(input.dtype) ? Range{-1, 1}
                                                                           : Range{0.25, 1};
   }
-  if (contains(name, "len") && shape.size() <= 1)
+  if (hint.is_length && shape.size() <= 1)
     return {static_cast<double>(length), static_cast<double>(length)};
   // Never zero, which could be a divisor. Narrow types mostly hold pixels and quantised data.
   return {1, !guess.may_be_negative ? 1.0 : (bit_width(input.dtype) == 8 ? 127.0 : 7.0)};
@@ -176,38 +175,38 @@ std::span<const Guess> input_guesses() {
   return kGuesses;
 }
 
-Sample make_sample(const Graph& graph, const InputOptions& recipe, Guess guess, size_t iteration) {
-  for (const auto& [name, range] : recipe.ranges)
+Sample make_sample(const Graph& graph, const InputOptions& options, Guess guess, size_t iteration) {
+  for (const auto& [name, range] : options.ranges)
     if (!name.empty())
       input_named(graph, name, "--val-range");
 
-  Symbols symbols = symbols_from(graph, recipe);
+  Symbols symbols = symbols_from(graph, options);
   link_cache_lengths(graph, guess, symbols);
   std::vector<Shape> shapes;
   for (const Input& input : graph.inputs()) {
     const std::string& name = graph.value(input.value).name;
-    if (!recipe.shapes.contains(name) && !input.shape)
+    if (!options.shapes.contains(name) && !input.shape)
       throw Error("the model does not give the rank of input '{}'; expected --input-shapes or "
                   "--inputs",
                   name);
-    shapes.push_back(recipe.shapes.contains(name) ? recipe.shapes.at(name)
-                                                  : shape_for(input, guess, symbols));
+    shapes.push_back(options.shapes.contains(name) ? options.shapes.at(name)
+                                                   : shape_for(input, guess, symbols));
     require_at_most(element_count(shapes.back()), kMaxMadeElements,
                     fmt::format("elements in the input '{}', which would be made up", name));
   }
 
   Sample sample;
-  Random seeds(recipe.seed + (uint64_t{iteration} << 32));
+  Random seeds(options.seed + (uint64_t{iteration} << 32));
   for (const Input& input : graph.inputs()) {
     const std::string& name = graph.value(input.value).name;
-    const std::string hint = lower_case(name);
+    const InputHint hint = hint_for_input(name);
     const Shape& shape = shapes[sample.size()];
-    const auto given = recipe.ranges.find(recipe.ranges.contains(name) ? name : "");
-    const bool is_given = given != recipe.ranges.end();
+    const auto given = options.ranges.find(options.ranges.contains(name) ? name : "");
+    const bool is_given = given != options.ranges.end();
     const Range range =
         is_given ? given->second : range_for(input, hint, shape, guess, sequence_length(shapes));
     const Random random(seeds.bits());
-    const bool is_mask = !is_given && contains(hint, "mask") && !is_complex(input.dtype);
+    const bool is_mask = !is_given && hint.is_mask && !is_complex(input.dtype);
     sample.push_back(
         {name, make_tensor(input.dtype, shape,
                            is_mask ? mask_values(shape)

@@ -11,7 +11,7 @@ namespace culpa {
 /// with the dtype and a shape that the model declares.
 void check_sample(const Graph& graph, const Sample& sample, std::string_view origin);
 
-/// Ways to guess what a model's declarations leave open, the most searching first. The reference
+/// Ways to guess what a model's declarations leave open, the most demanding first. The reference
 /// decides which of them is valid.
 struct Guess {
   /// The size of a dynamic axis other than the first.
@@ -21,7 +21,7 @@ struct Guess {
 std::span<const Guess> input_guesses();
 
 /// Seeded inputs in which indices fit their tables, masks hold 0 and 1, lengths fit, and linked
-/// dimensions are equal. Throws `Error` if the recipe does not fit the model.
-Sample make_sample(const Graph& graph, const InputOptions& recipe, Guess guess, size_t iteration);
+/// dimensions are equal. Throws `Error` if the options do not fit the model.
+Sample make_sample(const Graph& graph, const InputOptions& options, Guess guess, size_t iteration);
 
 } // namespace culpa

@@ -37,7 +37,7 @@ std::string without_culprits(const Report& report) {
     return "Keep the nodes that add the most error in float32. They lead the table below.";
   if (report.searched || report.watch)
     return "No small part fails alone, so look at where the error grows, and at the notes.";
-  return "Run culpa hunt with the same arguments, to find the guilty nodes and get a reproducer.";
+  return "Run culpa hunt with the same arguments, to find the faulty nodes and get a reproducer.";
 }
 
 std::string after_pass(const Report& report) {

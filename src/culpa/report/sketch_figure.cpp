@@ -129,7 +129,7 @@ Markup draw_sketch(const Sketch& sketch) {
     marks += draw_box(sketch.boxes[k], places[k]);
   return markup(R"(<figure class="sketch"><figcaption>In the model</figcaption>)"
                 R"(<svg width="{0}" viewBox="{1} {2} {0} {3}" role="img" )"
-                R"(aria-label="The guilty nodes among their neighbours">{4}</svg></figure>)",
+                R"(aria-label="The faulty nodes among their neighbours">{4}</svg></figure>)",
                 width, -width / 2, -kMargin, height, marks);
 }
 

@@ -22,20 +22,20 @@ TEST(Settings, ReadsTolerances) {
 }
 
 TEST(Settings, ReadsShapes) {
-  EXPECT_THAT(parse_shapes({"a:0:[1, 3]", "b:2x0x4", "c:[]", "d:7"}),
+  EXPECT_THAT(parse_shapes({"a:0:[1, 3]", "b:2x0x4", "c:[]", "d:7"}, "--input-shapes"),
               ElementsAre(Pair("a:0", Shape{1, 3}), Pair("b", Shape{2, 0, 4}), Pair("c", Shape()),
                           Pair("d", Shape{7})));
   for (const char* text : {"[1]", "a:", "a:[1", "a:[-1]", "a:[1.5]", "a:[1,,2]", "a:[1e30]"})
-    EXPECT_THROW(parse_shapes({text}), Error) << text;
+    EXPECT_THROW(parse_shapes({text}, "--input-shapes"), Error) << text;
 }
 
 TEST(Settings, ReadsRanges) {
-  const auto ranges = parse_ranges({"[-1,0.5]", "ids:[3,3]"});
+  const auto ranges = parse_ranges({"[-1,0.5]", "ids:[3,3]"}, "--val-range");
   EXPECT_EQ(ranges.at("").low, -1);
   EXPECT_EQ(ranges.at("").high, 0.5);
   EXPECT_EQ(ranges.at("ids").high, 3);
   for (const char* text : {"[1]", "[2,1]", "[0,1,2]", "[0,inf]", "a:[nan,1]"})
-    EXPECT_THROW(parse_ranges({text}), Error) << text;
+    EXPECT_THROW(parse_ranges({text}, "--val-range"), Error) << text;
 }
 
 TEST(Settings, ReadsSizes) {
@@ -47,8 +47,8 @@ TEST(Settings, ReadsSizes) {
 }
 
 TEST(Settings, KeepsTheWordsOfACheckApart) {
-  EXPECT_EQ(check_spec({"tool", "a b", "$x"}, "").option("cmd"), "tool 'a b' '$x'");
-  EXPECT_EQ(check_spec({"tool"}, "bad").option("fail_regex"), "bad");
+  EXPECT_EQ(check_spec({"tool", "a b", "$x"}).option("cmd"), "tool 'a b' '$x'");
+  EXPECT_EQ(check_spec({"tool 'a b'"}).option("cmd"), "tool 'a b'");
 }
 
 class Output : public testing::Test {

@@ -53,6 +53,20 @@ TEST_F(Reading, KnowsTheRolesOfOperands) {
   EXPECT_EQ(model->graph().inputs().front().index_bound, 5);
 }
 
+TEST_F(Reading, KnowsWhichNodesHoldData) {
+  const auto holds = [&](std::string_view op, const Message& attribute) {
+    const Message graph = lookup_graph().add(
+        GraphTag::Node, make_node(op, {"y"}, "z").add(NodeTag::Attribute, attribute));
+    return read(model_of(graph))->graph().nodes().back().holds_data;
+  };
+  const Message tensor =
+      Message().add(AttributeTag::Tensor, make_tensor_proto("t", Tensor(DType::Float32, {1})));
+  EXPECT_TRUE(holds("Custom", tensor));
+  EXPECT_FALSE(holds("ConstantOfShape", tensor));
+  EXPECT_TRUE(holds("Custom", Message().add(AttributeTag::String, std::string(200, 'x'))));
+  EXPECT_FALSE(holds("Einsum", Message().add(AttributeTag::String, std::string("...i->..."))));
+}
+
 TEST_F(Reading, UnpacksListedNumbers) {
   Message halves;
   halves.add(TensorTag::Dims, int64_t{2}).add(TensorTag::Type, code_of(DType::Float16));

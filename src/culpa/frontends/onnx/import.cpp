@@ -195,6 +195,7 @@ private:
               .attributes = describe(proto.attributes),
               .is_copy = is_copy(proto),
               .has_body = effects.has_body,
+              .holds_data = effects.has_body || holds_data(proto),
               .position = position};
     const std::string reader = fmt::format("node '{}'", node.name);
     for (const Read& read : effects.reads)

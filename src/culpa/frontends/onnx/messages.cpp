@@ -54,7 +54,9 @@ std::vector<Dimension> read_shape(std::string_view shape) {
   return dimensions;
 }
 
-std::string describe_value(const AttributeProto& attribute) {
+constexpr size_t kLongestValue = 120;
+
+Strings items_of(const AttributeProto& attribute) {
   Strings items;
   for (const int64_t number : attribute.integers)
     items.push_back(std::to_string(number));
@@ -63,7 +65,12 @@ std::string describe_value(const AttributeProto& attribute) {
   items.insert(items.end(), attribute.strings.begin(), attribute.strings.end());
   items.insert(items.end(), attribute.tensors.size(), "<tensor>");
   items.insert(items.end(), attribute.graphs.size(), "<graph>");
-  const std::string text = shorten(join(items), 120);
+  return items;
+}
+
+std::string describe_value(const AttributeProto& attribute) {
+  const Strings items = items_of(attribute);
+  const std::string text = shorten(join(items), kLongestValue);
   return attribute.is_list || items.empty() ? fmt::format("[{}]", text) : text;
 }
 
@@ -76,7 +83,7 @@ AttributeProto::AttributeProto(std::string_view message) : bytes(message) {
     case AttributeTag::Name:
       name = field.bytes();
       break;
-    case AttributeTag::Evaluator:
+    case AttributeTag::Reference:
       reference = field.bytes();
       break;
     case AttributeTag::Int:
@@ -256,6 +263,11 @@ std::string describe(const std::vector<AttributeProto>& attributes) {
   for (const AttributeProto& attribute : attributes)
     items.push_back(fmt::format("{}={}", attribute.name, describe_value(attribute)));
   return join(items);
+}
+
+bool is_described_in_full(const AttributeProto& attribute) {
+  return attribute.tensors.empty() && attribute.graphs.empty() &&
+         join(items_of(attribute)).size() <= kLongestValue;
 }
 
 } // namespace culpa::onnx

@@ -109,5 +109,7 @@ Message make_value_info(std::string_view name, DType dtype, const std::vector<Di
 
 /// As in "axes=[-1], mode=linear".
 std::string describe(const std::vector<AttributeProto>& attributes);
+/// False if `describe` shortens its value, or leaves out a tensor or a graph.
+bool is_described_in_full(const AttributeProto& attribute);
 
 } // namespace culpa::onnx

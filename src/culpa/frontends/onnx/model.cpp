@@ -141,4 +141,17 @@ std::shared_ptr<const Model> read_model(const fs::path& path, const Strings& fed
   }
 }
 
+Frontend frontend() {
+  const auto load = [](const LoadRequest& request) {
+    return LoadedModel{.parts = {{read_model(request.model)}},
+                       .with_inputs = std::bind_front(read_model, fs::path(request.model))};
+  };
+  return {.format = "onnx",
+          .title = "ONNX",
+          .recognises = [](std::string_view name) { return name.ends_with(".onnx"); },
+          .load = load,
+          .extension = ".onnx",
+          .checks_conversions = true};
+}
+
 } // namespace culpa::onnx

@@ -1,5 +1,6 @@
 #include "culpa/frontends/onnx/ops.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -112,6 +113,11 @@ bool may_be_random(const NodeProto& node) {
   if (node.is("Dropout"))
     return node.inputs.size() > 2 && !node.inputs[2].empty();
   return node.domain.empty() && kRandom.contains(node.op);
+}
+
+bool holds_data(const NodeProto& node) {
+  // The tensor of ConstantOfShape is only the one number to fill with.
+  return !node.is("ConstantOfShape") && !std::ranges::all_of(node.attributes, is_described_in_full);
 }
 
 } // namespace culpa::onnx

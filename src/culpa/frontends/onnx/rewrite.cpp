@@ -64,7 +64,7 @@ Message rewrite_attribute(const Rewriter& rewriter, std::string_view message) {
 }
 
 bool copy_attribute(const Rewriter& rewriter, const Field& field, Message& copy) {
-  const std::string_view reference = bytes_field(field.bytes(), AttributeTag::Evaluator);
+  const std::string_view reference = bytes_field(field.bytes(), AttributeTag::Reference);
   if (!rewriter.resolve || reference.empty())
     return replace(field, rewrite_attribute(rewriter, field.bytes()), copy);
   const AttributeProto* given = rewriter.resolve(reference);

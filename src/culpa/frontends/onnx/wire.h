@@ -23,7 +23,7 @@ struct NodeTag { enum : uint32_t { Input = 1, Output = 2, Name = 3, Op = 4, Attr
                                    Overload = 8, Metadata = 9 }; };
 struct AttributeTag { enum : uint32_t { Name = 1, Float = 2, Int = 3, String = 4, Tensor = 5, Graph = 6, Floats = 7,
                                         Ints = 8, Strings = 9, Tensors = 10, Graphs = 11, Doc = 13, Type = 20,
-                                        Evaluator = 21 }; };
+                                        Reference = 21 }; };
 struct TensorTag { enum : uint32_t { Dims = 1, Type = 2, Floats = 4, Int32s = 5, Int64s = 7, Name = 8, Raw = 9,
                                      Doubles = 10, UInt64s = 11, Doc = 12, External = 13, Location = 14,
                                      Metadata = 16 }; };

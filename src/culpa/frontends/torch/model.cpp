@@ -2,6 +2,7 @@
 
 #include "culpa/frontends/torch/aliasing.h"
 #include "culpa/frontends/torch/writer.h"
+#include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/scratch.h"
 
@@ -14,6 +15,9 @@ public:
       : trace_(std::move(trace)), scratch_(std::move(scratch)),
         weights_(scratch_->new_path(".weights")) {
     version_writes(trace_);
+    // A call's definitions, such as the function of a subgraph, are not among its attributes.
+    for (size_t id = 0; id < trace_.nodes.size(); ++id)
+      trace_.nodes[id].holds_data = !trace_.calls[id].definitions.empty();
     std::vector<Value> values;
     for (const Trace::Variable& variable : trace_.variables) {
       if (variable.constant)
@@ -74,10 +78,28 @@ private:
   Values constants_;
 };
 
+bool names_a_module(std::string_view name) {
+  return name.ends_with(".pt2") || name.ends_with(".py") || contains(name, ".py:");
+}
+
+LoadedModel refuse_without_python(const LoadRequest& request) {
+  throw Error("{} is a PyTorch model, which this build cannot read; expected an ONNX model, or the "
+              "culpa command of the Python package",
+              request.model);
+}
+
 } // namespace
 
 std::shared_ptr<const Model> make_model(Trace trace) {
   return std::make_shared<const TorchModel>(std::move(trace), std::make_shared<Scratch>());
+}
+
+Frontend frontend(Frontend::Loader tracer) {
+  return {.format = "torch",
+          .title = "PyTorch",
+          .recognises = names_a_module,
+          .load = tracer ? std::move(tracer) : refuse_without_python,
+          .gradient_targets = {"inductor"}};
 }
 
 } // namespace culpa::pytorch

@@ -2,7 +2,7 @@
 // pieces are written as Python source, which any version of PyTorch can run.
 #pragma once
 
-#include "culpa/graph/model.h"
+#include "culpa/graph/frontend.h"
 #include "culpa/support/text.h"
 
 namespace culpa::pytorch {
@@ -45,5 +45,8 @@ struct Trace {
 };
 
 std::shared_ptr<const Model> make_model(Trace trace);
+
+/// Only Python can trace a model. Without its `tracer`, the front end refuses every model.
+Frontend frontend(Frontend::Loader tracer = {});
 
 } // namespace culpa::pytorch

@@ -1,9 +1,8 @@
-#include "culpa/commands/loaded_model.h"
+#include "culpa/commands/samples.h"
 
 #include <algorithm>
 
 #include "culpa/files/names.h"
-#include "culpa/frontends/onnx/onnx.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/support/error.h"
 
@@ -33,7 +32,7 @@ std::optional<size_t> likely_input(const Strings& inputs, const std::string& nam
   return position < inputs.size() ? position : std::nullopt;
 }
 
-/// What the user said under the input's own name, else what the model declares.
+/// The type of a file of bare data: what the user gave for its input, else what the model declares.
 TensorHint hint_from_model(const Graph& graph, const ReadOptions& options,
                            const std::string& name) {
   const Strings inputs = input_names(graph);
@@ -58,7 +57,8 @@ void rename(Sample& sample, const Matches& matches, const Strings& inputs) {
       sample[*matches[k]].name = inputs[k];
 }
 
-/// A name that the user wrote must be an input's. One that a file or a tool gave need not be.
+/// Renames tensors that a file name or a tool has named. A name that the user wrote must be an
+/// input's.
 void adopt_only_input(Sample& sample, const fs::path& path, const Strings& inputs) {
   const std::string extension = lower_case(path.extension().string());
   const bool is_named_by_file =
@@ -80,9 +80,8 @@ std::pair<fs::path, std::string> split_loader(const std::string& loader) {
   return {loader.substr(0, colon), loader.substr(colon + 1)};
 }
 
-std::vector<Given> gather_samples(const HuntJob& job, const Host& host, const Graph& graph) {
+std::vector<Given> gather_samples(const Job& job, const Graph& graph) {
   ReadOptions options = job.reading;
-  options.python = host.python;
   options.fallback = [&](const std::string& name) {
     return hint_from_model(graph, job.reading, name);
   };
@@ -128,52 +127,25 @@ void cast_to_inputs(Given& given, const Graph& graph, Strings& notes) {
   }
 }
 
-LoadedModel read_model_of(const HuntJob& job, const Host& host) {
-  if (job.backward && (format_of(job) != "torch" || job.options.target.name != "inductor"))
-    throw Error(
-        "gradients cannot be checked on {}; expected a PyTorch model and the target inductor",
-        job.options.target.name);
-  if (format_of(job) == "onnx")
-    return {{{onnx::read_model(job.model)}}};
-  if (!host.load_torch)
-    throw Error(
-        "{} is a PyTorch model, which this build cannot read; expected an ONNX model, or the "
-        "culpa command of the Python package",
-        job.model);
-  return host.load_torch(job);
-}
-
 } // namespace
 
-std::string format_of(const HuntJob& job) {
-  const std::string name = lower_case(job.model);
-  const bool is_torch =
-      name.empty() || name.ends_with(".pt2") || name.ends_with(".py") || contains(name, ".py:");
-  return is_torch ? "torch" : "onnx";
-}
-
-LoadedModel load_model(HuntJob& job, const Host& host) {
-  LoadedModel subject = read_model_of(job, host);
+void load_samples(ModelRun& run) {
+  Job& job = run.job;
   if (job.samples.empty() && job.input_files.empty() && job.data_loader.empty())
-    return subject;
-  if (subject.parts.size() > 1)
-    throw Error("the model is {} graphs, so inputs cannot be given by name; expected none",
-                subject.parts.size());
-
-  std::shared_ptr<const Model>& model = subject.parts.front().model;
-  std::vector<Given> all = gather_samples(job, host, model->graph());
-  // The further inputs may override initializers.
+    return;
+  std::shared_ptr<const Model>& model =
+      run.model.only_part("inputs cannot be given by name; expected none").model;
+  std::vector<Given> all = gather_samples(job, model->graph());
   if (const Sample& first = all.front().sample;
-      format_of(job) == "onnx" && first.size() > model->graph().inputs().size())
-    model = onnx::read_model(job.model, names_in(first));
+      run.model.with_inputs && first.size() > model->graph().inputs().size())
+    model = run.model.with_inputs(names_in(first));
 
   job.samples.clear();
   for (Given& given : all) {
-    cast_to_inputs(given, model->graph(), subject.notes);
+    cast_to_inputs(given, model->graph(), run.notes);
     check_sample(model->graph(), given.sample, given.origin);
     job.samples.push_back(std::move(given.sample));
   }
-  return subject;
 }
 
 } // namespace culpa

@@ -1,0 +1,9 @@
+#include "culpa/commands/job.h"
+#include "culpa/frontends/onnx/onnx.h"
+#include "culpa/frontends/torch/pytorch.h"
+
+namespace culpa {
+
+Frontends builtin_frontends() { return {onnx::frontend(), pytorch::frontend()}; }
+
+} // namespace culpa

@@ -1,0 +1,153 @@
+#include "culpa/commands/model_run.h"
+
+#include <algorithm>
+
+#include "culpa/commands/folder.h"
+#include "culpa/commands/samples.h"
+#include "culpa/commands/saved.h"
+#include "culpa/finding/verdict.h"
+#include "culpa/hunt/evaluator.h"
+#include "culpa/support/append.h"
+#include "culpa/support/error.h"
+#include "culpa/support/scratch.h"
+
+namespace culpa {
+namespace {
+
+void require_gradients(const Frontend& frontend, const std::string& target, const Host& host) {
+  if (std::ranges::count(frontend.gradient_targets, target) > 0)
+    return;
+  Strings able;
+  for (const Frontend& each : host.frontends.all())
+    for (const std::string& name : each.gradient_targets)
+      able.push_back(fmt::format("a {} model and the target {}", each.title, name));
+  throw Error("gradients cannot be checked on {}; expected {}", target, join(able, ", or "));
+}
+
+/// For a conversion this loads the source, since the inputs are made to fit that.
+LoadedModel load_model(const Job& job, const Frontend& frontend, const Host& host) {
+  LoadRequest request{job.model, job.options.target.name, job.backward};
+  if (job.backward)
+    require_gradients(frontend, request.target, host);
+  if (job.against == Job::Against::SourceModel) {
+    request.model = job.expected.string();
+    const Frontend& source = host.frontends.for_model(request.model);
+    if (!frontend.checks_conversions || &source != &frontend)
+      throw Error("--reference-model cannot compare the model ({}) with its source ({}); expected "
+                  "two models of a format that can be converted",
+                  frontend.title, source.title);
+  }
+  return frontend.load(request);
+}
+
+/// Whether workers can load the user's own code: a target in memory, and the model's custom ops.
+bool can_use_workers(const ModelRun& run, const std::string& format) {
+  try {
+    if (run.job.is_target_in_memory)
+      run.workers.open(run.job.options.target, format)->info();
+    if (!run.model.has_custom_code)
+      return true;
+    Evaluator reference({run.workers.open(run.workers.oracles(format).front().spec, format),
+                         Runner::Role::Reference});
+    for (const LoadedModel::Part& part : run.model.parts) {
+      const Body control = part.model->control();
+      reference.capture(*control.model, control.samples.front());
+    }
+    return true;
+  } catch (const Fault&) {
+    return false;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progress,
+                    Report (*command)(ModelRun&)) {
+  const Frontend& frontend = job.format.empty() ? host.frontends.for_model(job.model)
+                                                : host.frontends.of_format(job.format);
+  const std::string& format = frontend.format;
+  if (job.options.target.name.empty())
+    job.options.target = workers.oracles(format).front().spec;
+  // The workers start now, so that they import their frameworks while the model loads.
+  workers.open(job.options.target, format);
+  if (job.against != Job::Against::SavedOutputs)
+    workers.open(job.options.reference.value_or(workers.oracles(format).front().spec), format);
+  progress.begin("Loading the model");
+  LoadedModel model = load_model(job, frontend, host);
+  ModelRun run{std::move(job), std::move(model), host, workers, progress};
+  load_samples(run);
+
+  const bool is_isolated = can_use_workers(run, format);
+  if (!is_isolated) {
+    workers.stop_isolating(host.local_sessions);
+    run.job.options.jobs = 1;
+    run.notes.emplace_back(
+        "The back ends were not isolated: they ran in this process, since a custom op or "
+        "a function could not reach a worker. A crash or a hang would have ended the hunt.");
+  }
+  if (run.job.against != Job::Against::SavedOutputs)
+    save_reference(run);
+
+  Report report = command(run);
+  for (const std::string& note : run.notes)
+    if (std::ranges::count(report.notes, note) == 0)
+      report.notes.push_back(note);
+  report.isolated = is_isolated;
+  report.model = run.job.name.empty() ? run.job.model : run.job.name;
+  return report;
+}
+
+} // namespace
+
+std::vector<Sample> ModelRun::samples_for(const LoadedModel::Part& part) const {
+  const InputOptions& inputs = job.options.inputs;
+  const bool wants_new = !inputs.shapes.empty() || !inputs.ranges.empty() || inputs.iterations > 1;
+  if (job.samples.empty() && part.example && !wants_new)
+    return {*part.example};
+  return job.samples;
+}
+
+Report run_on_models(Job job, const Host& host, Progress& progress,
+                     const Cancellation& cancellation, Report (*command)(ModelRun&)) {
+  for (const Spec& spec : {job.options.target, job.options.reference.value_or(Spec())})
+    if (job.cluster.empty() && spec.options.contains("resource"))
+      throw Error("{} asks for a resource; expected --cluster too", spec.name);
+  if (!job.no_cache)
+    job.options.cache = cache_folder();
+  job.reading.python = host.python;
+  job.reading.cancellation = &cancellation;
+
+  std::vector<fs::path> in_use = job.input_files;
+  append(in_use, {job.model, job.expected, job.data_loader});
+  std::erase(in_use, fs::path());
+  return run_and_report(job.options.out, job.ci, in_use, [&](const fs::path& staging) {
+    job.options.staging = staging;
+    check_saves(job, in_use);
+    Workers workers(cancellation, host.python, job.cluster);
+    if (!fs::is_directory(job.model))
+      return run_on_model(job, host, workers, progress, command);
+    return run_on_folder(job, host.frontends, progress, [&](Job one) {
+      cancellation.check();
+      Progress silent;
+      return run_on_model(std::move(one), host, workers, silent, command);
+    });
+  });
+}
+
+Report run_on_graphs(ModelRun& run, Report (*command)(std::shared_ptr<const Model>,
+                                                      const std::vector<Sample>&, HuntContext&)) {
+  Report all = report_on_no_parts();
+  for (const LoadedModel::Part& part : run.model.parts) {
+    HuntContext context = run.context();
+    Report report = command(part.model, run.samples_for(part), context);
+    run.job.options.first_culprit += report.culprits.size();
+    merge(all, std::move(report));
+    if (!all.stopped.empty())
+      break;
+  }
+  for (const std::string& reason : run.model.unchecked)
+    all.unchecked.push_back({"", reason});
+  return all;
+}
+
+} // namespace culpa

@@ -1,0 +1,1 @@
+culpa_test(cli culpa_cli)

@@ -1,0 +1,1 @@
+culpa_test(finding culpa_finding)
