@@ -1,4 +1,4 @@
-#include "culpa/frontends/torch/aliasing.h"
+#include "culpa/frontends/torch/pytorch.h"
 
 #include <gmock/gmock.h>
 

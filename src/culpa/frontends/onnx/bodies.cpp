@@ -1,10 +1,7 @@
-#include "culpa/frontends/onnx/bodies.h"
-
+// Opens up the nodes that hold other nodes: function calls, If, Loop and Scan.
 #include <algorithm>
-#include <set>
 
 #include "culpa/frontends/onnx/rewrite.h"
-#include "culpa/frontends/onnx/scopes.h"
 #include "culpa/frontends/onnx/writer.h"
 #include "culpa/tensor/elements.h"
 
@@ -26,10 +23,10 @@ struct Bindings {
   NamedTensors constants;
 };
 
-class Opener {
+class BodyOpener {
 public:
-  Opener(const Imported& model, NodeId node, const Values& values, const Evaluate& evaluate,
-         const Load& load)
+  BodyOpener(const Imported& model, NodeId node, const Values& values, const Evaluate& evaluate,
+             const Load& load)
       : model_(model), node_(model.proto_of(node)), values_(values), evaluate_(evaluate),
         load_(load) {}
 
@@ -59,8 +56,7 @@ private:
   }
 
   const Tensor& outer(std::string_view name) const {
-    const auto id = model_.ids.find(name);
-    const Tensor* tensor = id == model_.ids.end() ? nullptr : values_.find(id->second);
+    const Tensor* tensor = model_.find(name, values_);
     if (!tensor)
       throw Unopenable();
     return *tensor;
@@ -88,11 +84,8 @@ private:
       graph.add(GraphTag::Input, make_value_info(name, tensor.dtype(), pinned(tensor.shape())));
     for (const auto& [name, tensor] : bindings.constants)
       graph.add(GraphTag::Initializer, make_tensor_proto(name, tensor));
-    std::vector<const NodeProto*> callers;
-    callers.reserve(nodes.size());
-    for (const NodeProto& node : nodes)
-      callers.push_back(&node);
-    return load_(wrap_graph(model_, graph, callers, opsets).encoded());
+    const Functions called = EffectFinder(model_.proto).of_nodes(nodes).functions;
+    return load_(wrap_graph(model_, graph, called, opsets).encoded());
   }
 
   void open_call(const FunctionProto& function) {
@@ -104,26 +97,22 @@ private:
       else
         omitted.insert(function.inputs[k]);
     }
-    const Rewriter rewriter{
-        .tensors = model_.tensors,
-        .rename_value =
-            [&](std::string_view name) { return std::string(omitted.contains(name) ? "" : name); },
-        .resolve =
-            [&](std::string_view name) {
-              const auto fallback =
-                  std::ranges::find(function.defaults, name, &AttributeProto::name);
-              const AttributeProto* given = node_.attribute(name);
-              return given || fallback == function.defaults.end() ? given : &*fallback;
-            }};
+    Rewriter rewriter{model_.tensors};
+    rewriter.rename_value = [&](std::string_view name) {
+      return std::string(omitted.contains(name) ? "" : name);
+    };
+    rewriter.resolve = [&](std::string_view name) {
+      const auto fallback = std::ranges::find(function.defaults, name, &AttributeProto::name);
+      const AttributeProto* given = node_.attribute(name);
+      return given || fallback == function.defaults.end() ? given : &*fallback;
+    };
     Message graph;
     for (const NodeProto& node : function.nodes)
       graph.add(GraphTag::Node, rewriter.node(node.bytes));
-    for (size_t k = 0; k < std::min(function.outputs.size(), node_.outputs.size()); ++k) {
-      const auto id = model_.ids.find(node_.outputs[k]);
-      if (const Tensor* result = id == model_.ids.end() ? nullptr : values_.find(id->second))
+    for (size_t k = 0; k < std::min(function.outputs.size(), node_.outputs.size()); ++k)
+      if (const Tensor* result = model_.find(node_.outputs[k], values_))
         graph.add(GraphTag::Output, make_value_info(function.outputs[k], result->dtype(),
                                                     std::vector<Dimension>(result->rank())));
-    }
     bodies_.push_back({build(graph, bindings, function.nodes, function.opsets), {bindings.inputs}});
   }
 
@@ -135,7 +124,7 @@ private:
     for (size_t k = 0; k < arguments.size(); ++k)
       bindings.inputs.push_back({std::string(body.inputs[k].name), arguments[k]});
     std::set<std::string_view> captured;
-    for (const Read& read : Scopes(model_.proto).of_subgraph(body).reads)
+    for (const Read& read : EffectFinder(model_.proto).of_subgraph(body).reads)
       if (captured.insert(read.name).second)
         bind(bindings, read.name, read.name);
 
@@ -193,19 +182,15 @@ private:
     }
   }
 
-  int64_t scan_setting(std::string_view name, size_t index) const {
-    const AttributeProto* list = node_.attribute(name);
-    return list && index < list->integers.size() ? list->integers[index] : 0;
-  }
-
   /// What scanned input `index` gives at `step`, or nothing past its end.
   std::optional<Tensor> scan_slice(const Tensor& scanned, size_t index, int64_t step) const {
-    const int64_t signed_axis = scan_setting("scan_input_axes", index);
+    const int64_t signed_axis = node_.integer("scan_input_axes", 0, index);
     const size_t axis = signed_axis < 0 ? signed_axis + scanned.rank() : signed_axis;
     if (axis >= scanned.rank() || step >= scanned.shape()[axis])
       return std::nullopt;
     Shape shape = scanned.shape();
-    const int64_t at = scan_setting("scan_input_directions", index) ? shape[axis] - 1 - step : step;
+    const bool is_reversed = node_.integer("scan_input_directions", 0, index) != 0;
+    const int64_t at = is_reversed ? shape[axis] - 1 - step : step;
     shape.erase(shape.begin() + axis);
     return scanned.slice(axis, at, at + 1).reshape(shape);
   }
@@ -242,7 +227,7 @@ private:
 
 std::vector<Body> open_bodies(const Imported& model, NodeId node, const Values& values,
                               const Evaluate& evaluate, const Load& load) {
-  return Opener(model, node, values, evaluate, load).open();
+  return BodyOpener(model, node, values, evaluate, load).open();
 }
 
 } // namespace culpa::onnx

@@ -4,9 +4,7 @@
 #include <queue>
 #include <unordered_set>
 
-#include "culpa/frontends/onnx/index_bounds.h"
-#include "culpa/frontends/onnx/ops.h"
-#include "culpa/frontends/onnx/scopes.h"
+#include "culpa/support/append.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
 #include "culpa/tensor/storage.h"
@@ -82,14 +80,93 @@ std::vector<Node> sort_topologically(std::vector<Node> nodes, size_t value_count
   return sorted;
 }
 
+/// Zero is a valid index into any table that is not empty.
+constexpr int64_t kUnknownLength = 1;
+
+/// The sizes of a value, as far as the file tells. An unknown one is negative.
+Shape declared_sizes(const Imported& model, ValueId value) {
+  while (model.graph.value(value).producer != kNoNode) {
+    const NodeId id = model.graph.value(value).producer;
+    const NodeProto& node = model.proto_of(id);
+    const bool keeps_shape = node.is("DequantizeLinear") || node.is("Cast") || node.is("Identity");
+    if (!keeps_shape || model.graph.node(id).inputs.empty())
+      break;
+    value = model.graph.node(id).inputs.front().value;
+  }
+  if (const Tensor* constant = model.constants.find(value))
+    return constant->shape();
+  const ValueSource& source = model.sources[value];
+  const ValueInfoProto* info = source.input ? source.input : source.info;
+  Shape sizes;
+  if (info && info->shape)
+    for (const Dimension& dimension : *info->shape)
+      sizes.push_back(dimension.size);
+  return sizes;
+}
+
+int64_t table_length(const Imported& model, std::string_view table, int64_t axis) {
+  const auto found = model.ids.find(table);
+  const Shape sizes = found == model.ids.end() ? Shape() : declared_sizes(model, found->second);
+  const auto rank = static_cast<int64_t>(sizes.size());
+  if (axis < -rank || axis >= rank)
+    return kUnknownLength;
+  return std::max(sizes[(axis + rank) % rank], kUnknownLength);
+}
+
+/// The bound that `node` puts on its operand `name`, if it takes that as indices.
+std::optional<int64_t> bound_at(const Imported& model, const NodeProto& node,
+                                std::string_view name) {
+  const Views& in = node.inputs;
+  if (in.size() < 2)
+    return std::nullopt;
+  const bool indexes = node.op.starts_with("Gather") || node.op.starts_with("Scatter");
+  if (indexes && in[1] == name)
+    return node.op.ends_with("ND") ? kUnknownLength
+                                   : table_length(model, in[0], node.integer("axis", 0));
+  if (node.op.ends_with("Loss") && in[1] == name)
+    return table_length(model, in[0], 1);
+  if (node.is("OneHot") && in[0] == name && !in[1].empty()) {
+    const Tensor* depth = model.find(in[1], model.constants);
+    const bool is_known = depth && depth->size() == 1 && is_integral(depth->dtype());
+    return is_known ? std::max(to_integers(*depth).front(), kUnknownLength) : kUnknownLength;
+  }
+  if (node.op.ends_with("EmbedLayerNormalization") && in.size() > 4 &&
+      (in[0] == name || in[1] == name))
+    return table_length(model, in[in[0] == name ? 2 : 4], 0);
+  return std::nullopt;
+}
+
+/// If the elements of `value` end up as indices, a bound below which they are valid everywhere.
+std::optional<int64_t> index_bound(const Imported& model, ValueId value) {
+  std::optional<int64_t> least;
+  std::vector<ValueId> pending = {value};
+  std::unordered_set<NodeId> passed;
+  while (!pending.empty()) {
+    const Value& current = model.graph.value(pending.back());
+    pending.pop_back();
+    for (const NodeId user : current.users) {
+      const Node& node = model.graph.node(user);
+      const NodeProto& proto = model.proto_of(user);
+      if (const std::optional<int64_t> bound = bound_at(model, proto, current.name))
+        least = std::min(*bound, least.value_or(*bound));
+      else if ((node.is_copy || proto.is("Cast")) && passed.insert(user).second)
+        append(pending, node.outputs);
+    }
+  }
+  return least;
+}
+
 class Importer {
 public:
   Importer(Imported& model, const Strings& fed)
-      : model_(model), proto_(model.proto.graph), scopes_(model.proto),
+      : model_(model), proto_(model.proto.graph), effects_(model.proto),
         fed_(fed.begin(), fed.end()) {}
 
   Graph run() {
-    define_initializers();
+    for (const std::string_view tensor : proto_.initializers)
+      define_constant(tensor_name(tensor), model_.tensors.read(tensor)).initializer = tensor;
+    for (const std::string_view tensor : proto_.sparse_initializers)
+      define_constant(sparse_tensor_name(tensor), {}).sparse_initializer = tensor;
     define_inputs();
     for (const NodeProto& node : proto_.nodes)
       define_results(node);
@@ -144,13 +221,6 @@ private:
     return found->second;
   }
 
-  void define_initializers() {
-    for (const std::string_view tensor : proto_.initializers)
-      define_constant(tensor_name(tensor), model_.tensors.read(tensor)).initializer = tensor;
-    for (const std::string_view tensor : proto_.sparse_initializers)
-      define_constant(sparse_tensor_name(tensor), {}).sparse_initializer = tensor;
-  }
-
   void define_inputs() {
     for (const ValueInfoProto& input : proto_.inputs) {
       const auto found = model_.ids.find(input.name);
@@ -171,32 +241,25 @@ private:
   void define_results(const NodeProto& node) {
     if (!node.name.empty() && !node_names_.insert(node.name).second)
       model_.has_duplicate_node_names = true;
-    if (is_constant(node)) {
-      define_constant(node.outputs.front(), constant_of(node, model_.tensors)).constant_node =
-          &node;
-      return;
-    }
-    for (const std::string_view output : node.outputs)
-      if (!output.empty())
-        define(output);
+    if (is_constant(node))
+      define_constant(node.outputs[0], constant_of(node, model_.tensors)).constant_node = &node;
+    else
+      for (const std::string_view output : node.outputs)
+        if (!output.empty())
+          define(output);
   }
 
   bool is_known_false(std::string_view name) const {
-    const Tensor* flag = model_.constants.find(model_.ids.at(name));
+    const Tensor* flag = model_.find(name, model_.constants);
     return flag && flag->size() == 1 && to_doubles(*flag).front() == 0;
   }
 
   Node make_node(size_t position) {
     const NodeProto& proto = proto_.nodes[position];
-    const Effects effects = scopes_.of_node(proto);
-    Node node{.name = proto.name.empty() ? fmt::format("{}#{}", proto.op, position)
-                                         : std::string(proto.name),
-              .op = std::string(proto.op),
-              .attributes = describe(proto.attributes),
-              .is_copy = is_copy(proto),
-              .has_body = effects.has_body,
-              .holds_data = effects.has_body || holds_data(proto),
-              .position = position};
+    const Effects effects = effects_.of_node(proto);
+    Node node = describe_node(proto, position);
+    node.has_body = effects.has_body;
+    node.holds_data |= effects.has_body;
     const std::string reader = fmt::format("node '{}'", node.name);
     for (const Read& read : effects.reads)
       node.inputs.push_back({find(read.name, reader), read.use});
@@ -213,7 +276,7 @@ private:
 
   Imported& model_;
   const GraphProto& proto_;
-  Scopes scopes_;
+  EffectFinder effects_;
   std::unordered_set<std::string_view> fed_;
   std::unordered_set<std::string_view> node_names_;
   std::vector<Value> values_;
@@ -222,8 +285,7 @@ private:
 
 } // namespace
 
-Imported::Imported(std::shared_ptr<Storage> mapped, const std::filesystem::path& folder,
-                   const Strings& fed)
+Imported::Imported(std::shared_ptr<Storage> mapped, const fs::path& folder, const Strings& fed)
     : file(std::move(mapped)), tensors(file, folder), proto(file->bytes()) {
   // Operator sets follow the graph in the file, so a cut just before them is still valid protobuf.
   if (!proto.has_graph || (proto.ir_version >= 3 && proto.opsets.empty()))

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <unordered_map>
-
-#include "culpa/frontends/onnx/messages.h"
+#include "culpa/frontends/onnx/ops.h"
 #include "culpa/frontends/onnx/tensor_proto.h"
 #include "culpa/graph/values.h"
 #include "culpa/support/text.h"
@@ -24,10 +22,14 @@ struct ValueSource {
 /// A model file, and the graph that it describes. A Constant node counts as a constant value.
 struct Imported {
   /// Throws `Error` for a graph that is not well formed, and `protozero::exception` for bad bytes.
-  Imported(std::shared_ptr<Storage> mapped, const std::filesystem::path& folder,
-           const Strings& fed);
+  Imported(std::shared_ptr<Storage> mapped, const fs::path& folder, const Strings& fed);
 
   const NodeProto& proto_of(NodeId id) const { return proto.graph.nodes[graph.node(id).position]; }
+  /// The tensor that `values` holds for the value of this name, if any.
+  const Tensor* find(std::string_view name, const Values& values) const {
+    const auto id = ids.find(name);
+    return id == ids.end() ? nullptr : values.find(id->second);
+  }
 
   std::shared_ptr<Storage> file;
   TensorReader tensors;

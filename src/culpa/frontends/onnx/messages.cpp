@@ -3,11 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include <fmt/core.h>
-
 #include "culpa/frontends/onnx/tensor_proto.h"
 #include "culpa/support/limits.h"
-#include "culpa/support/text.h"
 
 namespace culpa::onnx {
 namespace {
@@ -40,38 +37,18 @@ void limit_entries(std::string_view message, std::initializer_list<uint32_t> tag
 std::vector<Dimension> read_shape(std::string_view shape) {
   std::vector<Dimension> dimensions;
   for_each_field(shape, [&](const Field& entry) {
-    if (entry.tag() != ShapeTag::Dimension)
+    if (!entry.is(ShapeTag::Dimension))
       return;
     Dimension& dimension = dimensions.emplace_back();
     require_at_most(dimensions.size(), kMaxRank, "axes in a shape");
     for_each_field(entry.bytes(), [&](const Field& field) {
-      if (field.tag() == DimensionTag::Size)
+      if (field.is(DimensionTag::Size))
         dimension.size = field.integer();
-      else if (field.tag() == DimensionTag::Symbol)
+      else if (field.is(DimensionTag::Symbol))
         dimension.symbol = field.bytes();
     });
   });
   return dimensions;
-}
-
-constexpr size_t kLongestValue = 120;
-
-Strings items_of(const AttributeProto& attribute) {
-  Strings items;
-  for (const int64_t number : attribute.integers)
-    items.push_back(std::to_string(number));
-  for (const double number : attribute.floats)
-    items.push_back(fmt::format("{}", static_cast<float>(number)));
-  items.insert(items.end(), attribute.strings.begin(), attribute.strings.end());
-  items.insert(items.end(), attribute.tensors.size(), "<tensor>");
-  items.insert(items.end(), attribute.graphs.size(), "<graph>");
-  return items;
-}
-
-std::string describe_value(const AttributeProto& attribute) {
-  const Strings items = items_of(attribute);
-  const std::string text = shorten(join(items), kLongestValue);
-  return attribute.is_list || items.empty() ? fmt::format("[{}]", text) : text;
 }
 
 } // namespace
@@ -79,31 +56,18 @@ std::string describe_value(const AttributeProto& attribute) {
 AttributeProto::AttributeProto(std::string_view message) : bytes(message) {
   for_each_field(message, [&](const Field& field) {
     is_list |= field.tag() >= AttributeTag::Floats && field.tag() <= AttributeTag::Graphs;
-    switch (field.tag()) {
-    case AttributeTag::Name:
-      name = field.bytes();
-      break;
-    case AttributeTag::Reference:
-      reference = field.bytes();
-      break;
-    case AttributeTag::Int:
-    case AttributeTag::Ints:
-      return field.append_to(integers);
-    case AttributeTag::Float:
-    case AttributeTag::Floats:
-      return append_floats(field, floats);
-    case AttributeTag::String:
-    case AttributeTag::Strings:
-      return strings.push_back(field.bytes());
-    case AttributeTag::Tensor:
-    case AttributeTag::Tensors:
-      return tensors.push_back(field.bytes());
-    case AttributeTag::Graph:
-    case AttributeTag::Graphs:
-      return graphs.push_back(field.bytes());
-    default:
-      break;
-    }
+    field.read(AttributeTag::Name, name);
+    field.read(AttributeTag::Reference, reference);
+    if (field.is(AttributeTag::Int, AttributeTag::Ints))
+      field.append_to(integers);
+    else if (field.is(AttributeTag::Float, AttributeTag::Floats))
+      append_floats(field, floats);
+    else if (field.is(AttributeTag::String, AttributeTag::Strings))
+      strings.push_back(field.bytes());
+    else if (field.is(AttributeTag::Tensor, AttributeTag::Tensors))
+      tensors.push_back(field.bytes());
+    else if (field.is(AttributeTag::Graph, AttributeTag::Graphs))
+      graphs.push_back(field.bytes());
   });
 }
 
@@ -111,21 +75,15 @@ NodeProto::NodeProto(std::string_view message) : bytes(message) {
   limit_entries(message, {NodeTag::Input, NodeTag::Output, NodeTag::Attribute},
                 "operands, results or attributes of a node");
   for_each_field(message, [&](const Field& field) {
-    if (field.tag() == NodeTag::Input)
-      inputs.push_back(field.bytes());
-    else if (field.tag() == NodeTag::Output)
-      outputs.push_back(field.bytes());
-    else if (field.tag() == NodeTag::Name)
-      name = field.bytes();
-    else if (field.tag() == NodeTag::Op)
-      op = field.bytes();
-    else if (field.tag() == NodeTag::Domain)
-      domain = normal_domain(field.bytes());
-    else if (field.tag() == NodeTag::Overload)
-      overload = field.bytes();
-    else if (field.tag() == NodeTag::Attribute)
-      attributes.emplace_back(field.bytes());
+    field.read(NodeTag::Input, inputs);
+    field.read(NodeTag::Output, outputs);
+    field.read(NodeTag::Name, name);
+    field.read(NodeTag::Op, op);
+    field.read(NodeTag::Domain, domain);
+    field.read(NodeTag::Overload, overload);
+    field.read(NodeTag::Attribute, attributes);
   });
+  domain = normal_domain(domain);
 }
 
 const AttributeProto* NodeProto::attribute(std::string_view wanted) const {
@@ -133,18 +91,18 @@ const AttributeProto* NodeProto::attribute(std::string_view wanted) const {
   return found == attributes.end() ? nullptr : &*found;
 }
 
-int64_t NodeProto::integer(std::string_view attribute_name, int64_t fallback) const {
+int64_t NodeProto::integer(std::string_view attribute_name, int64_t fallback, size_t index) const {
   const AttributeProto* found = attribute(attribute_name);
-  return found && !found->integers.empty() ? found->integers.front() : fallback;
+  return found && index < found->integers.size() ? found->integers[index] : fallback;
 }
 
 ValueInfoProto::ValueInfoProto(std::string_view message)
     : bytes(message), name(bytes_field(message, ValueInfoTag::Name)) {
   const std::string_view type = bytes_field(message, ValueInfoTag::Type);
   for_each_field(bytes_field(type, TypeTag::Tensor), [&](const Field& field) {
-    if (field.tag() == TensorTypeTag::Element)
+    if (field.is(TensorTypeTag::Element))
       dtype = dtype_of(field.integer());
-    else if (field.tag() == TensorTypeTag::Shape)
+    else if (field.is(TensorTypeTag::Shape))
       shape = read_shape(field.bytes());
   });
 }
@@ -155,20 +113,13 @@ GraphProto::GraphProto(std::string_view message) {
                 {GraphTag::Initializer, GraphTag::Input, GraphTag::Output, GraphTag::ValueInfo},
                 "weights, inputs, outputs or shapes in a graph");
   for_each_field(message, [&](const Field& field) {
-    if (field.tag() == GraphTag::Node)
-      nodes.emplace_back(field.bytes());
-    else if (field.tag() == GraphTag::Name)
-      name = field.bytes();
-    else if (field.tag() == GraphTag::Initializer)
-      initializers.push_back(field.bytes());
-    else if (field.tag() == GraphTag::SparseInitializer)
-      sparse_initializers.push_back(field.bytes());
-    else if (field.tag() == GraphTag::Input)
-      inputs.emplace_back(field.bytes());
-    else if (field.tag() == GraphTag::Output)
-      outputs.emplace_back(field.bytes());
-    else if (field.tag() == GraphTag::ValueInfo)
-      value_infos.emplace_back(field.bytes());
+    field.read(GraphTag::Node, nodes);
+    field.read(GraphTag::Name, name);
+    field.read(GraphTag::Initializer, initializers);
+    field.read(GraphTag::SparseInitializer, sparse_initializers);
+    field.read(GraphTag::Input, inputs);
+    field.read(GraphTag::Output, outputs);
+    field.read(GraphTag::ValueInfo, value_infos);
   });
 }
 
@@ -176,40 +127,29 @@ FunctionProto::FunctionProto(std::string_view message) : bytes(message) {
   limit_entries(message, {FunctionTag::Node, FunctionTag::Default},
                 "nodes or attributes in a function");
   for_each_field(message, [&](const Field& field) {
-    if (field.tag() == FunctionTag::Name)
-      name = field.bytes();
-    else if (field.tag() == FunctionTag::Domain)
-      domain = normal_domain(field.bytes());
-    else if (field.tag() == FunctionTag::Overload)
-      overload = field.bytes();
-    else if (field.tag() == FunctionTag::Input)
-      inputs.push_back(field.bytes());
-    else if (field.tag() == FunctionTag::Output)
-      outputs.push_back(field.bytes());
-    else if (field.tag() == FunctionTag::Opset)
-      opsets.push_back(field.bytes());
-    else if (field.tag() == FunctionTag::Node)
-      nodes.emplace_back(field.bytes());
-    else if (field.tag() == FunctionTag::Default)
-      defaults.emplace_back(field.bytes());
+    field.read(FunctionTag::Name, name);
+    field.read(FunctionTag::Domain, domain);
+    field.read(FunctionTag::Overload, overload);
+    field.read(FunctionTag::Input, inputs);
+    field.read(FunctionTag::Output, outputs);
+    field.read(FunctionTag::Opset, opsets);
+    field.read(FunctionTag::Node, nodes);
+    field.read(FunctionTag::Default, defaults);
   });
+  domain = normal_domain(domain);
 }
 
 ModelProto::ModelProto(std::string_view message) {
   limit_entries(message, {ModelTag::Function}, "functions");
   for_each_field(message, [&](const Field& field) {
-    if (field.tag() == ModelTag::IrVersion)
+    field.read(ModelTag::Opset, opsets);
+    field.read(ModelTag::Metadata, metadata);
+    field.read(ModelTag::Function, functions);
+    if (field.is(ModelTag::IrVersion))
       ir_version = field.integer();
-    else if (field.tag() == ModelTag::Opset)
-      opsets.push_back(field.bytes());
-    else if (field.tag() == ModelTag::Metadata)
-      metadata.push_back(field.bytes());
-    else if (field.tag() == ModelTag::Function)
-      functions.emplace_back(field.bytes());
-    else if (field.tag() == ModelTag::Graph) {
-      has_graph = true;
+    else if (field.is(ModelTag::Graph))
       graph = GraphProto(field.bytes());
-    }
+    has_graph |= field.is(ModelTag::Graph);
   });
 }
 
@@ -256,18 +196,6 @@ Message make_value_info(std::string_view name, DType dtype, const std::vector<Di
   return Message()
       .add(ValueInfoTag::Name, name)
       .add(ValueInfoTag::Type, Message().add(TypeTag::Tensor, tensor));
-}
-
-std::string describe(const std::vector<AttributeProto>& attributes) {
-  Strings items;
-  for (const AttributeProto& attribute : attributes)
-    items.push_back(fmt::format("{}={}", attribute.name, describe_value(attribute)));
-  return join(items);
-}
-
-bool is_described_in_full(const AttributeProto& attribute) {
-  return attribute.tensors.empty() && attribute.graphs.empty() &&
-         join(items_of(attribute)).size() <= kLongestValue;
 }
 
 } // namespace culpa::onnx

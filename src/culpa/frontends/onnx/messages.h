@@ -1,11 +1,6 @@
 // Views of ONNX's messages. They point into the mapped file, and parse one level at a time.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "culpa/frontends/onnx/wire.h"
 #include "culpa/graph/graph.h"
 
@@ -32,7 +27,7 @@ struct NodeProto {
   explicit NodeProto(std::string_view message);
 
   const AttributeProto* attribute(std::string_view wanted) const;
-  int64_t integer(std::string_view attribute_name, int64_t fallback) const;
+  int64_t integer(std::string_view attribute_name, int64_t fallback, size_t index = 0) const;
   /// Whether it is this operator of the default domain.
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
 
@@ -106,10 +101,5 @@ Message make_node(std::string_view op, std::initializer_list<std::string_view> i
                   std::string_view output);
 /// A dimension with neither size nor symbol is written as unknown.
 Message make_value_info(std::string_view name, DType dtype, const std::vector<Dimension>& shape);
-
-/// As in "axes=[-1], mode=linear".
-std::string describe(const std::vector<AttributeProto>& attributes);
-/// False if `describe` shortens its value, or leaves out a tensor or a graph.
-bool is_described_in_full(const AttributeProto& attribute);
 
 } // namespace culpa::onnx

@@ -1,4 +1,3 @@
-#include "culpa/frontends/onnx/bodies.h"
 #include "culpa/frontends/onnx/onnx.h"
 #include "culpa/frontends/onnx/writer.h"
 #include "culpa/support/error.h"
@@ -12,13 +11,13 @@ namespace {
 /// Well below protobuf's limit of 2 GiB. Whoever reads the file holds it in memory.
 constexpr size_t kMaxInlineBytes = size_t{256} << 20;
 
-size_t constant_bytes(std::span<const Cut> cuts) {
+bool fits_inline(std::span<const Cut> cuts) {
   size_t bytes = 0;
   for (const Cut& cut : cuts)
     for (const ValueId id : cut.constants)
       if (const Tensor* tensor = cut.values->find(id))
         bytes += tensor->byte_size();
-  return bytes;
+  return bytes <= kMaxInlineBytes;
 }
 
 class OnnxModel final : public Model {
@@ -48,24 +47,24 @@ public:
   }
 
   Program assemble(std::span<const Cut> cuts, WriteOptions options) const override {
-    if (is_the_file_itself(cuts))
-      return describe_file(cuts.front());
-    const bool is_inline = options.stand_alone && constant_bytes(cuts) <= kMaxInlineBytes;
+    const Cut& first = cuts.front();
+    if (first.is_untouched && first.outputs == graph().outputs() &&
+        !model_.has_duplicate_node_names)
+      return original_file(first);
+    const bool is_inline = options.stand_alone && fits_inline(cuts);
     return temporary(write_program(model_, cuts, scratch_->new_path(".onnx"),
                                    is_inline ? nullptr : &weights_, options.anonymous));
   }
 
   Program save(const Cut& cut, const fs::path& folder, bool anonymous) const override {
     TensorFile weights(folder / "model.onnx.data");
-    const bool is_inline = constant_bytes({&cut, 1}) <= kMaxInlineBytes;
-    return write_program(model_, {&cut, 1}, folder / "model.onnx", is_inline ? nullptr : &weights,
-                         anonymous);
+    return write_program(model_, {&cut, 1}, folder / "model.onnx",
+                         fits_inline({&cut, 1}) ? nullptr : &weights, anonymous);
   }
 
   std::vector<Body> open(NodeId node, const Values& values,
                          const Evaluate& evaluate) const override {
-    return open_bodies(model_, node, values, evaluate,
-                       [&](std::string_view bytes) { return load(bytes); });
+    return open_bodies(model_, node, values, evaluate, std::bind_front(&OnnxModel::load, this));
   }
 
   Body control() const override {
@@ -75,7 +74,7 @@ public:
         .add(GraphTag::Node, make_node("Identity", {"x"}, "y"))
         .add(GraphTag::Input, make_value_info("x", zeros.dtype(), pinned(zeros.shape())))
         .add(GraphTag::Output, make_value_info("y", zeros.dtype(), pinned(zeros.shape())));
-    return {load(wrap_graph(model_, graph, {}).encoded()), {{{"x", zeros}}}};
+    return {load(wrap_graph(model_, graph).encoded()), {{{"x", zeros}}}};
   }
 
   Program splice_with(const OnnxModel& other, const Splice& splice) const {
@@ -90,12 +89,7 @@ private:
     return std::make_shared<const OnnxModel>(path, Strings(), scratch_);
   }
 
-  bool is_the_file_itself(std::span<const Cut> cuts) const {
-    return cuts.front().is_untouched && cuts.front().outputs == graph().outputs() &&
-           !model_.has_duplicate_node_names;
-  }
-
-  Program describe_file(const Cut& whole) const {
+  Program original_file(const Cut& whole) const {
     Program program{.file = path_, .attachments = model_.tensors.external_files()};
     for (const ValueId id : whole.inputs)
       program.inputs.push_back(graph().value(id).name);

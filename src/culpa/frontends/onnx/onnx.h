@@ -1,10 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <memory>
-
 #include "culpa/graph/frontend.h"
-#include "culpa/support/text.h"
 
 namespace culpa::onnx {
 

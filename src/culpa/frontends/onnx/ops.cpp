@@ -1,11 +1,18 @@
 #include "culpa/frontends/onnx/ops.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
+
+#include "culpa/support/append.h"
+#include "culpa/support/error.h"
+#include "culpa/support/text.h"
 
 namespace culpa::onnx {
 namespace {
+
+constexpr int kMaxNesting = 64;
+/// A longer value of an attribute is shortened in its description.
+constexpr size_t kLongestValue = 120;
 
 /// The operands from `first` to `last`.
 struct Operands {
@@ -92,8 +99,6 @@ const std::unordered_set<std::string_view> kRandom = {"Bernoulli",     "Multinom
                                                       "RandomNormal",  "RandomNormalLike",
                                                       "RandomUniform", "RandomUniformLike"};
 
-} // namespace
-
 Use use_of_operand(const NodeProto& node, size_t index) {
   if (!node.domain.empty())
     return Use::Data;
@@ -107,17 +112,122 @@ Use use_of_operand(const NodeProto& node, size_t index) {
   return is_static ? Use::Static : Use::Data;
 }
 
-bool is_copy(const NodeProto& node) { return node.domain.empty() && kCopies.contains(node.op); }
-
+/// Dropout counts if it is given a training mode, since that may be true.
 bool may_be_random(const NodeProto& node) {
   if (node.is("Dropout"))
     return node.inputs.size() > 2 && !node.inputs[2].empty();
   return node.domain.empty() && kRandom.contains(node.op);
 }
 
-bool holds_data(const NodeProto& node) {
+void absorb(Effects& outer, const Effects& inner) {
+  outer.may_be_random |= inner.may_be_random;
+  outer.functions.insert(inner.functions.begin(), inner.functions.end());
+  append(outer.reads, inner.reads);
+  append(outer.tensors, inner.tensors);
+}
+
+Use use_within(const Effects& body, std::string_view name) {
+  const auto is_static = [&](const Read& read) {
+    return read.name == name && read.use == Use::Static;
+  };
+  return std::ranges::any_of(body.reads, is_static) ? Use::Static : Use::Data;
+}
+
+Strings items_of(const AttributeProto& attribute) {
+  Strings items;
+  for (const int64_t number : attribute.integers)
+    items.push_back(std::to_string(number));
+  for (const double number : attribute.floats)
+    items.push_back(fmt::format("{}", static_cast<float>(number)));
+  items.insert(items.end(), attribute.strings.begin(), attribute.strings.end());
+  items.insert(items.end(), attribute.tensors.size(), "<tensor>");
+  items.insert(items.end(), attribute.graphs.size(), "<graph>");
+  return items;
+}
+
+} // namespace
+
+Node describe_node(const NodeProto& proto, size_t position) {
+  Node node{.name = proto.name.empty() ? fmt::format("{}#{}", proto.op, position)
+                                       : std::string(proto.name),
+            .op = std::string(proto.op),
+            .is_copy = proto.domain.empty() && kCopies.contains(proto.op),
+            .position = position};
+  Strings described;
+  for (const AttributeProto& attribute : proto.attributes) {
+    const Strings items = items_of(attribute);
+    const std::string full = join(items), value = shorten(full, kLongestValue);
+    const bool is_list = attribute.is_list || items.empty();
+    described.push_back(fmt::format("{}={}", attribute.name, is_list ? "[" + value + "]" : value));
+    node.holds_data |=
+        !attribute.tensors.empty() || !attribute.graphs.empty() || full.size() > kLongestValue;
+  }
+  node.attributes = join(described);
   // The tensor of ConstantOfShape is only the one number to fill with.
-  return !node.is("ConstantOfShape") && !std::ranges::all_of(node.attributes, is_described_in_full);
+  node.holds_data &= !proto.is("ConstantOfShape");
+  return node;
+}
+
+Effects EffectFinder::of_node(const NodeProto& node, int depth) {
+  if (depth > kMaxNesting)
+    throw Error("subgraphs and function calls nest more than {} deep at a node of type {}",
+                kMaxNesting, node.op);
+  const FunctionProto* function = model_.function_of(node);
+  const Effects* callee = function ? &of_function(*function, depth + 1) : nullptr;
+
+  Effects effects{.may_be_random = may_be_random(node), .has_body = callee != nullptr};
+  for (size_t k = 0; k < node.inputs.size(); ++k) {
+    const bool is_bound = callee && k < function->inputs.size();
+    if (!node.inputs[k].empty())
+      effects.reads.push_back({node.inputs[k], is_bound ? use_within(*callee, function->inputs[k])
+                                                        : use_of_operand(node, k)});
+  }
+  if (callee) {
+    effects.may_be_random |= callee->may_be_random;
+    effects.functions = callee->functions;
+  }
+  for (const AttributeProto& attribute : node.attributes) {
+    append(effects.tensors, attribute.tensors);
+    for (const std::string_view graph : attribute.graphs) {
+      effects.has_body = true;
+      absorb(effects, of_subgraph(GraphProto(graph), depth + 1));
+    }
+  }
+  return effects;
+}
+
+Effects EffectFinder::of_subgraph(const GraphProto& graph, int depth) {
+  std::unordered_set<std::string_view> defined;
+  for (const ValueInfoProto& input : graph.inputs)
+    defined.insert(input.name);
+  for (const std::string_view tensor : graph.initializers)
+    defined.insert(tensor_name(tensor));
+  for (const std::string_view tensor : graph.sparse_initializers)
+    defined.insert(sparse_tensor_name(tensor));
+  for (const NodeProto& node : graph.nodes)
+    defined.insert(node.outputs.begin(), node.outputs.end());
+
+  Effects effects = of_nodes(graph.nodes, depth);
+  for (const ValueInfoProto& output : graph.outputs)
+    effects.reads.push_back({output.name});
+  std::erase_if(effects.reads, [&](const Read& read) { return defined.contains(read.name); });
+  append(effects.tensors, graph.initializers);
+  return effects;
+}
+
+const Effects& EffectFinder::of_function(const FunctionProto& function, int depth) {
+  if (const auto found = functions_.find(&function); found != functions_.end())
+    return found->second;
+  Effects effects = of_nodes(function.nodes, depth);
+  effects.functions.insert(&function);
+  return functions_[&function] = std::move(effects);
+}
+
+Effects EffectFinder::of_nodes(const std::vector<NodeProto>& nodes, int depth) {
+  Effects effects;
+  for (const NodeProto& node : nodes)
+    absorb(effects, of_node(node, depth));
+  return effects;
 }
 
 } // namespace culpa::onnx

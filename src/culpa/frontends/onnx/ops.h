@@ -2,16 +2,51 @@
 // operands are data, and it may round.
 #pragma once
 
+#include <set>
+#include <unordered_map>
+
 #include "culpa/frontends/onnx/messages.h"
-#include "culpa/graph/graph.h"
 
 namespace culpa::onnx {
 
-Use use_of_operand(const NodeProto& node, size_t index);
-bool is_copy(const NodeProto& node);
-/// Dropout counts if it is given a training mode, since that may be true.
-bool may_be_random(const NodeProto& node);
-/// Whether its attributes hold data that their description does not show.
-bool holds_data(const NodeProto& node);
+/// The node as far as its operator and attributes tell, without its operands, results and effects.
+Node describe_node(const NodeProto& proto, size_t position);
+
+/// Ordered as in the model's file.
+using Functions = std::set<const FunctionProto*>;
+
+struct Read {
+  std::string_view name;
+  Use use = Use::Data;
+};
+
+/// What a node does, once its subgraphs and the functions that it calls are counted in.
+struct Effects {
+  /// The node's operands, then the outer values that its subgraphs capture.
+  std::vector<Read> reads;
+  bool may_be_random = false;
+  bool has_body = false;
+  /// The model's functions that it calls, directly or not.
+  Functions functions;
+  /// The TensorProtos that it holds.
+  Views tensors;
+};
+
+class EffectFinder {
+public:
+  explicit EffectFinder(const ModelProto& model) : model_(model) {}
+
+  /// Throws `Error` where bodies nest too deeply, as when a function calls itself.
+  Effects of_node(const NodeProto& node, int depth = 0);
+  Effects of_nodes(const std::vector<NodeProto>& nodes, int depth = 0);
+  /// Its reads are the values that it captures.
+  Effects of_subgraph(const GraphProto& graph, int depth = 0);
+
+private:
+  const Effects& of_function(const FunctionProto& function, int depth);
+
+  const ModelProto& model_;
+  std::unordered_map<const FunctionProto*, Effects> functions_;
+};
 
 } // namespace culpa::onnx

@@ -3,7 +3,7 @@
 namespace culpa::onnx {
 namespace {
 
-/// Copies a message, but for the fields that `edit` takes on by returning true.
+/// Copies a message, but for the fields that `edit` handles, which it says by returning true.
 template <typename Edit>
 Message copy_message(std::string_view message, Edit edit) {
   Message copy;
@@ -29,37 +29,27 @@ bool replace(const Field& field, const Message& content, Message& copy) {
 Message rewrite_graph(Rewriter inner, std::string_view message) {
   inner.rename_result = nullptr;
   return copy_message(message, [&](const Field& field, Message& copy) {
-    switch (field.tag()) {
-    case GraphTag::Node:
+    if (field.is(GraphTag::Node))
       return replace(field, inner.node(field.bytes()), copy);
-    case GraphTag::Initializer:
+    if (field.is(GraphTag::Initializer))
       return replace(field, inner.tensor(field.bytes()), copy);
-    case GraphTag::SparseInitializer:
+    if (field.is(GraphTag::SparseInitializer))
       return replace(field, inner.sparse_tensor(field.bytes()), copy);
-    case GraphTag::Input:
-    case GraphTag::Output:
-    case GraphTag::ValueInfo:
+    if (field.is(GraphTag::Input, GraphTag::Output, GraphTag::ValueInfo))
       return replace(field, inner.value_info(field.bytes()), copy);
-    case GraphTag::Name:
-      return inner.strip && replace(field, Message().append("body"), copy);
-    default:
-      return inner.strip;
-    }
+    if (field.is(GraphTag::Name) && inner.strip)
+      copy.add(GraphTag::Name, "body");
+    return inner.strip;
   });
 }
 
 Message rewrite_attribute(const Rewriter& rewriter, std::string_view message) {
   return copy_message(message, [&](const Field& field, Message& copy) {
-    switch (field.tag()) {
-    case AttributeTag::Graph:
-    case AttributeTag::Graphs:
+    if (field.is(AttributeTag::Graph, AttributeTag::Graphs))
       return replace(field, rewrite_graph(rewriter, field.bytes()), copy);
-    case AttributeTag::Tensor:
-    case AttributeTag::Tensors:
+    if (field.is(AttributeTag::Tensor, AttributeTag::Tensors))
       return replace(field, rewriter.tensor(field.bytes()), copy);
-    default:
-      return rewriter.strip && field.tag() == AttributeTag::Doc;
-    }
+    return rewriter.strip && field.is(AttributeTag::Doc);
   });
 }
 
@@ -71,10 +61,9 @@ bool copy_attribute(const Rewriter& rewriter, const Field& field, Message& copy)
   if (!given)
     return true;
   const Message value = rewrite_attribute({rewriter.tensors}, given->bytes);
+  const Message name = Message().append(bytes_field(field.bytes(), AttributeTag::Name));
   const auto take_name = [&](const Field& part, Message& attribute) {
-    if (part.tag() == AttributeTag::Name)
-      attribute.add(AttributeTag::Name, bytes_field(field.bytes(), AttributeTag::Name));
-    return part.tag() == AttributeTag::Name;
+    return part.is(AttributeTag::Name) && replace(part, name, attribute);
   };
   return replace(field, copy_message(value.encoded(), take_name), copy);
 }
@@ -83,48 +72,41 @@ bool copy_attribute(const Rewriter& rewriter, const Field& field, Message& copy)
 
 Message Rewriter::node(std::string_view message) const {
   return copy_message(message, [&](const Field& field, Message& copy) {
-    switch (field.tag()) {
-    case NodeTag::Input:
+    if (field.is(NodeTag::Output) && rename_result)
+      return rename(rename_result, field, copy);
+    if (field.is(NodeTag::Input, NodeTag::Output))
       return rename(rename_value, field, copy);
-    case NodeTag::Output:
-      return rename(rename_result ? rename_result : rename_value, field, copy);
-    case NodeTag::Name:
+    if (field.is(NodeTag::Name))
       return rename(rename_node, field, copy);
-    case NodeTag::Attribute:
+    if (field.is(NodeTag::Attribute))
       return copy_attribute(*this, field, copy);
-    default:
-      return strip && (field.tag() == NodeTag::Doc || field.tag() == NodeTag::Metadata);
-    }
+    return strip && field.is(NodeTag::Doc, NodeTag::Metadata);
   });
 }
 
 Message Rewriter::tensor(std::string_view message) const {
   const std::optional<std::string_view> external = tensors.external_data(message);
   Message rewritten = copy_message(message, [&](const Field& field, Message& copy) {
-    switch (field.tag()) {
-    case TensorTag::Name:
+    if (field.is(TensorTag::Name))
       return rename(rename_value, field, copy);
-    case TensorTag::External:
-    case TensorTag::Location:
+    if (field.is(TensorTag::External, TensorTag::Location))
       return external.has_value();
-    default:
-      return strip && (field.tag() == TensorTag::Doc || field.tag() == TensorTag::Metadata);
-    }
+    return strip && field.is(TensorTag::Doc, TensorTag::Metadata);
   });
   return external ? rewritten.add(TensorTag::Raw, *external) : rewritten;
 }
 
 Message Rewriter::sparse_tensor(std::string_view message) const {
   return copy_message(message, [&](const Field& field, Message& copy) {
-    return field.tag() == SparseTag::Values && replace(field, tensor(field.bytes()), copy);
+    return field.is(SparseTag::Values) && replace(field, tensor(field.bytes()), copy);
   });
 }
 
 Message Rewriter::value_info(std::string_view message) const {
   return copy_message(message, [&](const Field& field, Message& copy) {
-    if (field.tag() == ValueInfoTag::Name)
+    if (field.is(ValueInfoTag::Name))
       return rename(rename_value, field, copy);
-    return strip && field.tag() != ValueInfoTag::Type;
+    return strip && !field.is(ValueInfoTag::Type);
   });
 }
 
@@ -132,7 +114,7 @@ Message Rewriter::function(std::string_view message) const {
   // A function's names are its own, and clash with nothing outside it.
   const Rewriter inner{.tensors = tensors, .strip = strip};
   return copy_message(message, [&](const Field& field, Message& copy) {
-    return field.tag() == FunctionTag::Node && replace(field, inner.node(field.bytes()), copy);
+    return field.is(FunctionTag::Node) && replace(field, inner.node(field.bytes()), copy);
   });
 }
 

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "culpa/frontends/onnx/messages.h"
-#include "culpa/support/error.h"
-#include "culpa/support/file.h"
 #include "culpa/support/limits.h"
 #include "culpa/support/text.h"
 #include "culpa/tensor/storage.h"
@@ -48,10 +45,9 @@ std::string listed_data(std::string_view tensor, DType dtype) {
   std::string data;
   std::vector<int64_t> integers;
   for_each_field(tensor, [&](const Field& field) {
-    if (field.tag() == TensorTag::Floats || field.tag() == TensorTag::Doubles)
+    if (field.is(TensorTag::Floats, TensorTag::Doubles))
       data += field.fixed_bytes();
-    else if (field.tag() == TensorTag::Int32s || field.tag() == TensorTag::Int64s ||
-             field.tag() == TensorTag::UInt64s)
+    else if (field.is(TensorTag::Int32s, TensorTag::Int64s, TensorTag::UInt64s))
       field.append_to(integers);
   });
   const size_t width = std::clamp(bit_width(dtype) / 8, 1, 8);
@@ -61,11 +57,10 @@ std::string listed_data(std::string_view tensor, DType dtype) {
 }
 
 size_t parse_size(std::string_view text, std::string_view user) {
-  const std::optional<uint64_t> size = parse_whole_number(text);
-  if (!size)
-    throw Error("tensor '{}' gives '{}' as the offset or length of its data; expected a number",
-                user, text);
-  return *size;
+  if (const std::optional<uint64_t> size = parse_whole_number(text))
+    return *size;
+  throw Error("tensor '{}' gives '{}' as the offset or length of its data; expected a number", user,
+              text);
 }
 
 Message tensor_header(std::string_view name, const Tensor& tensor) {
@@ -92,11 +87,11 @@ std::optional<Tensor> TensorReader::read(std::string_view tensor) const {
   std::optional<Region> data = locate(tensor);
   const bool is_external = data.has_value();
   for_each_field(tensor, [&](const Field& field) {
-    if (field.tag() == TensorTag::Dims)
+    if (field.is(TensorTag::Dims))
       field.append_to(shape);
-    else if (field.tag() == TensorTag::Type)
+    else if (field.is(TensorTag::Type))
       dtype = dtype_of(field.integer());
-    else if (field.tag() == TensorTag::Raw && !is_external)
+    else if (field.is(TensorTag::Raw) && !is_external)
       data = Region{file_, field.bytes()};
   });
   require_at_most(shape.size(), kMaxRank, "axes in a tensor");
@@ -131,9 +126,9 @@ std::optional<TensorReader::Region> TensorReader::locate(std::string_view tensor
   bool is_external = false;
   std::map<std::string_view, std::string_view> entries;
   for_each_field(tensor, [&](const Field& field) {
-    if (field.tag() == TensorTag::Location)
+    if (field.is(TensorTag::Location))
       is_external = field.integer() == kExternalLocation;
-    else if (field.tag() == TensorTag::External)
+    else if (field.is(TensorTag::External))
       entries[bytes_field(field.bytes(), EntryTag::Key)] =
           bytes_field(field.bytes(), EntryTag::Value);
   });
@@ -183,14 +178,13 @@ Message start_tensor_proto(std::string_view name, const Tensor& tensor) {
   return tensor_header(name, tensor).announce(TensorTag::Raw, tensor.byte_size());
 }
 
-Message make_external_tensor_proto(std::string_view name, const Tensor& tensor,
-                                   std::string_view location, size_t offset) {
+Message make_external_tensor_proto(std::string_view name, const Tensor& tensor, TensorFile& file) {
   const auto entry = [](std::string_view key, std::string_view value) {
     return Message().add(EntryTag::Key, key).add(EntryTag::Value, value);
   };
   return tensor_header(name, tensor)
-      .add(TensorTag::External, entry("location", location))
-      .add(TensorTag::External, entry("offset", std::to_string(offset)))
+      .add(TensorTag::External, entry("location", file.path().filename().string()))
+      .add(TensorTag::External, entry("offset", std::to_string(file.add(tensor.contiguous()))))
       .add(TensorTag::External, entry("length", std::to_string(tensor.byte_size())))
       .add(TensorTag::Location, kExternalLocation);
 }

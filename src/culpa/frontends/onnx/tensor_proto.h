@@ -1,12 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <mutex>
-#include <optional>
 
 #include "culpa/frontends/onnx/wire.h"
-#include "culpa/tensor/tensor.h"
+#include "culpa/graph/tensor_file.h"
 
 namespace culpa::onnx {
 
@@ -17,7 +15,7 @@ int64_t code_of(DType dtype);
 /// Reads the TensorProtos of one model file, and the external data beside it. Thread-safe.
 class TensorReader {
 public:
-  TensorReader(std::shared_ptr<Storage> file, std::filesystem::path folder)
+  TensorReader(std::shared_ptr<Storage> file, fs::path folder)
       : file_(std::move(file)), folder_(std::move(folder)) {}
 
   /// Raw and external data is mapped. Unset for strings and for formats that culpa does not know.
@@ -26,7 +24,7 @@ public:
   /// outside the model's folder.
   std::optional<std::string_view> external_data(std::string_view tensor) const;
   /// The files of all the external data that has been asked for.
-  std::vector<std::filesystem::path> external_files() const;
+  std::vector<fs::path> external_files() const;
 
 private:
   struct Region {
@@ -37,7 +35,7 @@ private:
   std::shared_ptr<Storage> map_beside(std::string_view location, std::string_view user) const;
 
   std::shared_ptr<Storage> file_;
-  std::filesystem::path folder_;
+  fs::path folder_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::shared_ptr<Storage>, std::less<>> mapped_;
 };
@@ -46,8 +44,7 @@ private:
 Message make_tensor_proto(std::string_view name, const Tensor& tensor);
 /// The same, up to where its data starts.
 Message start_tensor_proto(std::string_view name, const Tensor& tensor);
-/// A TensorProto whose data is at `offset` in the file `location`, beside the model.
-Message make_external_tensor_proto(std::string_view name, const Tensor& tensor,
-                                   std::string_view location, size_t offset);
+/// A TensorProto whose data is added to `file`, which must lie beside the model.
+Message make_external_tensor_proto(std::string_view name, const Tensor& tensor, TensorFile& file);
 
 } // namespace culpa::onnx

@@ -46,6 +46,7 @@ public:
   }
 
   uint32_t tag() const { return reader_.tag(); }
+  bool is(auto... tags) const { return ((tag() == tags) || ...); }
   /// The tag and the value, ready to be appended to another message.
   std::string_view encoded() const { return encoded_; }
 
@@ -54,6 +55,17 @@ public:
     return {view.data(), view.size()};
   }
   int64_t integer() const { return expect(Wire::varint).get_int64(); }
+
+  // If the field has the `wanted` tag, its bytes become the member, or the list's next entry.
+  void read(uint32_t wanted, std::string_view& member) const {
+    if (is(wanted))
+      member = bytes();
+  }
+  template <typename Entry>
+  void read(uint32_t wanted, std::vector<Entry>& list) const {
+    if (is(wanted))
+      list.emplace_back(bytes());
+  }
 
   // A repeated number may come packed, or one to a field.
   void append_to(std::vector<int64_t>& numbers) const {
@@ -95,10 +107,7 @@ void for_each_field(std::string_view message, Visit visit) {
 /// The last field with this tag, or nothing.
 inline std::string_view bytes_field(std::string_view message, uint32_t tag) {
   std::string_view found;
-  for_each_field(message, [&](const Field& field) {
-    if (field.tag() == tag)
-      found = field.bytes();
-  });
+  for_each_field(message, [&](const Field& field) { field.read(tag, found); });
   return found;
 }
 

@@ -1,13 +1,13 @@
 #include "culpa/frontends/onnx/writer.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_set>
 
+#include <fmt/core.h>
+
 #include "culpa/frontends/onnx/rewrite.h"
-#include "culpa/frontends/onnx/scopes.h"
 #include "culpa/numerics/perturbation.h"
-#include "culpa/support/error.h"
+#include "culpa/support/append.h"
 
 namespace culpa::onnx {
 namespace {
@@ -18,19 +18,16 @@ constexpr size_t kInlineBytes = 1024;
 constexpr int64_t kIrWithPureConstants = 4;
 constexpr int64_t kIntegerAttribute = 2;
 
-/// Hands out "v0", "v1" and so on, the same for the same name.
-class Pseudonyms {
-public:
-  explicit Pseudonyms(char letter) : letter_(letter) {}
-  std::string of(std::string_view name) {
-    return fmt::format("{}{}", letter_,
-                       numbers_.try_emplace(std::string(name), numbers_.size()).first->second);
-  }
+std::string numbered_name(size_t number, std::string_view name, char role = 'p') {
+  return fmt::format("{}{}_{}", role, number, name);
+}
 
-private:
-  char letter_;
-  std::map<std::string, size_t> numbers_;
-};
+Message make_cast(std::string_view input, std::string_view output, DType dtype) {
+  Message to;
+  to.add(AttributeTag::Name, "to").add(AttributeTag::Int, code_of(dtype));
+  return make_node("Cast", {input}, output)
+      .add(NodeTag::Attribute, to.add(AttributeTag::Type, kIntegerAttribute));
+}
 
 bool describes(const ValueInfoProto& info, const Tensor& tensor) {
   const auto fits = [](const Dimension& dimension, int64_t size) {
@@ -56,7 +53,7 @@ public:
       : model_(model), cut_(cut), style_(style), graph_(graph), program_(program),
         rewriter_{.tensors = model.tensors,
                   .rename_value = [this](std::string_view name) { return as_read(name); },
-                  .rename_result = [this](std::string_view name) { return spell('p', name); },
+                  .rename_result = [this](std::string_view name) { return renamed('p', name); },
                   .rename_node = [this](std::string_view name) { return node_name(name); },
                   .strip = style.anonymous} {
     for (const ValueId id : cut.perturbed)
@@ -69,7 +66,7 @@ public:
     for (const ValueId id : cut_.perturbed) {
       const Tensor& value = cut_.values->at(id);
       const DType dtype = perturbation_dtype(value.dtype());
-      program_.inputs.push_back(spell('d', name_of(id)));
+      program_.inputs.push_back(renamed('d', name_of(id)));
       graph_.add(GraphTag::Input,
                  make_value_info(program_.inputs.back(), dtype, pinned(value.shape())));
     }
@@ -87,20 +84,28 @@ public:
 private:
   const std::string& name_of(ValueId id) const { return model_.graph.value(id).name; }
 
-  /// `role` tells apart a value, its perturbation and the steps between.
-  std::string spell(char role, std::string_view name) {
+  /// Hands out "v0", "v1" and so on for the letter 'v', the same for the same name.
+  std::string pseudonym(char letter, std::string_view name) {
+    auto& numbers = pseudonyms_[letter];
+    const size_t number = numbers.try_emplace(std::string(name), numbers.size()).first->second;
+    return fmt::format("{}{}", letter, number);
+  }
+
+  /// The role is 'p' for the plain value, 'd' for its perturbation and 'n' for their sum. A 16-bit
+  /// value also has 'w' and 's': itself and the sum, as float32.
+  std::string renamed(char role, std::string_view name) {
     if (style_.anonymous)
-      return value_pseudonyms_.of(name);
+      return pseudonym('v', name);
     return style_.number ? numbered_name(*style_.number, name, role) : std::string(name);
   }
   std::string as_read(std::string_view name) {
-    return spell(perturbed_.contains(name) ? 'n' : 'p', name);
+    return renamed(perturbed_.contains(name) ? 'n' : 'p', name);
   }
   std::string node_name(std::string_view name) {
-    std::string spelt = style_.anonymous ? node_pseudonyms_.of(name) : spell('p', name);
-    if (model_.has_duplicate_node_names && !node_names_.insert(spelt).second)
-      spelt += fmt::format("#{}", ++duplicates_);
-    return spelt;
+    std::string unique = style_.anonymous ? pseudonym('n', name) : renamed('p', name);
+    if (model_.has_duplicate_node_names && !node_names_.insert(unique).second)
+      unique += fmt::format("#{}", ++duplicates_);
+    return unique;
   }
 
   std::vector<Dimension> declared_shape(ValueId id) {
@@ -109,24 +114,19 @@ private:
       return shape;
     for (size_t axis = 0; const std::string& symbol : cut_.dynamic->at(id)) {
       if (!symbol.empty())
-        shape[axis] = {.symbol = style_.anonymous ? symbol_pseudonyms_.of(symbol) : symbol};
+        shape[axis] = {.symbol = style_.anonymous ? pseudonym('d', symbol) : symbol};
       ++axis;
     }
     return shape;
   }
 
   void write_input(ValueId id) {
-    program_.inputs.push_back(spell('p', name_of(id)));
+    program_.inputs.push_back(renamed('p', name_of(id)));
     if (cut_.is_untouched)
       graph_.add(GraphTag::Input, model_.sources[id].input->bytes);
     else
       graph_.add(GraphTag::Input, make_value_info(program_.inputs.back(),
                                                   cut_.values->at(id).dtype(), declared_shape(id)));
-  }
-
-  Message write_weight(std::string_view name, const Tensor& tensor) const {
-    return make_external_tensor_proto(name, tensor, style_.weights->path().filename().string(),
-                                      style_.weights->add(tensor));
   }
 
   void write_constant(ValueId id) {
@@ -135,7 +135,7 @@ private:
     const bool is_small = !tensor || tensor->byte_size() <= kInlineBytes;
     const bool is_original = !tensor || (original && original->data() == tensor->data() &&
                                          original->shape() == tensor->shape());
-    const std::string name = spell('p', name_of(id));
+    const std::string name = renamed('p', name_of(id));
     if (source.constant_node && is_small && is_original) {
       graph_.add(GraphTag::Node, rewriter_.node(source.constant_node->bytes));
     } else if (!source.sparse_initializer.empty()) {
@@ -146,7 +146,8 @@ private:
       if (is_small)
         graph_.add(GraphTag::Initializer, make_tensor_proto(name, *tensor));
       else if (style_.weights)
-        graph_.add(GraphTag::Initializer, write_weight(name, tensor->contiguous()));
+        graph_.add(GraphTag::Initializer,
+                   make_external_tensor_proto(name, *tensor, *style_.weights));
       else
         style_.appendix->push_back({name, *tensor});
       // A runtime may not fold an initializer that could be overridden, so the listing matters.
@@ -161,24 +162,25 @@ private:
     if (!perturbed_.contains(name))
       return;
     const DType dtype = cut_.values->at(id).dtype();
-    const std::string plain = spell('p', name), perturbation = spell('d', name),
-                      moved = spell('n', name);
+    const std::string plain = renamed('p', name), perturbation = renamed('d', name),
+                      result = renamed('n', name);
     if (bit_width(dtype) >= 32) {
-      graph_.add(GraphTag::Node, make_node("Add", {plain, perturbation}, moved));
+      graph_.add(GraphTag::Node, make_node("Add", {plain, perturbation}, result));
       return;
     }
     // Not every runtime can add 16-bit floats.
-    const std::string wide = spell('w', name), sum = spell('s', name);
+    const std::string wide = renamed('w', name), sum = renamed('s', name);
     graph_.add(GraphTag::Node, make_cast(plain, wide, DType::Float32));
     graph_.add(GraphTag::Node, make_node("Add", {wide, perturbation}, sum));
-    graph_.add(GraphTag::Node, make_cast(sum, moved, dtype));
+    graph_.add(GraphTag::Node, make_cast(sum, result, dtype));
   }
 
   void write_node(NodeId id) {
     graph_.add(GraphTag::Node, rewriter_.node(model_.proto_of(id).bytes));
     for (const ValueId output : model_.graph.node(id).outputs) {
       write_perturbation(output);
-      // Optimisers decide by the shapes that they are told, so the model's own notes are kept.
+      // Optimisers decide by the shapes that they are told, so those that the model declares are
+      // kept.
       const ValueInfoProto* info = model_.sources[output].info;
       const Tensor* tensor = cut_.values->find(output);
       if (info && tensor && describes(*info, *tensor) && !outputs_.contains(output))
@@ -209,8 +211,17 @@ private:
   std::unordered_set<std::string_view> perturbed_;
   std::unordered_set<std::string> node_names_;
   size_t duplicates_ = 0;
-  Pseudonyms value_pseudonyms_{'v'}, node_pseudonyms_{'n'}, symbol_pseudonyms_{'d'};
+  std::map<char, std::map<std::string, size_t>> pseudonyms_;
 };
+
+Functions functions_called(const Imported& model, const std::vector<NodeId>& nodes) {
+  EffectFinder effects(model.proto);
+  Functions called;
+  for (const NodeId id : nodes)
+    if (model.graph.node(id).has_body)
+      called.merge(effects.of_node(model.proto_of(id)).functions);
+  return called;
+}
 
 /// Fields keep the order of their numbers, as protobuf's own writers do. OpenVINO knows a model by
 /// its first few, and refuses one in which opsets come twice before the graph.
@@ -218,8 +229,8 @@ Message before_graph(const Imported& model) {
   return Message().add(ModelTag::IrVersion, model.proto.ir_version);
 }
 
-Message after_graph(const Imported& model, const std::vector<const NodeProto*>& nodes,
-                    const Views& opsets, const Views& metadata, bool anonymous) {
+Message after_graph(const Imported& model, const Functions& functions, const Views& opsets,
+                    const Views& metadata, bool anonymous) {
   Message message;
   std::set<std::string_view> domains;
   for (const Views* group : {&opsets, &model.proto.opsets})
@@ -228,14 +239,8 @@ Message after_graph(const Imported& model, const std::vector<const NodeProto*>& 
         message.add(ModelTag::Opset, opset);
   for (const std::string_view entry : metadata)
     message.add(ModelTag::Metadata, entry);
-
-  Scopes scopes(model.proto);
-  std::set<const FunctionProto*> called;
-  for (const NodeProto* node : nodes)
-    for (const FunctionProto* function : scopes.of_node(*node).functions)
-      called.insert(function);
   const Rewriter rewriter{.tensors = model.tensors, .strip = anonymous};
-  for (const FunctionProto* function : called)
+  for (const FunctionProto* function : functions)
     message.add(ModelTag::Function, rewriter.function(function->bytes));
   return message;
 }
@@ -268,50 +273,91 @@ Program write_program(const Imported& model, std::span<const Cut> cuts, const fs
   Message graph;
   const std::string_view name = model.proto.graph.name;
   graph.add(GraphTag::Name, anonymous || name.empty() ? "main" : name);
-  std::vector<const NodeProto*> callers;
+  std::vector<NodeId> nodes;
   NamedTensors appendix;
   for (size_t number = 0; const Cut& cut : cuts) {
     const bool is_numbered = cuts.size() > 1 || !cut.perturbed.empty();
     const CutWriter::Style style{is_numbered ? std::optional(number) : std::nullopt, anonymous,
                                  weights, &appendix};
     CutWriter(model, cut, style, graph, program).write();
-    for (const NodeId id : cut.nodes)
-      if (model.graph.node(id).has_body)
-        callers.push_back(&model.proto_of(id));
+    append(nodes, cut.nodes);
     ++number;
   }
   const Views metadata = cuts.front().is_untouched ? model.proto.metadata : Views();
   FileWriter file(path);
   file.write(before_graph(model).encoded());
   write_graph(file, graph, appendix);
-  file.write(after_graph(model, callers, {}, metadata, anonymous).encoded());
+  file.write(after_graph(model, functions_called(model, nodes), {}, metadata, anonymous).encoded());
   return program;
 }
 
-void write_part(const Imported& model, size_t number, std::vector<ValueId> constants, NodeSet nodes,
-                TensorFile& weights, Message& graph) {
-  Cut cut{{std::move(nodes), SharedValues(SharedValues(), &model.constants)}};
-  cut.constants = std::move(constants);
-  Program unused;
-  CutWriter(model, cut, {.number = number, .weights = &weights}, graph, unused).write();
+Program write_splice(std::array<const Imported*, 2> models, const Splice& splice,
+                     const fs::path& path, TensorFile& weights) {
+  std::array<std::unordered_map<ValueId, const Splice::Link*>, 2> links;
+  for (const Splice::Link& link : splice.links)
+    for (const size_t side : {0, 1})
+      links[side].emplace(link.values[side], &link);
+  std::array<std::unordered_set<ValueId>, 2> written_values;
+  std::array<std::set<NodeId>, 2> written_nodes;
+  Program program{.file = path, .attachments = {weights.path()}};
+  Message graph = Message().add(GraphTag::Name, "spliced");
+
+  const auto name_of = [&](size_t side, ValueId id) {
+    return numbered_name(side, models[side]->graph.value(id).name);
+  };
+  const auto declare = [&](uint32_t tag, ValueId id, Strings& names) {
+    const Splice::Link& link = *links[0].at(id);
+    names.push_back(name_of(0, id));
+    graph.add(tag,
+              make_value_info(names.back(), link.dtypes[0], std::vector<Dimension>(link.rank)));
+  };
+  const auto write = [&](size_t side, std::vector<ValueId> constants, NodeSet nodes) {
+    Cut cut{{std::move(nodes), SharedValues(SharedValues(), &models[side]->constants)}};
+    cut.constants = std::move(constants);
+    CutWriter(*models[side], cut, {.number = side, .weights = &weights}, graph, program).write();
+  };
+  // A value that this side has not computed is a constant, or is cast from the other side.
+  const auto provide = [&](size_t side, ValueId id) {
+    if (!written_values[side].insert(id).second)
+      return;
+    if (models[side]->graph.value(id).is_constant)
+      return write(side, {id}, {});
+    const Splice::Link& link = *links[side].at(id);
+    graph.add(GraphTag::Node, make_cast(name_of(1 - side, link.values[1 - side]), name_of(side, id),
+                                        link.dtypes[side]));
+  };
+
+  for (const Input& input : models[0]->graph.inputs()) {
+    written_values[0].insert(input.value);
+    declare(GraphTag::Input, input.value, program.inputs);
+  }
+  for (const auto& [side, nodes] : splice.segments)
+    for (const NodeId id : nodes) {
+      if (!written_nodes[side].insert(id).second)
+        continue;
+      const Node& node = models[side]->graph.node(id);
+      for (const Operand& operand : node.inputs)
+        provide(side, operand.value);
+      write(side, {}, {id});
+      written_values[side].insert(node.outputs.begin(), node.outputs.end());
+    }
+  for (const ValueId output : models[0]->graph.outputs()) {
+    provide(0, output);
+    declare(GraphTag::Output, output, program.outputs);
+  }
+  Views opsets = models[0]->proto.opsets;
+  append(opsets, models[1]->proto.opsets);
+  const Functions called =
+      functions_called(*models[0], {written_nodes[0].begin(), written_nodes[0].end()});
+  write_file(path, wrap_graph(*models[0], graph, called, opsets).encoded());
+  return program;
 }
 
-std::string numbered_name(size_t number, std::string_view name, char role) {
-  return fmt::format("{}{}_{}", role, number, name);
-}
-
-Message make_cast(std::string_view input, std::string_view output, DType dtype) {
-  Message to;
-  to.add(AttributeTag::Name, "to").add(AttributeTag::Int, code_of(dtype));
-  return make_node("Cast", {input}, output)
-      .add(NodeTag::Attribute, to.add(AttributeTag::Type, kIntegerAttribute));
-}
-
-Message wrap_graph(const Imported& model, const Message& graph,
-                   const std::vector<const NodeProto*>& nodes, const Views& opsets) {
+Message wrap_graph(const Imported& model, const Message& graph, const Functions& functions,
+                   const Views& opsets) {
   return before_graph(model)
       .add(ModelTag::Graph, graph)
-      .append(after_graph(model, nodes, opsets, {}, /*anonymous=*/false).encoded());
+      .append(after_graph(model, functions, opsets, {}, /*anonymous=*/false).encoded());
 }
 
 std::vector<Dimension> pinned(const Shape& shape) {

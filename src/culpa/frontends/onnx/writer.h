@@ -1,9 +1,8 @@
+// Writes parts of a model as models of their own.
 #pragma once
 
 #include "culpa/frontends/onnx/import.h"
 #include "culpa/frontends/onnx/splice.h"
-#include "culpa/graph/model.h"
-#include "culpa/graph/tensor_file.h"
 
 namespace culpa::onnx {
 
@@ -15,17 +14,19 @@ Program write_program(const Imported& model, std::span<const Cut> cuts, const fs
 Program write_splice(std::array<const Imported*, 2> models, const Splice& splice,
                      const fs::path& path, TensorFile& weights);
 
-/// Adds constants and nodes to `graph`, with each value under its `numbered_name`.
-void write_part(const Imported& model, size_t number, std::vector<ValueId> constants, NodeSet nodes,
-                TensorFile& weights, Message& graph);
-std::string numbered_name(size_t number, std::string_view name, char role = 'p');
-Message make_cast(std::string_view input, std::string_view output, DType dtype);
-
-/// A ModelProto round `graph`, with the operator sets of `model` and the functions that `nodes`
-/// call. Where `opsets` names a domain, its version is used.
-Message wrap_graph(const Imported& model, const Message& graph,
-                   const std::vector<const NodeProto*>& nodes, const Views& opsets = {});
+/// A ModelProto round `graph`, with the operator sets of `model`. Where `opsets` names a domain,
+/// its version is used.
+Message wrap_graph(const Imported& model, const Message& graph, const Functions& functions = {},
+                   const Views& opsets = {});
 
 std::vector<Dimension> pinned(const Shape& shape);
+
+/// Makes a model out of a ModelProto's bytes.
+using Load = std::function<std::shared_ptr<const Model>(std::string_view)>;
+
+/// The function that a node calls, the branches of an If with the taken one first, or the body of
+/// a Loop or Scan with a sample for each of its first iterations.
+std::vector<Body> open_bodies(const Imported& model, NodeId node, const Values& values,
+                              const Evaluate& evaluate, const Load& load);
 
 } // namespace culpa::onnx

@@ -1,8 +1,7 @@
-#include "culpa/frontends/torch/aliasing.h"
+#include "culpa/frontends/torch/pytorch.h"
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 #include <fmt/core.h>
 
@@ -30,7 +29,7 @@ public:
       last_read_[input.value] = kAfterLastNode;
     for (ValueId id = 0; id < is_result.size(); ++id)
       if (!is_result[id])
-        residents_[storage_of(id)].push_back(id);
+        variables_in_[storage_of(id)].push_back(id);
   }
 
   void run() {
@@ -57,6 +56,7 @@ private:
     Node& node = trace_.nodes[id];
     for (Operand& operand : node.inputs)
       operand.value = latest_[operand.value];
+    // Copied, since a write adds to both.
     const std::vector<Operand> operands = node.inputs;
     const std::vector<ValueId> results = node.outputs;
     for (const size_t position : trace_.calls[id].writes)
@@ -68,7 +68,7 @@ private:
       });
       if (source != operands.end())
         origins_[result] = {source->value, id};
-      residents_[storage_of(result)].push_back(result);
+      variables_in_[storage_of(result)].push_back(result);
     }
   }
 
@@ -77,15 +77,15 @@ private:
     // A source that overlaps the target is part of what can go wrong.
     for (const Operand& operand : operands)
       if (storage_of(operand.value) == storage_of(target))
-        tie(node, operand.value, target);
+        add_companions(node, operand.value, target);
 
-    std::vector<ValueId>& residents = residents_[storage_of(target)];
-    std::erase_if(residents, [&](ValueId variable) { return last_read_[variable] <= id; });
-    for (const ValueId variable : residents) {
+    std::vector<ValueId>& variables = variables_in_[storage_of(target)];
+    std::erase_if(variables, [&](ValueId variable) { return last_read_[variable] <= id; });
+    for (const ValueId variable : variables) {
       const ValueId before = latest_[variable];
       if (origins_[before] && origins_[before]->node == id)
         continue; // The node writes to this memory through two operands.
-      tie(node, before, target);
+      add_companions(node, before, target);
       trace_.calls[id].code +=
           fmt::format("\n$o{} = $i{}", node.outputs.size(), node.inputs.size());
       latest_[variable] = trace_.variables.size();
@@ -99,8 +99,8 @@ private:
   }
 
   /// Makes companions of the nodes that lead from the nearest common origin to `a` and to `b`.
-  void tie(Node& node, ValueId a, ValueId b) const {
-    // An origin is always made earlier than what comes of it.
+  void add_companions(Node& node, ValueId a, ValueId b) const {
+    // A view is always made after the value that it views.
     const auto age = [&](ValueId id) { return origins_[id] ? int64_t{origins_[id]->node} : -1; };
     while (a != b && (origins_[a] || origins_[b])) {
       ValueId& younger = age(a) >= age(b) ? a : b;
@@ -116,7 +116,7 @@ private:
   /// By value, versions included.
   std::vector<std::optional<Origin>> origins_;
   /// For each storage, the variables in it so far.
-  std::unordered_map<size_t, std::vector<ValueId>> residents_;
+  std::unordered_map<size_t, std::vector<ValueId>> variables_in_;
 };
 
 } // namespace

@@ -1,7 +1,5 @@
-#include <algorithm>
-
-#include "culpa/frontends/torch/aliasing.h"
-#include "culpa/frontends/torch/writer.h"
+#include "culpa/frontends/torch/pytorch.h"
+#include "culpa/support/append.h"
 #include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/scratch.h"
@@ -66,7 +64,7 @@ public:
         .outputs = {1},
         .device = trace_.device};
     for (const Call& call : trace_.calls)
-      std::ranges::copy(call.definitions, std::back_inserter(trace.calls.front().definitions));
+      append(trace.calls.front().definitions, call.definitions);
     return {std::make_shared<const TorchModel>(std::move(trace), scratch_), {{{"x", zeros}}}};
   }
 

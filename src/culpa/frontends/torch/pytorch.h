@@ -3,7 +3,7 @@
 #pragma once
 
 #include "culpa/graph/frontend.h"
-#include "culpa/support/text.h"
+#include "culpa/graph/tensor_file.h"
 
 namespace culpa::pytorch {
 
@@ -43,6 +43,19 @@ struct Trace {
   std::string whole_source;
   Strings notes;
 };
+
+/// Turns writes in place into data flow, so that the graph can be cut anywhere.
+///
+/// A write gives a new value to every variable in that memory which is read later. These become
+/// further results of the writing node, and the views through which the write reaches them become
+/// its companions. An input that is written to becomes an output as well.
+void version_writes(Trace& trace);
+
+/// Writes cuts as a Python file that defines `Model`, a module whose `forward` takes the program's
+/// inputs and returns a tuple of its outputs; `DYNAMIC`, the dynamic axes of each input; and
+/// `DEVICE`. Its constants go to `weights`, in the same folder.
+Program write_program(const Trace& trace, const Graph& graph, std::span<const Cut> cuts,
+                      const fs::path& path, TensorFile& weights, bool anonymous);
 
 std::shared_ptr<const Model> make_model(Trace trace);
 

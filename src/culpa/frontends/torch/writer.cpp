@@ -1,4 +1,4 @@
-#include "culpa/frontends/torch/writer.h"
+#include "culpa/frontends/torch/pytorch.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "culpa/numerics/perturbation.h"
+#include "culpa/support/append.h"
 
 namespace culpa::pytorch {
 namespace {
@@ -30,10 +31,6 @@ def constant(offset, size, dtype, shape, strides):
 /// Keeps the layout, which later views depend on.
 constexpr std::string_view kPerturbation = R"(def perturbed(value, perturbation):
     return torch.empty_like(value).copy_(value + perturbation))";
-
-std::string tuple_of(const Strings& items) {
-  return fmt::format("({}{})", join(items), items.size() == 1 ? "," : "");
-}
 
 std::string constant_source(const Tensor& tensor, TensorFile& weights) {
   const std::string dtype = fmt::format("torch.{}", name_of(tensor.dtype()));
@@ -82,7 +79,7 @@ public:
       add_constant(id, weights);
     for (const std::vector<ValueId>* group : {&cut_.inputs, &cut_.constants})
       for (const ValueId id : *group)
-        finish(id, std::nullopt);
+        follow_definition(id, std::nullopt);
     for (const NodeId id : cut_.nodes)
       add_node(id);
     for (const ValueId id : cut_.outputs) {
@@ -122,16 +119,14 @@ private:
   }
 
   void add_constant(ValueId id, TensorFile& weights) {
-    const std::string name = name_of(id), value = constant_source(cut_.values->at(id), weights);
+    std::string name = name_of(id), value = constant_source(cut_.values->at(id), weights);
     const Holder holder = trace_.variables[id].holder;
-    // The underscore keeps it clear of the methods of a module, such as `to`.
     if (holder == Holder::Parameter)
-      source_.members.push_back(
-          fmt::format("self._{} = torch.nn.Parameter({}, False)", name, value));
-    else if (holder == Holder::Attribute)
-      source_.members.push_back(fmt::format("self._{} = {}", name, value));
-    else
-      source_.members.push_back(fmt::format("self.register_buffer(\"_{}\", {})", name, value));
+      value = fmt::format("torch.nn.Parameter({}, False)", value);
+    // The underscore keeps it clear of the methods of a module, such as `to`.
+    source_.members.push_back(holder == Holder::Buffer
+                                  ? fmt::format("self.register_buffer(\"_{}\", {})", name, value)
+                                  : fmt::format("self._{} = {}", name, value));
     // The next call must find it unchanged.
     source_.statements.push_back(fmt::format(
         "{0} = self._{0}{1}", name, last_write_.contains(storage_of(id)) ? ".clone()" : ""));
@@ -144,39 +139,40 @@ private:
       source_.define(definition);
     if (!anonymous_ && prefix_.empty() && !node.source.empty())
       source_.statements.push_back("# " + printable(node.source));
-    for (std::string& line : split(spell(call.code, node), '\n'))
-      source_.statements.push_back(std::move(line));
+    append(source_.statements, split(substitute(call.code, node), '\n'));
     for (const ValueId output : node.outputs)
-      finish(output, id);
+      follow_definition(output, id);
   }
 
-  std::string spell(std::string_view code, const Node& node) {
-    std::string spelt;
+  /// Puts the names of the node's operands and results in place of "$i0", "$o0" and so on.
+  std::string substitute(std::string_view code, const Node& node) {
+    std::string text;
     for (size_t at = code.find('$'); at != std::string_view::npos; at = code.find('$')) {
-      spelt += code.substr(0, at);
+      text += code.substr(0, at);
       const char role = code[at + 1];
       code.remove_prefix(at + 2);
       size_t position = 0;
       if (role != '$')
         code.remove_prefix(std::from_chars(code.begin(), code.end(), position).ptr - code.begin());
-      spelt += role == '$' ? "$"
-                           : name_of(role == 'i' ? node.inputs.at(position).value
-                                                 : node.outputs.at(position));
+      text += role == '$' ? "$"
+                          : name_of(role == 'i' ? node.inputs.at(position).value
+                                                : node.outputs.at(position));
     }
-    return spelt += code;
+    return text += code;
   }
 
-  /// What follows the making of a value: its perturbation, and a copy if it is wanted as it is now.
-  void finish(ValueId id, std::optional<NodeId> maker) {
+  /// Perturbs a value that has just been defined, and copies an output that a later node
+  /// overwrites.
+  void follow_definition(ValueId id, std::optional<NodeId> producer) {
     const auto write = last_write_.find(storage_of(id));
-    const bool is_shared = write != last_write_.end();
+    const bool is_written = write != last_write_.end();
     if (perturbed_.contains(id)) {
       source_.define(kPerturbation);
       source_.statements.push_back(
-          is_shared ? fmt::format("{0}.copy_({0} + {0}_perturb)", name_of(id))
-                    : fmt::format("{0} = perturbed({0}, {0}_perturb)", name_of(id)));
+          is_written ? fmt::format("{0}.copy_({0} + {0}_perturb)", name_of(id))
+                     : fmt::format("{0} = perturbed({0}, {0}_perturb)", name_of(id)));
     }
-    if (is_shared && outputs_.contains(id) && (!maker || write->second > *maker)) {
+    if (is_written && outputs_.contains(id) && (!producer || write->second > *producer)) {
       source_.statements.push_back(fmt::format("{0}_then = {0}.clone()", name_of(id)));
       copied_.insert(id);
     }
@@ -224,9 +220,9 @@ Program write_program(const Trace& trace, const Graph& graph, std::span<const Cu
     parameters.insert(parameters.begin(), "self");
     text += fmt::format("\n\nclass Model(torch.nn.Module):\n"
                         "    def __init__(self):\n        super().__init__()\n{}\n"
-                        "    def forward({}):\n{}        return {}\n",
+                        "    def forward({}):\n{}        return ({}{})\n",
                         indented(source.members), join(parameters), indented(source.statements),
-                        tuple_of(source.results));
+                        join(source.results), source.results.size() == 1 ? "," : "");
   }
   write_file(path, text);
   source.program.attachments = {weights.path()};
