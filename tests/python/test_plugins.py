@@ -11,6 +11,7 @@ from support.cases import ONNX_CASES
 from support.command import ROOT, error_of, hunt, nodes_of, report_of, reproduce
 from support.command import culpa as run_culpa
 from support.graphs import chain
+from test_cluster import cluster  # noqa: F401 - a fixture
 
 import culpa
 
@@ -166,6 +167,10 @@ def test_replay_runs_the_file_as_it_is_now_from_any_directory(saved, faulty, tmp
     assert report_of("replay", "found/culprit-1")["verdict"] == "fail"
     faulty.with_name("rewrites.py").write_text("REWRITES = {}")
     assert report_of("replay", "found/culprit-1")["verdict"] == "pass"
+
+
+def test_a_file_travels_to_a_cluster(saved, faulty, cluster):  # noqa: F811
+    assert nodes_of(hunt(saved, f"{faulty}:resource=npu", "--cluster", cluster.address)) == [["n3"]]
 
 
 def test_a_file_can_be_the_reference(saved, faulty):
