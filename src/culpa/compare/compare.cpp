@@ -8,8 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "culpa/compare/kernel.h"
-#include "culpa/compare/scalar.h"
+#include "culpa/compare/summary.h"
 #include "culpa/support/error.h"
 #include "culpa/support/parallel.h"
 #include "culpa/tensor/gather.h"
@@ -25,8 +24,6 @@ constexpr size_t min_shards_per_thread = 2;
 
 constexpr WorstError Summary::* error_kinds[] = {&Summary::absolute, &Summary::relative,
                                                  &Summary::ulps};
-
-int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend + divisor - 1) / divisor; }
 
 /// Presents ranges of a tensor as aligned vectors, copying only those that are not.
 class WindowReader {
@@ -96,7 +93,7 @@ Summary summarize(const Tensor& actual, const Tensor& expected, Tolerance tolera
                   unsigned threads) {
   const int64_t size = expected.size();
   const int64_t shard_size = window_size * (1 + (size - 1) / (window_size * max_shards));
-  std::vector<Summary> shards(divide_up(size, shard_size));
+  std::vector<Summary> shards((size + shard_size - 1) / shard_size);
   parallel_for(shards.size(), thread_count(shards.size(), threads), [&](size_t i) {
     const int64_t first = static_cast<int64_t>(i) * shard_size;
     shards[i] =

@@ -1,11 +1,10 @@
 // A block is first tried in float32 lanes, straight from its stored form. If it holds a NaN, an
 // infinity, an extreme value or an error at the very edge of the tolerance, it is tried in doubles.
-#include "culpa/compare/kernel.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "culpa/compare/summary.h"
 #include "culpa/tensor/elements.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,7 @@
 // What is known about a range of elements, in a form that adds up. Private to this layer.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 
 #include "culpa/compare/compare.h"
 
@@ -48,5 +48,16 @@ inline void keep_worse(WorstError& worst, WorstError candidate) {
   if (candidate.error > worst.error)
     worst = candidate;
 }
+
+/// Summarises a block with the best SIMD instructions that the CPU has, or gives nothing if their
+/// range or precision falls short. Worst errors come without positions, and serve only to rank
+/// blocks. Requires tensors that are aligned and, unless of a 4-bit format, contiguous.
+std::optional<Summary> summarize_simd(const Block& block, Tolerance tolerance);
+
+/// Summarises a block one element at a time, which is slow but copes with every block.
+Summary summarize_scalar(const Block& block, Tolerance tolerance);
+
+/// The counts, the first mismatch and the worst errors, with exact positions but without the sums.
+Summary find_errors(const Block& block, Tolerance tolerance);
 
 } // namespace culpa

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "culpa/finding/finding.h"
 
 namespace culpa {

@@ -1,26 +1,17 @@
 #include "culpa/report/markup.h"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 #include "culpa/support/text.h"
 
 namespace culpa {
 namespace {
 
-struct Replacement {
-  std::string_view text;
-  std::string_view spelling;
-};
-
-/// The last two are sound UTF-8, but XML has no way to hold them.
-constexpr std::array<Replacement, 7> kReplacements = {{{"&", "&amp;"},
-                                                       {"<", "&lt;"},
-                                                       {">", "&gt;"},
-                                                       {"\"", "&quot;"},
-                                                       {"'", "&#39;"},
-                                                       {"\uFFFE", "\\ufffe"},
-                                                       {"\uFFFF", "\\uffff"}}};
+/// Each character with its spelling. The last two are sound UTF-8, but XML has no way to hold them.
+constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
+    {"&", "&amp;"}, {"<", "&lt;"},         {">", "&gt;"},        {"\"", "&quot;"},
+    {"'", "&#39;"}, {"\uFFFE", "\\ufffe"}, {"\uFFFF", "\\uffff"}};
 
 } // namespace
 
@@ -29,10 +20,10 @@ Markup escape(std::string_view text) {
   Markup escaped;
   for (std::string_view rest = visible; !rest.empty();) {
     const auto* const found = std::ranges::find_if(
-        kReplacements, [&](const Replacement& each) { return rest.starts_with(each.text); });
-    const bool is_plain = found == kReplacements.end();
-    escaped.source += is_plain ? rest.substr(0, 1) : found->spelling;
-    rest.remove_prefix(is_plain ? 1 : found->text.size());
+        kReplacements, [&](const auto& each) { return rest.starts_with(each.first); });
+    const bool is_plain = found == std::end(kReplacements);
+    escaped.source += is_plain ? rest.substr(0, 1) : found->second;
+    rest.remove_prefix(is_plain ? 1 : found->first.size());
   }
   return escaped;
 }

@@ -13,16 +13,6 @@ std::string quoted_list(Strings names, size_t most) {
   return list_in_words(names, most);
 }
 
-std::string brief_line(const Finding& finding) {
-  Strings parts = finding.notes;
-  if (finding.mismatch)
-    parts.push_back(summary(*finding.mismatch));
-  else if (!finding.message.empty())
-    parts.push_back(shorten(split(finding.message, '\n').front(), 160));
-  return fmt::format("{}: {}", subject(finding),
-                     parts.empty() ? name_of(finding.kind) : join(parts, " "));
-}
-
 std::string work_done(const Report& report) {
   if (report.diff)
     return counted(report.diff->compared, "tensor");
@@ -69,8 +59,15 @@ std::string signature_of(const Finding& finding, const NodeRecord& node) {
 
 Strings in_brief(const std::vector<Finding>& findings) {
   Strings lines;
-  for (const Finding& finding : findings)
-    lines.push_back(brief_line(finding));
+  for (const Finding& finding : findings) {
+    Strings parts = finding.notes;
+    if (finding.mismatch)
+      parts.push_back(summary(*finding.mismatch));
+    else if (!finding.message.empty())
+      parts.push_back(shorten(split(finding.message, '\n').front(), 160));
+    lines.push_back(fmt::format("{}: {}", subject(finding),
+                                parts.empty() ? name_of(finding.kind) : join(parts, " ")));
+  }
   return lines;
 }
 

@@ -1,8 +1,6 @@
 // What more than one rendering of a report says.
 #pragma once
 
-#include <map>
-
 #include "culpa/finding/finding.h"
 
 namespace culpa {

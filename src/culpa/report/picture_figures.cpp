@@ -54,20 +54,14 @@ Markup legend_of(const Shades& shades, bool has_non_finite) {
   return legend;
 }
 
-/// Rows count downwards, as a matrix is written.
-Axis row_axis(int64_t height) {
-  Axis axis = index_axis(height > 1 ? "the other axes, flattened" : "", height, 0);
-  std::swap(axis.low, axis.high);
-  return axis;
-}
-
 } // namespace
 
 Markup draw_error_map(const Picture& picture) {
   if (picture.errors.empty())
     return {};
-  const Plot plot{kWidth, kHeight, index_axis("last axis", picture.width, 0),
-                  row_axis(picture.height)};
+  Plot plot{kWidth, kHeight, index_axis("last axis", picture.width, 0),
+            index_axis(picture.height > 1 ? "the other axes, flattened" : "", picture.height, 0)};
+  std::swap(plot.up.low, plot.up.high); // Rows count downwards, as a matrix is written.
   const Shades shades(picture);
   std::array<Markup, Shades::kNonFinite + 1> outlines;
   for (size_t row = 0; row < picture.rows; ++row) {

@@ -47,7 +47,7 @@ Field statistic(std::string title, int dispensability, Text of) {
           [=](const Row& row) { return row.tally->checked > 0 ? of(*row.tally) : ""; }};
 }
 
-std::vector<Field> tap_fields(const Report& report) {
+std::vector<Field> hook_fields(const Report& report) {
   using Tally = Row::Tally;
   std::vector<Field> fields = {
       count("checked", &Tally::checked),
@@ -72,7 +72,7 @@ std::vector<Field> tap_fields(const Report& report) {
 
 std::vector<Field> measure_fields(const Report& report) {
   if (report.watch)
-    return tap_fields(report);
+    return hook_fields(report);
   if (report.conversion)
     return {relative("alone", &Row::local), relative("in place", &Row::accumulated)};
   if (report.diff)
@@ -115,14 +115,6 @@ Table table_of(const Report& report, std::span<const Row> rows) {
       line.cells.push_back(printable(field.cell(row)));
   }
   return table;
-}
-
-std::vector<Row> top_ranked(const Report& report, size_t most) {
-  const std::span ranking(report.conversion->ranking);
-  std::vector<Row> rows;
-  for (const size_t position : ranking.first(std::min(ranking.size(), most)))
-    rows.push_back(report.rows.at(position));
-  return rows;
 }
 
 } // namespace culpa

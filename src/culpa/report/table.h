@@ -36,7 +36,4 @@ std::string row_unit(const Report& report);
 /// Some or all of a report's rows, under the columns that suit its kind.
 Table table_of(const Report& report, std::span<const Row> rows);
 
-/// Up to `most` rows of a conversion, those that add the most error first.
-std::vector<Row> top_ranked(const Report& report, size_t most);
-
 } // namespace culpa

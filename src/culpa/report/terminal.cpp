@@ -146,9 +146,13 @@ private:
 
   void rows() {
     if (report_.conversion) {
-      table("The nodes that add the most relative error", top_ranked(report_, kMostNodes));
-      if (const size_t ranked = report_.conversion->ranking.size(); ranked > kMostNodes)
-        more(ranked - kMostNodes, 1);
+      const std::span ranking(report_.conversion->ranking);
+      std::vector<Row> worst;
+      for (const size_t position : ranking.first(std::min(ranking.size(), kMostNodes)))
+        worst.push_back(report_.rows.at(position));
+      table("The nodes that add the most relative error", worst);
+      if (ranking.size() > kMostNodes)
+        more(ranking.size() - kMostNodes, 1);
     } else if (report_.searched && !report_.watch && !report_.diff) {
       table("Where the error grows", growth_of(report_.rows));
     } else {

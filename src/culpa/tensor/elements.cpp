@@ -30,7 +30,7 @@ void load_values(const Tensor& tensor, int64_t first, std::span<Value> values) {
   assert(first >= 0 && first + std::ssize(values) <= real_count(tensor));
   const DType part = component_of(tensor.dtype());
   if (tensor.is_contiguous() && bit_width(part) != 4)
-    return decode(part, tensor.data() + first * item_size(part), values);
+    return codec::decode(part, tensor.data() + first * item_size(part), values);
 
   const int64_t parts = parts_per_element(tensor.dtype());
   for_each_block(first, values, [&](int64_t position, std::span<Value> block) {
@@ -39,7 +39,7 @@ void load_values(const Tensor& tensor, int64_t first, std::span<Value> values) {
     const int64_t skipped = position % parts;
     const int64_t elements = (skipped + std::ssize(block) + parts - 1) / parts;
     gather(tensor, position / parts, elements, items.data());
-    decode(part, items.data() + skipped * item_size(part), block);
+    codec::decode(part, items.data() + skipped * item_size(part), block);
   });
 }
 
@@ -48,11 +48,11 @@ void store_values(Tensor& tensor, int64_t first, std::span<const Value> values) 
   assert(tensor.is_contiguous() && first >= 0 && first + std::ssize(values) <= real_count(tensor));
   const DType part = component_of(tensor.dtype());
   if (bit_width(part) != 4)
-    return encode(part, values, tensor.mutable_data() + first * item_size(part));
+    return codec::encode(part, values, tensor.mutable_data() + first * item_size(part));
 
   for_each_block(first, values, [&](int64_t position, std::span<const Value> block) {
     std::array<std::byte, block_size> items;
-    encode(part, block, items.data());
+    codec::encode(part, block, items.data());
     pack(items.data(), position, std::ssize(block), tensor);
   });
 }
@@ -84,8 +84,8 @@ void convert_through(const Tensor& source, Tensor& destination) {
 
 double round_to(DType dtype, double value) {
   std::array<std::byte, sizeof(double)> item;
-  encode(dtype, std::span<const double>(&value, 1), item.data());
-  decode(dtype, item.data(), std::span(&value, 1));
+  codec::encode(dtype, std::span<const double>(&value, 1), item.data());
+  codec::decode(dtype, item.data(), std::span(&value, 1));
   return value;
 }
 

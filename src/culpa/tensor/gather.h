@@ -2,9 +2,6 @@
 // `item_size` bytes, so a 4-bit element has a byte to itself, as in ml_dtypes.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "culpa/tensor/tensor.h"
 
 namespace culpa {

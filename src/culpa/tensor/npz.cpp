@@ -8,7 +8,6 @@
 #include "culpa/support/limits.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
-#include "culpa/tensor/npy_header.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
@@ -70,17 +69,14 @@ private:
     if (name.ends_with(suffix))
       name.resize(name.size() - suffix.size());
     try {
-      return {name, read(entry, [&] { return raw_dtypes(name); })};
+      check_sizes(entry);
+      const RawDType raw_dtype = [&] { return raw_dtypes(name); };
+      if (const std::optional<size_t> offset = locate_stored(entry))
+        return {name, view_npy(file_, *offset, entry.size, raw_dtype)};
+      return {name, view_npy(extract(entry), 0, entry.size, raw_dtype)};
     } catch (const Error& error) {
       throw Error("array {:?}: {}", name, error.what());
     }
-  }
-
-  Tensor read(const zip_stat_t& entry, const RawDType& raw_dtype) {
-    check_sizes(entry);
-    if (const std::optional<size_t> offset = locate_stored(entry))
-      return view_npy(file_, *offset, entry.size, raw_dtype);
-    return view_npy(extract(entry), 0, entry.size, raw_dtype);
   }
 
   /// Keeps a forged size from causing an allocation that the file could never fill.
