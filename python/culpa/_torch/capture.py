@@ -44,9 +44,6 @@ class ModelAndInputs:
         return tuple(args) if isinstance(args, tuple | list) else (args,), dict(self.kwargs or {})
 
 
-Subject = ModelAndInputs
-
-
 class Wrapper(torch.nn.Module):
     def __init__(self, function: Any) -> None:
         super().__init__()

@@ -111,7 +111,7 @@ def uses_tf32(op: Any, tensors: Iterable[Any]) -> bool:
     try:
         if re.search("convolution|cudnn_rnn", op._opname):
             return bool(torch.backends.cudnn.allow_tf32)
-        return op._opname.rstrip("_").endswith("mm") and torch.backends.cuda.matmul.allow_tf32
+        return op._opname.rstrip("_").endswith("mm") and bool(torch.backends.cuda.matmul.allow_tf32)
     except RuntimeError:  # The flags cannot be read once the newer `fp32_precision` has been set.
         return True
 
