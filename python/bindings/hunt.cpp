@@ -14,16 +14,11 @@
 #include "culpa/hunt/case.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
-#include "pytorch.h"
 #include "tensor.h"
 #include "watch.h"
 
 namespace culpa {
 namespace {
-
-Command command_named(const std::string& function) {
-  return function == "find_culprits" ? Command::FindCulprits : Command::Hunt;
-}
 
 /// Arguments cross as bytes, since a path need not be valid UTF-8.
 Strings words_from(const std::vector<nb::bytes>& arguments) {
@@ -33,7 +28,7 @@ Strings words_from(const std::vector<nb::bytes>& arguments) {
   return words;
 }
 
-/// Adds what cannot be spelt as an option. `request` is a `culpa._background.Request`.
+/// Adds what cannot be spelt as an option. `request` is a `culpa._hunt.Request`.
 void add_objects(Job& job, nb::handle request) {
   job.model = field<fs::path>(request, "model").string();
   job.format = field<std::string>(request, "format");
@@ -90,7 +85,8 @@ private:
 };
 
 std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellation& cancellation) {
-  const Command command = command_named(field<std::string>(request, "function"));
+  const auto function = field<std::string>(request, "function");
+  const Command command = function == "find_culprits" ? Command::FindCulprits : Command::Hunt;
   Arguments keywords;
   for (const auto& [name, values] :
        field<std::map<std::string, std::vector<nb::bytes>>>(request, "keywords"))

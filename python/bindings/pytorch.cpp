@@ -1,11 +1,10 @@
-#include "pytorch.h"
-
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "convert.h"
 #include "culpa/frontends/torch/pytorch.h"
 #include "culpa/support/error.h"
+#include "hunt.h"
 #include "tensor.h"
 #include "watch.h"
 

@@ -7,8 +7,7 @@ import warnings
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from culpa._background import BackgroundHunt
-from culpa._hunt import Function, prepare
+from culpa._hunt import BackgroundHunt, Function, prepare
 
 if TYPE_CHECKING:
     from culpa._torch.culprit import Culprit

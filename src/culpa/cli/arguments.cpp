@@ -1,9 +1,8 @@
-#include "culpa/cli/arguments.h"
-
 #include <algorithm>
 
 #include <CLI/CLI.hpp>
 
+#include "culpa/cli/cli.h"
 #include "culpa/commands/options.h"
 #include "culpa/commands/settings.h"
 #include "culpa/support/error.h"
@@ -77,7 +76,8 @@ void add_commands(CLI::App& app) {
 void add_option(CLI::App& app, const Option& option, Arguments& arguments) {
   const OptionParser& parser = option.parser;
   const std::string name(option.name);
-  const std::string flags = option.alias.empty() ? name : fmt::format("{},{}", name, option.alias);
+  const std::string_view alias = option.traits.alias;
+  const std::string flags = alias.empty() ? name : fmt::format("{},{}", name, alias);
   std::string help(option.help);
   if (!parser.default_value.empty())
     help += fmt::format(" [{}]", parser.default_value);

@@ -9,7 +9,6 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
-#include "culpa/cli/arguments.h"
 #include "culpa/cli/progress.h"
 #include "culpa/commands/backends.h"
 #include "culpa/finding/json.h"
@@ -89,8 +88,7 @@ Report run_with_progress(const Job& job, const Host& host, const Cancellation& c
 }
 
 ExitCode run_job(const Job& job, const Host& host) {
-  // These leave signals alone: a watched script handles them itself, and a diff has nothing to
-  // keep.
+  // A watched script handles signals itself, and an interrupted diff has nothing to report.
   if (job.command == Command::Watch)
     return show_report(job, run_watch(job, host));
   if (job.command == Command::Diff)

@@ -1,5 +1,4 @@
 #include "culpa/commands/model_run.h"
-#include "culpa/commands/saved.h"
 #include "culpa/conversion/conversion.h"
 #include "culpa/hunt/hunt.h"
 

@@ -1,6 +1,6 @@
 #include "culpa/diff/diff.h"
 
-#include "culpa/commands/saved.h"
+#include "culpa/commands/model_run.h"
 
 namespace culpa {
 namespace {

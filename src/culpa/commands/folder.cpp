@@ -1,7 +1,6 @@
-#include "culpa/commands/folder.h"
-
 #include <algorithm>
 
+#include "culpa/commands/model_run.h"
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
 #include "culpa/report/output_folder.h"

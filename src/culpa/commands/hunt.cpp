@@ -1,7 +1,6 @@
 #include "culpa/hunt/hunt.h"
 
 #include "culpa/commands/model_run.h"
-#include "culpa/commands/saved.h"
 
 namespace culpa {
 

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "culpa/commands/folder.h"
-#include "culpa/commands/samples.h"
-#include "culpa/commands/saved.h"
 #include "culpa/finding/verdict.h"
 #include "culpa/hunt/evaluator.h"
 #include "culpa/support/append.h"

@@ -92,6 +92,7 @@ std::vector<Option> option_table(Job& job) {
   const std::vector<Command> on_models = {Hunt, Check};
   const std::vector<Command> reporting = {Hunt, Check, Watch, Diff, Replay};
   const std::vector<std::string_view> given_inputs = {"--inputs", "--data-loader-script"};
+  const Option::Traits changes_probes{.changes_probes = true};
 
   // clang-format off
   return {
@@ -104,32 +105,26 @@ std::vector<Option> option_table(Job& job) {
      verbatim(job.watch.command, Arity::Program, "SCRIPT [ARG]")},
 
     // The two sides.
-    {.name = "--target", .help = "The back end to test", .commands = {Hunt, Check, FindCulprits},
-     .parser = backend_spec(hunt.target), .changes_probes = true},
+    {"--target", "The back end to test", {Hunt, Check, FindCulprits}, backend_spec(hunt.target),
+     changes_probes},
     {"--target", "A back end other than the one it was found on", {Replay},
      backend_spec(hunt.target)},
-    {.name = "--check",
-     .help = "In place of --target, a command that exits with 0 for good, 125 for skip, and "
-             "otherwise bad. It must come last",
-     .commands = on_models,
-     .parser = many(hunt.target, Arity::Program, "CMD",
-                    [](const Strings& words, std::string_view) { return check_spec(words); }),
-     .changes_probes = true},
-    {.name = "--fail-regex", .help = "The check is bad only if its output matches",
-     .commands = on_models,
-     .parser = one(hunt.target, "REGEX", [&hunt](const std::string& regex, std::string_view) {
+    {"--check", "In place of --target, a command that exits with 0 for good, 125 for skip, and "
+                "otherwise bad. It must come last", on_models,
+     many(hunt.target, Arity::Program, "CMD",
+          [](const Strings& words, std::string_view) { return check_spec(words); }),
+     changes_probes},
+    {"--fail-regex", "The check is bad only if its output matches", on_models,
+     one(hunt.target, "REGEX", [&hunt](const std::string& regex, std::string_view) {
        return hunt.target.with({{"fail_regex", regex}});
-     }),
-     .changes_probes = true, .needs = "--check"},
-    {.name = "--reference", .help = "The back end to trust [onnxruntime:opt=none, or eager]",
-     .commands = on_models, .parser = backend_spec(hunt.reference), .changes_probes = true},
-    {.name = "--load-outputs", .help = "Saved outputs, in place of a reference",
-     .commands = on_models, .parser = compare_against(job, Job::Against::SavedOutputs),
-     .excludes = {"--reference", "--all-values"}},
-    {.name = "--reference-model",
-     .help = "The float32 model that MODEL was converted or quantised from", .commands = {Check},
-     .parser = compare_against(job, Job::Against::SourceModel),
-     .excludes = {"--load-outputs", "--check"}},
+     }), {.changes_probes = true, .needs = "--check"}},
+    {"--reference", "The back end to trust [onnxruntime:opt=none, or eager]", on_models,
+     backend_spec(hunt.reference), changes_probes},
+    {"--load-outputs", "Saved outputs, in place of a reference", on_models,
+     compare_against(job, Job::Against::SavedOutputs),
+     {.excludes = {"--reference", "--all-values"}}},
+    {"--reference-model", "The float32 model that MODEL was converted or quantised from", {Check},
+     compare_against(job, Job::Against::SourceModel), {.excludes = {"--load-outputs", "--check"}}},
     {"--model", "The model, to name the first node that goes wrong", {Diff},
      verbatim(job.model, "FILE")},
     {"--kernels", "Check each kernel that Inductor launches", {Watch}, {Arity::None}},
@@ -138,7 +133,7 @@ std::vector<Option> option_table(Job& job) {
 
     // Inputs.
     {"--inputs", "A file or a folder of tensors; repeat it for more samples", on_models,
-     verbatim(job.input_files, Arity::Several, "FILE"), "--load-inputs"},
+     verbatim(job.input_files, Arity::Several, "FILE"), {.alias = "--load-inputs"}},
     {"--data-loader-script", "A script whose load_data yields samples, as in Polygraphy", on_models,
      verbatim(job.data_loader, "FILE[:FUNCTION]")},
     {"--shape", "The shape of a .bin or .raw file", {Hunt, Check, Diff},
@@ -147,35 +142,29 @@ std::vector<Option> option_table(Job& job) {
     {"--dtype", "The format of a .bin or .raw file", {Hunt, Check, Diff},
      {Arity::Repeated, "[NAME:]float32",
       std::bind_front(parse_raw_dtypes, std::ref(job.reading.given))}},
-    {.name = "--input-shapes", .help = "Shapes of the inputs to make", .commands = on_models,
-     .parser = many(hunt.inputs.shapes, Arity::Several, "NAME:[1,3,8]", parse_shapes),
-     .excludes = given_inputs},
-    {.name = "--val-range", .help = "Range of the values to make", .commands = on_models,
-     .parser = many(hunt.inputs.ranges, Arity::Several, "[NAME:][0,1]", parse_ranges),
-     .excludes = given_inputs},
-    {.name = "--seed", .help = "Seed of the inputs to make", .commands = on_models,
-     .parser = whole_number(hunt.inputs.seed, 0), .excludes = given_inputs},
-    {.name = "--iterations", .help = "How many samples to make", .commands = on_models,
-     .parser = whole_number(hunt.inputs.iterations, 1, kMostRepeats), .alias = "--iters",
-     .excludes = given_inputs},
+    {"--input-shapes", "Shapes of the inputs to make", on_models,
+     many(hunt.inputs.shapes, Arity::Several, "NAME:[1,3,8]", parse_shapes),
+     {.excludes = given_inputs}},
+    {"--val-range", "Range of the values to make", on_models,
+     many(hunt.inputs.ranges, Arity::Several, "[NAME:][0,1]", parse_ranges),
+     {.excludes = given_inputs}},
+    {"--seed", "Seed of the inputs to make", on_models, whole_number(hunt.inputs.seed, 0),
+     {.excludes = given_inputs}},
+    {"--iterations", "How many samples to make", on_models,
+     whole_number(hunt.inputs.iterations, 1, kMostRepeats),
+     {.alias = "--iters", .excludes = given_inputs}},
 
     // What is checked, and how strictly.
     {"--backward", "Check gradients too, on inductor", on_models, switch_on(job.backward)},
-    {.name = "--rtol", .help = "Relative tolerance, in place of culpa's own",
-     .commands = {Hunt, Check, Watch, Diff},
-     .parser = many(hunt.tolerances.rtol, Arity::Repeated, "[DTYPE:]X", parse_tolerance),
-     .changes_probes = true},
-    {.name = "--atol", .help = "Absolute tolerance, in place of culpa's own",
-     .commands = {Hunt, Check, Watch, Diff},
-     .parser = many(hunt.tolerances.atol, Arity::Repeated, "[DTYPE:]X", parse_tolerance),
-     .changes_probes = true},
-    {.name = "--attempts",
-     .help = "How many fresh processes a model that passes is tried in [2, or 8 for a command "
-             "of your own]",
-     .commands = on_models, .parser = whole_number(hunt.attempts, 1, kMostRepeats),
-     .changes_probes = true},
-    {.name = "--depth", .help = "How far the target is taken", .commands = {FindCulprits},
-     .parser = choice(hunt.depth, "compile|run|compare"), .changes_probes = true},
+    {"--rtol", "Relative tolerance, in place of culpa's own", {Hunt, Check, Watch, Diff},
+     many(hunt.tolerances.rtol, Arity::Repeated, "[DTYPE:]X", parse_tolerance), changes_probes},
+    {"--atol", "Absolute tolerance, in place of culpa's own", {Hunt, Check, Watch, Diff},
+     many(hunt.tolerances.atol, Arity::Repeated, "[DTYPE:]X", parse_tolerance), changes_probes},
+    {"--attempts",
+     "How many fresh processes a model that passes is tried in [2, or 8 for your own command]",
+     on_models, whole_number(hunt.attempts, 1, kMostRepeats), changes_probes},
+    {"--depth", "How far the target is taken", {FindCulprits},
+     choice(hunt.depth, "compile|run|compare"), changes_probes},
     {"--max-granularity", "The most nodes to try as one subgraph", {FindCulprits},
      whole_number(hunt.largest_piece, 1)},
     {"--flow", "In lockstep, whose results the script goes on with", {Watch},
@@ -194,17 +183,16 @@ std::vector<Option> option_table(Job& job) {
      whole_number(filter.every, 1)},
 
     // Resources.
-    {.name = "--timeout", .help = "Seconds for one compile or run on the target",
-     .commands = on_models, .parser = one(hunt.timeout, "SECONDS", parse_seconds),
-     .changes_probes = true},
-    {.name = "--max-memory", .help = "Memory for the target, as in 4G", .commands = on_models,
-     .parser = byte_count(hunt.max_memory, size_t{1} << 20), .changes_probes = true},
+    {"--timeout", "Seconds for one compile or run on the target", on_models,
+     one(hunt.timeout, "SECONDS", parse_seconds), changes_probes},
+    {"--max-memory", "Memory for the target, as in 4G", on_models,
+     byte_count(hunt.max_memory, size_t{1} << 20), changes_probes},
     {"--max-seconds", "Stop then, and report what is known", on_models,
      one(job.max_seconds, "SECONDS", parse_seconds)},
     {"--jobs", "How many compiles may run at once", on_models,
-     whole_number(hunt.jobs, 1, kMostJobs), "-j"},
-    {.name = "--cluster", .help = "Run the back ends on this Ray cluster", .commands = on_models,
-     .parser = verbatim(job.cluster, "ADDRESS"), .changes_probes = true},
+     whole_number(hunt.jobs, 1, kMostJobs), {.alias = "-j"}},
+    {"--cluster", "Run the back ends on this Ray cluster", on_models,
+     verbatim(job.cluster, "ADDRESS"), changes_probes},
     {"--no-cache", "Neither use nor keep what earlier runs computed", {Hunt, Check, Watch},
      switch_on(job.no_cache)},
 
@@ -223,16 +211,16 @@ std::vector<Option> option_table(Job& job) {
      verbatim(job.save_inputs, "FILE")},
     {"--save-outputs", "Save the reference's outputs likewise", on_models,
      verbatim(job.save_outputs, "FILE")},
-    {.name = "--all-values", .help = "Save every node's result with them", .commands = on_models,
-     .parser = switch_on(job.saves_all_values), .needs = "--save-outputs"},
+    {"--all-values", "Save every node's result with them", on_models,
+     switch_on(job.saves_all_values), {.needs = "--save-outputs"}},
   };
   // clang-format on
 }
 
 void check_combination(const Option& option, const Arguments& arguments) {
-  if (!option.needs.empty() && !arguments.contains(option.needs))
-    throw Error("{} has no effect alone; expected {} too", option.name, option.needs);
-  for (const std::string_view other : option.excludes)
+  if (!option.traits.needs.empty() && !arguments.contains(option.traits.needs))
+    throw Error("{} has no effect alone; expected {} too", option.name, option.traits.needs);
+  for (const std::string_view other : option.traits.excludes)
     if (arguments.contains(other))
       throw Error("{} excludes {}; expected only one of them", option.name, other);
 }
@@ -247,6 +235,34 @@ void require_target(Command command, const Arguments& arguments) {
       !arguments.contains("--reference-model") &&
       arguments.contains("--target") == arguments.contains("--check"))
     throw Error("expected either --target SPEC or --check CMD, as in --target onnxruntime");
+}
+
+struct Keyword {
+  std::string flag;
+  bool is_switch = false;
+  /// It is true when the flag is absent.
+  bool is_opposite = false;
+};
+
+std::string keyword_for(std::string_view flag) {
+  std::string keyword(flag.substr(2));
+  std::ranges::replace(keyword, '-', '_');
+  return keyword;
+}
+
+std::map<std::string, Keyword> keyword_table(Command command) {
+  Job job{.command = command};
+  std::map<std::string, Keyword> keywords;
+  for (const Option& option : options_of(job))
+    for (const std::string_view flag : {option.name, option.traits.alias}) {
+      if (!flag.starts_with("--"))
+        continue;
+      const std::string name(option.name), keyword = keyword_for(flag);
+      keywords[keyword] = {name, option.parser.arity == Arity::None};
+      if (keyword.starts_with("no_"))
+        keywords[keyword.substr(3)] = {.flag = name, .is_switch = true, .is_opposite = true};
+    }
+  return keywords;
 }
 
 } // namespace
@@ -277,12 +293,50 @@ Job make_job(Command command, Arguments arguments) {
       throw Error("{} has {}; expected one", option.name, counted(values.size(), "value"));
     if (option.parser.parse)
       option.parser.parse(values, option.name);
-    if (option.changes_probes)
+    if (option.traits.changes_probes)
       key.add(option.name).add(join(values, "\n"));
   }
   require_target(command, arguments);
   job.options.cache_key = key.hex();
   return job;
+}
+
+Strings keywords_of(Command command) {
+  Strings names;
+  for (const auto& [name, keyword] : keyword_table(command))
+    names.push_back(name);
+  return names;
+}
+
+Arguments from_keywords(Command command, const Arguments& keywords) {
+  const std::map<std::string, Keyword> table = keyword_table(command);
+  Arguments arguments;
+  for (const auto& [name, values] : keywords) {
+    const Keyword& keyword = table.at(name);
+    if (keyword.is_switch) {
+      const bool is_true = parse_choice(lower_case(join(values)), {"false", "true"}, name) == 1;
+      if (is_true != keyword.is_opposite)
+        arguments.try_emplace(keyword.flag);
+    } else if (!arguments.try_emplace(keyword.flag, values).second) {
+      throw Error("{} is another name for {}; expected only one of them", name, keyword.flag);
+    }
+  }
+  return arguments;
+}
+
+std::string with_keywords(Command command, const std::string& message, const Arguments& given) {
+  const std::map<std::string, Keyword> table = keyword_table(command);
+  std::string users_text;
+  for (const auto& [name, values] : given)
+    users_text += join(values) + ' ';
+
+  Strings words = split(message, ' ');
+  for (std::string& word : words) {
+    const std::string flag = word.substr(0, word.find_first_of(";,.:\n"));
+    if (flag.starts_with("--") && table.contains(keyword_for(flag)) && !contains(users_text, flag))
+      word.replace(0, flag.size(), keyword_for(flag));
+  }
+  return join(words, " ");
 }
 
 } // namespace culpa

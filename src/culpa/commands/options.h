@@ -28,18 +28,22 @@ struct OptionParser {
 };
 
 struct Option {
+  struct Traits {
+    /// Another flag for it.
+    std::string_view alias;
+    /// It can change the outcome of a probe, and so is part of the cache's key. The model and the
+    /// inputs need no such mark, since their contents are hashed.
+    bool changes_probes = false;
+    std::string_view needs;
+    std::vector<std::string_view> excludes;
+  };
+
   /// As in "--seed", or with no dashes a positional argument.
   std::string_view name;
   std::string_view help;
   std::vector<Command> commands;
   OptionParser parser;
-  /// Another flag for it.
-  std::string_view alias;
-  /// It can change the outcome of a probe, and so is part of the cache's key. The model and the
-  /// inputs need no such mark, since their contents are hashed.
-  bool changes_probes = false;
-  std::string_view needs;
-  std::vector<std::string_view> excludes;
+  Traits traits;
 
   bool is_positional() const { return !name.starts_with('-'); }
 };

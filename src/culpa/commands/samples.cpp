@@ -1,7 +1,6 @@
-#include "culpa/commands/samples.h"
-
 #include <algorithm>
 
+#include "culpa/commands/model_run.h"
 #include "culpa/files/names.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/support/error.h"

@@ -1,7 +1,6 @@
-#include "culpa/commands/saved.h"
-
 #include <algorithm>
 
+#include "culpa/commands/model_run.h"
 #include "culpa/diff/diff.h"
 #include "culpa/finding/verdict.h"
 #include "culpa/hunt/reference_run.h"

@@ -12,24 +12,28 @@
 namespace culpa {
 namespace {
 
+size_t count_groups(const Report& report) {
+  std::set<size_t> groups;
+  for (const Finding& culprit : report.culprits)
+    groups.insert(culprit.group);
+  return groups.size();
+}
+
 std::string about_culprits(const Report& report) {
   const std::vector<Finding>& culprits = report.culprits;
   const Finding& first = culprits.front();
-  const bool is_reference = std::ranges::all_of(
-      culprits, [](const Finding& culprit) { return culprit.blame == Blame::Reference; });
-  const bool is_exporter = std::ranges::all_of(
-      culprits, [](const Finding& culprit) { return culprit.blame == Blame::Exporter; });
-  const std::string who = is_exporter ? fmt::format("The exporter to {}", label(report.target))
-                          : is_reference
-                              ? fmt::format("The reference, {},", label(report.reference))
-                              : label(report.target);
-  std::set<size_t> groups;
-  for (const Finding& culprit : culprits)
-    groups.insert(culprit.group);
+  const auto all_blame = [&](Blame blame) {
+    return std::ranges::count(culprits, blame, &Finding::blame) == std::ssize(culprits);
+  };
+  std::string who = label(report.target);
+  if (all_blame(Blame::Exporter))
+    who = "The exporter to " + who;
+  else if (all_blame(Blame::Reference))
+    who = fmt::format("The reference, {},", label(report.reference));
 
-  if (groups.size() > 1)
+  if (const size_t groups = count_groups(report); groups > 1)
     return fmt::format("{} fails on {} in {} places, for {} different causes", who, report.model,
-                       culprits.size(), groups.size());
+                       culprits.size(), groups);
   std::string sentence =
       first.blame == Blame::Unclear && first.mismatch
           ? fmt::format("{} and {} disagree on", label(report.target), label(report.reference))
@@ -138,15 +142,12 @@ std::string about_models(const Report& report) {
   const auto count = [&](std::optional<Verdict> verdict) {
     return std::ranges::count(report.models, verdict, &ModelRecord::verdict);
   };
-  std::set<size_t> groups;
-  for (const Finding& culprit : report.culprits)
-    groups.insert(culprit.group);
   std::string sentence =
       fmt::format("{} passes on {} of {} in {}", label(report.target), count(Verdict::Pass),
                   counted(report.models.size(), "model"), report.model);
   if (count(Verdict::Fail) > 0)
     sentence += fmt::format(", and fails on {}, with {} found", count(Verdict::Fail),
-                            counted(groups.size(), "bug"));
+                            counted(count_groups(report), "bug"));
   if (const auto open = count(Verdict::Inconclusive) + count(std::nullopt); open > 0)
     sentence += fmt::format("; {} could not be judged", open);
   return sentence;

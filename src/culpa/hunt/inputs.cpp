@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "culpa/graph/input_hints.h"
+#include "culpa/graph/frontend.h"
 #include "culpa/support/error.h"
 #include "culpa/support/limits.h"
 #include "culpa/support/random.h"

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "culpa/cli/arguments.h"
 #include "culpa/commands/options.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"

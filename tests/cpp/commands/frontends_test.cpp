@@ -1,8 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "culpa/commands/folder.h"
+#include "culpa/commands/model_run.h"
 #include "culpa/finding/verdict.h"
-#include "culpa/graph/input_hints.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
 

@@ -26,8 +26,9 @@ TEST(OptionTable, IsConsistent) {
     for (const Option& option : options)
       EXPECT_TRUE(names.insert(option.name).second) << option.name;
     for (const Option& option : options) {
-      EXPECT_TRUE(option.needs.empty() || names.contains(option.needs)) << option.name;
-      EXPECT_THAT(option.excludes, testing::IsSubsetOf(names)) << option.name;
+      EXPECT_TRUE(option.traits.needs.empty() || names.contains(option.traits.needs))
+          << option.name;
+      EXPECT_THAT(option.traits.excludes, testing::IsSubsetOf(names)) << option.name;
       if (const std::string& shown = option.parser.default_value; !shown.empty()) {
         EXPECT_NO_THROW(option.parser.parse({shown}, option.name)) << option.name;
       }
