@@ -314,7 +314,9 @@ def test_a_culprits_code_stands_alone(torch_plugin, python_without_culpa):
         def forward(self, x):
             return x.neg().cos().abs()
 
-    (culprit,) = culpa.find_culprits(Model(), (torch.randn(8),), target=str(torch_plugin), numerics=True)
+    (culprit,) = culpa.find_culprits(
+        Model(), (torch.randn(8),), target=str(torch_plugin), numerics=True
+    )
     torch_plugin.unlink()
     run = subprocess.run(
         [python_without_culpa, "-"], input=culprit.code, capture_output=True, text=True

@@ -21,11 +21,7 @@ class ThroughOnnx(TorchBackend):
 
     def describe(self) -> dict[str, Any]:
         described: dict[str, Any] = super().describe()  # type: ignore[misc]
-        return described | {
-            "wants_examples": True,
-            "exporter": "torch.onnx.export",
-            "exports_to": "onnx",
-        }
+        return described | {"exporter": "torch.onnx.export", "exports_to": "onnx"}
 
     def export_to(self, path: Path, module: Any, examples: list[Any], dynamic: Any) -> Any:
         """Gives the names of the inputs, and those of the outputs."""

@@ -60,7 +60,7 @@ def last_line(output: str) -> str:
 
 
 @dataclass
-class Command:
+class Backend:
     cmd: str = ""
     precision: Literal["", "f32", "f16", "bf16"] = ""
     role: Literal["run", "check"] = "run"
@@ -130,6 +130,3 @@ class Command:
                 return [] if self.role == "check" else load(paths["outputs"], outputs)
 
         return run
-
-
-Backend = Command

@@ -18,7 +18,7 @@ LOCAL_FUNCTIONS: dict[str, Any] = {}
 
 
 @dataclass
-class Function(TorchBackend):
+class Backend(TorchBackend):
     role: Literal["compile", "predicate"] = "compile"
     # The module search path and the pickle, or else a key of LOCAL_FUNCTIONS.
     payload: str = ""
@@ -36,12 +36,7 @@ class Function(TorchBackend):
 
     def describe(self) -> dict[str, Any]:
         self.function()
-        return {
-            "version": "unknown",
-            "title": "the function",
-            "wants_examples": True,
-            "judges": self.role == "predicate",
-        }
+        return {"version": "unknown", "title": "the function", "judges": self.role == "predicate"}
 
     def device_for(self, program: Any) -> str:
         return str(program.DEVICE)
@@ -55,6 +50,3 @@ class Function(TorchBackend):
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         run = super().compile(path, inputs, outputs)
         return run if self.role == "compile" else lambda _: []
-
-
-Backend = Function

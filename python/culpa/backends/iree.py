@@ -1,7 +1,6 @@
 """IREE, through its ONNX importer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,18 +19,14 @@ METADATA = {
 OLDEST_OPSET = 17
 
 
-@dataclass
-class OnnxIree(Iree):
-    def __post_init__(self) -> None:
-        self.notes: list[str] = []
-
+class Backend(Iree):
     def load(self, path: str, inputs: Any) -> Any:
         model = onnx.load(path, format="protobuf")
         opsets = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
         if opsets and opsets[0] < OLDEST_OPSET:
             model = onnx.version_converter.convert_version(model, OLDEST_OPSET)
             raised = f"from opset {opsets[0]} to {OLDEST_OPSET}"
-            self.notes.append(f"The model was raised {raised}, which IREE's importer needs.")
+            self.notes = [f"The model was raised {raised}, which IREE's importer needs."]
         for tensor in [each for each in model.graph.initializer if each.name in inputs]:
             model.graph.initializer.remove(tensor)
         for value in [each for each in model.graph.input if each.name not in inputs]:
@@ -54,6 +49,3 @@ class OnnxIree(Iree):
             return [from_device(*pair) for pair in zip(values, dtypes, strict=True)]
 
         return run
-
-
-Backend = OnnxIree

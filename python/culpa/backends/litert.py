@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,12 @@ from .torch_base import TorchBackend, dense_array, shapes_of
 METADATA = {"format": "torch", "packages": ["litert-torch"], "order": 3}
 
 
-@dataclass
-class LiteRt(TorchBackend):
+class Backend(TorchBackend):
     suffix = ".tflite"
     unsupported_phrases = ("lowering not found",)
 
     def describe(self) -> dict[str, Any]:
-        return {"version": importlib.metadata.version("litert-torch"), "wants_examples": True}
+        return {"version": importlib.metadata.version("litert-torch")}
 
     @staticmethod
     def warm_up() -> None:
@@ -44,6 +42,3 @@ class LiteRt(TorchBackend):
 
     def restore(self, converted: Any, entry: None) -> Any:
         return lambda *tensors: converted(*map(dense_array, tensors))
-
-
-Backend = LiteRt

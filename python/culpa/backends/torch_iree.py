@@ -1,6 +1,5 @@
 """IREE, through its FX importer."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -37,12 +36,11 @@ def import_into(importer: Any, name: str, exported: Any) -> dict[str, Any]:
     }
 
 
-@dataclass
-class TorchIree(TorchBackend, Iree):
+class Backend(TorchBackend, Iree):
     suffix = ".vmfb"
 
     def describe(self) -> dict[str, Any]:
-        return Iree.describe(self) | {"wants_examples": True, "batches": True}
+        return Iree.describe(self) | {"batches": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         binary, (entry,) = self.compile_exported([export(module, examples, dynamic)])
@@ -69,6 +67,3 @@ class TorchIree(TorchBackend, Iree):
             return [from_device(*pair) for pair in pairs][entry["skipped"] :]
 
         return run
-
-
-Backend = TorchIree

@@ -1,7 +1,5 @@
 """The ONNX standard's own evaluator, behind `torch.onnx.export`."""
 
-from dataclasses import dataclass
-
 from ._torch_export import ThroughOnnx
 from .onnx import Evaluator
 
@@ -13,9 +11,5 @@ METADATA = {
 }
 
 
-@dataclass
-class TorchEvaluator(ThroughOnnx, Evaluator):
+class Backend(ThroughOnnx, Evaluator):
     pass
-
-
-Backend = TorchEvaluator

@@ -1,7 +1,5 @@
 """ONNX Runtime, behind `torch.onnx.export`."""
 
-from dataclasses import dataclass
-
 from ._torch_export import ThroughOnnx
 from .onnxruntime import OnnxRuntime
 
@@ -13,9 +11,5 @@ METADATA = {
 }
 
 
-@dataclass
-class TorchOnnxRuntime(ThroughOnnx, OnnxRuntime):
+class Backend(ThroughOnnx, OnnxRuntime):
     pass
-
-
-Backend = TorchOnnxRuntime

@@ -1,7 +1,5 @@
 """OpenVINO, behind `torch.onnx.export`."""
 
-from dataclasses import dataclass
-
 from ._torch_export import ThroughOnnx
 from .openvino import OpenVino
 
@@ -13,9 +11,5 @@ METADATA = {
 }
 
 
-@dataclass
-class TorchOpenVino(ThroughOnnx, OpenVino):
+class Backend(ThroughOnnx, OpenVino):
     pass
-
-
-Backend = TorchOpenVino

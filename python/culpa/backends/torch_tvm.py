@@ -1,7 +1,6 @@
 """Apache TVM, through its importer of exported programs."""
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,8 @@ from .torch_base import TorchBackend, dense_array, export
 METADATA = {"name": "tvm", "format": "torch", "packages": ["apache-tvm", "torch"], "order": 7}
 
 
-@dataclass
-class TorchTvm(TorchBackend, Tvm):
+class Backend(TorchBackend, Tvm):
     suffix = ".so"
-
-    def describe(self) -> dict[str, Any]:
-        return Tvm.describe(self) | {"wants_examples": True}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         return self.restore(self.compile_torch(module, examples, dynamic), None)
@@ -40,6 +35,3 @@ class TorchTvm(TorchBackend, Tvm):
     def restore(self, executable: Any, entry: None) -> Any:
         main = self.load_executable(executable, True)
         return lambda *tensors: main([dense_array(tensor) for tensor in tensors])
-
-
-Backend = TorchTvm

@@ -1,7 +1,6 @@
 """Apache TVM, through its ONNX importer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ._tvm_base import Tvm
@@ -13,8 +12,7 @@ from tvm.relax.frontend.onnx import from_onnx
 METADATA = {"packages": ["apache-tvm", "onnx"], "order": 4, "trust": "optimising"}
 
 
-@dataclass
-class OnnxTvm(Tvm):
+class Backend(Tvm):
     def load(self, path: str, inputs: Any) -> Any:
         model = onnx.load(path, format="protobuf")
         # The importer prefers an initializer to the input that is meant to override it.
@@ -25,6 +23,3 @@ class OnnxTvm(Tvm):
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         executable = self.compile_module(self.load(path, inputs))
         return self.load_executable(executable, returns_tuple=len(outputs) > 1)
-
-
-Backend = OnnxTvm
