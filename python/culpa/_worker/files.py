@@ -132,12 +132,6 @@ def write_torch_tensor(data: BinaryIO, tensor: Any, torch: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-def write_array(data: BinaryIO, array: Any) -> str:
-    check_room(data, array)
-    data.write((array if array.dtype.isnative else array.byteswap()).tobytes())
-    return str(array.dtype.name)
-
-
 def write_tensor(data: BinaryIO, name: str, value: Any) -> dict[str, Any]:
     data.write(bytes(-data.tell() % ALIGNMENT))
     offset = data.tell()
@@ -145,7 +139,9 @@ def write_tensor(data: BinaryIO, name: str, value: Any) -> dict[str, Any]:
     if torch and isinstance(value, torch.Tensor):
         shape, dtype = value.shape, write_torch_tensor(data, value, torch)
     elif (array := np.asarray(value)).dtype.kind not in "OSU":
-        shape, dtype = array.shape, write_array(data, array)
+        check_room(data, array)
+        data.write((array if array.dtype.isnative else array.byteswap()).tobytes())
+        shape, dtype = array.shape, array.dtype.name
     else:
         raise RefusedError(f"'{name}' is a {type(value).__name__}; expected a tensor of numbers")
     return {"name": name, "dtype": dtype, "shape": list(shape), "offset": offset}

@@ -2,9 +2,11 @@
 
 #include <csignal>
 
-#include "culpa/support/error.h"
+#include <nlohmann/json.hpp>
 
 namespace culpa {
+
+using nlohmann::json;
 
 // With TMPDIR, whatever a killed compiler leaves behind is removed with the scratch folder. Without
 // the timeout, NumPy's idle threads would spin for a tenth of a second on a core that culpa needs.
@@ -27,6 +29,56 @@ void Worker::report_death() const {
   const std::string line = process_.last_line();
   throw Error("the worker in {} ended unexpectedly{}; expected Python 3.10 or later, with NumPy",
               python_, line.empty() ? "" : fmt::format(" ({})", shorten(line, 300)));
+}
+
+ChildChannel::ChildChannel(Worker& worker, const Cancellation& cancellation, const Budget& budget,
+                           const std::string& greeting)
+    : worker_(worker), cancellation_(cancellation), budget_(budget), child_(worker.fork()) {
+  if (!greeting.empty())
+    child_.send(greeting);
+  const json welcome = receive(Fault::Phase::Compile, 0);
+  if (welcome.contains("error"))
+    throw Error("{}", welcome.at("error").get<std::string>());
+  if (!welcome.contains("pid"))
+    worker_.report_death();
+  child_.adopt(welcome.at("pid"));
+}
+
+json ChildChannel::exchange(const std::string& request, Fault::Phase phase) {
+  child_.send(request);
+  json reply =
+      receive(phase, phase == Fault::Phase::Run ? budget_.run_seconds : budget_.compile_seconds);
+  // The system kills the largest process, which may be a compiler that the child started.
+  if (reply.value("cause", "") == "crash" && contains(reply.value("error", ""), "SIGKILL") &&
+      child_.has_seen_oom_kill())
+    reply["cause"] = "memory";
+  if (!reply.contains("exit"))
+    return reply;
+
+  child_.record_exit(reply.at("exit"));
+  const std::string line = reply.value("last_line", child_.last_line());
+  const bool is_memory = child_.exit().is_oom_kill() || means_out_of_memory(line);
+  throw Fault(
+      phase, is_memory ? Fault::Cause::Memory : Fault::Cause::Crash,
+      fmt::format("the process {}{}{}", child_.exit().describe(), line.empty() ? "" : "\n", line));
+}
+
+json ChildChannel::receive(Fault::Phase phase, double seconds) {
+  const Subprocess::Limits limits = {seconds, budget_.memory_bytes, [&] { cancellation_.check(); }};
+  while (true) {
+    const auto [status, line] = child_.receive(limits);
+    if (status == Subprocess::Status::OverTime)
+      throw Fault(phase, Fault::Cause::Timeout, fmt::format("no answer after {:.3g} s", seconds));
+    if (status == Subprocess::Status::OverMemory)
+      throw Fault(phase, Fault::Cause::Memory,
+                  fmt::format("it took more than {} MiB of memory", budget_.memory_bytes >> 20));
+    // A live worker keeps the socket open until it has told how the child ended.
+    if (status == Subprocess::Status::Closed)
+      worker_.report_death();
+    // A child that dies can leave half a line.
+    if (json message = json::parse(line, nullptr, /*allow_exceptions=*/false); message.is_object())
+      return message;
+  }
 }
 
 } // namespace culpa

@@ -1,9 +1,7 @@
-#include "culpa/files/base64.h"
-
 #include <array>
 #include <cstdint>
 
-#include "culpa/support/error.h"
+#include "culpa/files/formats.h"
 
 namespace culpa {
 namespace {

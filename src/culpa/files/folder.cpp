@@ -1,6 +1,5 @@
 // Folders: ONNX's test data sets, Polygraphy's iterations, and any other tree of tensor files.
 #include <algorithm>
-#include <charconv>
 
 #include "culpa/files/formats.h"
 #include "culpa/files/names.h"
@@ -63,12 +62,10 @@ Paths visible_entries(const fs::path& folder) {
 std::optional<size_t> number_between(const fs::path& path, std::string_view prefix,
                                      std::string_view suffix) {
   const std::string name = lower_case(path.filename().string());
-  if (!name.starts_with(prefix))
+  if (!name.starts_with(prefix) || !name.ends_with(suffix))
     return std::nullopt;
-  size_t number = 0;
-  const auto [rest, error] =
-      std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-  return error == std::errc() && rest == suffix ? std::optional(number) : std::nullopt;
+  const size_t digits = name.size() - prefix.size() - suffix.size();
+  return parse_whole_number(name.substr(prefix.size(), digits));
 }
 
 bool is_data_set(const fs::path& path) {

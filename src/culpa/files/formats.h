@@ -21,6 +21,10 @@ NamedTensor parse_tensor_proto(const std::shared_ptr<Storage>& file, const std::
 TensorHint hint_for(const std::string& name, const ReadOptions& options);
 Tensor parse_raw(const std::shared_ptr<Storage>& file, const TensorHint& hint);
 
+/// With padding, as in RFC 4648.
+std::string encode_base64(std::string_view bytes);
+std::shared_ptr<Storage> decode_base64(std::string_view text);
+
 /// Polygraphy's JSON, or names and nested lists.
 std::vector<Sample> parse_json_samples(std::string_view text, const std::string& name,
                                        const RawDTypes& raw_dtypes);

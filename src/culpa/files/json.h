@@ -24,6 +24,11 @@ const std::string& as_string(const JsonValue& value);
 Shape as_integers(const JsonValue& value);
 const JsonValue& member(const JsonValue& object, const char* key);
 
+/// A tensor from nested lists, as `tolist()` gives them.
+/// Booleans give bool, integers int64 (uint64 if only that holds them), and any float among them
+/// float64. Throws `Error` if the lists are ragged or hold anything else.
+Tensor tensor_from_lists(const JsonValue& lists);
+
 /// A string literal. Throws `Error` unless the text is UTF-8.
 std::string json_string(const std::string& text);
 

@@ -1,9 +1,9 @@
-#include "culpa/files/nested_lists.h"
-
+// Tensors as `tolist()` gives them.
 #include <algorithm>
 
 #include <fmt/format.h>
 
+#include "culpa/files/json.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
 

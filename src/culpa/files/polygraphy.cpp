@@ -2,10 +2,8 @@
 // Plain JSON is read as inputs whose arrays are nested lists.
 #include <algorithm>
 
-#include "culpa/files/base64.h"
 #include "culpa/files/formats.h"
 #include "culpa/files/json.h"
-#include "culpa/files/nested_lists.h"
 
 namespace culpa {
 namespace {

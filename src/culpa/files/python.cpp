@@ -1,5 +1,6 @@
 // What only Python can read. python/culpa/_worker/files.py is the other end.
-#include <cstring>
+#include <algorithm>
+#include <cstdlib>
 
 #include "culpa/backend/sources.h"
 #include "culpa/files/formats.h"
@@ -11,14 +12,6 @@
 
 namespace culpa {
 namespace {
-
-/// A copy, since workers open a mapped tensor's file, and this one goes with its scratch folder.
-std::shared_ptr<Storage> copy_of(const fs::path& path) {
-  const auto mapped = Storage::map(path);
-  auto copy = Storage::allocate(mapped->size());
-  std::memcpy(copy->mutable_data(), mapped->data(), mapped->size());
-  return copy;
-}
 
 NamedTensor view_place(const JsonValue& place, const std::shared_ptr<Storage>& data) {
   const auto& name = as_string(member(place, "name"));
@@ -54,7 +47,10 @@ std::vector<Sample> ask_python(const Strings& request, const ReadOptions& option
   if (reply.contains("error"))
     throw Error("{}", printable(shorten(as_string(member(reply, "error")), 600)));
 
-  const auto data = copy_of(folder / "data");
+  // Borrowed, since a worker would open a mapped tensor's file, and this one is about to be
+  // removed.
+  const auto mapped = Storage::map(folder / "data");
+  const auto data = Storage::borrow(mapped->data(), mapped->size(), mapped);
   std::vector<Sample> samples;
   for (const JsonValue& places : as_list(member(reply, "samples"))) {
     Sample& sample = samples.emplace_back();
@@ -75,8 +71,7 @@ std::vector<Sample> run_data_loader(const fs::path& script, const std::string& f
   open_for_reading(script);
   try {
     std::vector<Sample> samples = ask_python({"loader", script, function}, options);
-    for (const Sample& sample : samples)
-      check_tensors(sample);
+    std::ranges::for_each(samples, check_tensors);
     return samples;
   } catch (const Error& error) {
     throw Error("cannot load data from {}: {}", script.string(), error.what());

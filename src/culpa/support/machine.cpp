@@ -7,10 +7,29 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "culpa/support/cgroup.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
+namespace {
+
+/// None if the file is missing.
+Strings lines_of(const fs::path& path) {
+  std::ifstream file(path);
+  Strings lines;
+  for (std::string line; std::getline(file, line);)
+    lines.push_back(line);
+  return lines;
+}
+
+/// The number that follows `key` at the start of a line. Unset for "max", which means no limit.
+std::optional<uint64_t> number_in(const fs::path& path, std::string_view key = "") {
+  for (const std::string& line : lines_of(path))
+    if (line.starts_with(key))
+      return parse_whole_number(line.substr(key.size()));
+  return std::nullopt;
+}
+
+} // namespace
 
 std::string describe_cpu() {
   std::ifstream file("/proc/cpuinfo");
@@ -33,6 +52,56 @@ std::string describe_system() {
   utsname system{};
   ::uname(&system);
   return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
+}
+
+MemoryCgroups::MemoryCgroups(fs::path root) : root_(std::move(root)) {
+  const Strings mounts = lines_of(root_ / "proc/self/mountinfo");
+  // Each line is ID:CONTROLLERS:GROUP. Version 2 names no controllers.
+  for (const std::string& line : lines_of(root_ / "proc/self/cgroup")) {
+    const Strings parts = split(line, ':');
+    if (parts.size() < 3 || !(parts[1].empty() || contains_word(parts[1], "memory")))
+      continue;
+    const fs::path group = join({parts.begin() + 2, parts.end()}, ":");
+    for (const std::string& mount : mounts) {
+      // A container mounts only its own part of the hierarchy. Field 3 is that part, and 4 is
+      // where.
+      const Strings fields = split(mount, ' ');
+      const bool is_its_hierarchy = parts[1].empty() ? contains(mount, " - cgroup2 ")
+                                                     : contains(mount, " - cgroup ") &&
+                                                           contains_word(fields.back(), "memory");
+      if (!is_its_hierarchy || fields.size() < 5 || !is_within(group, fields[3]))
+        continue;
+      const fs::path top = root_ / fs::path(fields[4]).relative_path();
+      for (fs::path below = group.lexically_relative(fields[3]); !below.empty();
+           below = below.parent_path())
+        folders_.push_back(top / below);
+      folders_.push_back(top);
+    }
+  }
+}
+
+const MemoryCgroups& MemoryCgroups::of_this_process() {
+  static const MemoryCgroups groups("/");
+  return groups;
+}
+
+uint64_t MemoryCgroups::limit() const {
+  uint64_t lowest = UINT64_MAX;
+  for (const fs::path& folder : folders_)
+    for (const std::optional<uint64_t> bytes :
+         {number_in(folder / "memory.max"), number_in(folder / "memory.limit_in_bytes"),
+          number_in(folder / "memory.stat", "hierarchical_memory_limit ")})
+      lowest = std::min(lowest, bytes.value_or(UINT64_MAX));
+  return lowest;
+}
+
+uint64_t MemoryCgroups::oom_kills() const {
+  constexpr std::string_view kKey = "oom_kill ";
+  for (const fs::path& folder : folders_)
+    for (const char* name : {"memory.events", "memory.oom_control"})
+      if (const std::optional<uint64_t> kills = number_in(folder / name, kKey))
+        return *kills;
+  return number_in(root_ / "proc/vmstat", kKey).value_or(0);
 }
 
 size_t default_memory_limit(const MemoryCgroups& groups) {

@@ -1,14 +1,47 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <vector>
+
+#include "culpa/support/file.h"
 
 namespace culpa {
-
-class MemoryCgroups;
 
 /// Its name, and the extensions that decide which kernels run.
 std::string describe_cpu();
 std::string describe_system();
+
+/// The control groups, of version 1 or 2, that limit this process's memory, as in a container.
+class MemoryCgroups {
+public:
+  /// `root` is the folder that holds proc/ and sys/.
+  explicit MemoryCgroups(fs::path root);
+  static const MemoryCgroups& of_this_process();
+
+  /// The lowest limit in bytes of the process's group and the groups above it. UINT64_MAX if none.
+  uint64_t limit() const;
+  /// How many processes the kernel has killed for lack of memory: in the nearest group that counts
+  /// them, else on the whole machine.
+  uint64_t oom_kills() const;
+
+private:
+  fs::path root_;
+  /// Innermost first.
+  std::vector<fs::path> folders_;
+};
+
+/// Notices that the kernel has killed a process for lack of memory since this object was made.
+class OomWatch {
+public:
+  explicit OomWatch(const MemoryCgroups& groups = MemoryCgroups::of_this_process())
+      : groups_(groups), earlier_kills_(groups.oom_kills()) {}
+  bool has_seen_kill() const { return groups_.oom_kills() > earlier_kills_; }
+
+private:
+  const MemoryCgroups& groups_;
+  uint64_t earlier_kills_;
+};
 
 /// Three quarters of the machine's memory, or of the groups' limit if that is lower.
 size_t default_memory_limit(const MemoryCgroups& groups);

@@ -3,7 +3,7 @@
 #include <sys/types.h>
 
 #include "culpa/support/cancellation.h"
-#include "culpa/support/cgroup.h"
+#include "culpa/support/machine.h"
 #include "culpa/support/socket.h"
 #include "culpa/support/text.h"
 

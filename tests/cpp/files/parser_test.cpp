@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "culpa/files/base64.h"
 #include "culpa/files/formats.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"

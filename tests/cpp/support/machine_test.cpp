@@ -1,8 +1,7 @@
-#include "culpa/support/cgroup.h"
+#include "culpa/support/machine.h"
 
 #include <gmock/gmock.h>
 
-#include "culpa/support/machine.h"
 #include "culpa/support/scratch.h"
 
 namespace culpa {
