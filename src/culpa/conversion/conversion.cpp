@@ -147,16 +147,6 @@ private:
     }
   }
 
-  Judgement judge_output(const Tensor& result, const Tensor& expected) {
-    const Assessment assessment = judge_result(
-        {&result, &expected}, ComparePolicy::for_conversion(context_.options.tolerances));
-    const Unchecked entry{"", "the output: " + assessment.reason};
-    if (assessment.judgement.grade == Grade::Unchecked &&
-        std::ranges::count(report_.unchecked, entry) == 0)
-      report_.unchecked.push_back(entry);
-    return assessment.judgement;
-  }
-
   /// Runs a program with the converted model's inputs and outputs on every sample.
   Grade try_program(const Program& program, std::optional<Mismatch>* mismatch = nullptr) {
     ++context_.compiles;
@@ -172,7 +162,12 @@ private:
                                               [](auto& each) { return each.values[kConverted]; });
           const Tensor& expected = source->at(link->values[kSource]);
           const Tensor result = cast(results[k].value(), expected.dtype());
-          const Judgement judgement = judge_output(result, expected);
+          const Assessment assessment = judge_result({&result, &expected}, policy_);
+          const Judgement& judgement = assessment.judgement;
+          const Unchecked entry{"", "the output: " + assessment.reason};
+          if (judgement.grade == Grade::Unchecked &&
+              std::ranges::count(report_.unchecked, entry) == 0)
+            report_.unchecked.push_back(entry);
           if (mismatch && judgement.grade == Grade::Fail && worst != Grade::Fail)
             *mismatch = record(graph.value(graph.outputs()[k]).name, result, expected, judgement);
           worst = std::max(worst, judgement.grade);
@@ -253,6 +248,7 @@ private:
   const Model &converted_, &source_;
   HuntContext& context_;
   Evaluator target_;
+  ComparePolicy policy_ = ComparePolicy::for_conversion(context_.options.tolerances);
   /// Every value of both models, for each sample.
   std::vector<std::array<SharedValues, 2>> runs_;
   std::optional<Correspondence> pairing_;

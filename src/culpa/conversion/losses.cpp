@@ -1,9 +1,9 @@
 #include "culpa/conversion/losses.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "culpa/numerics/precision.h"
+#include "culpa/support/append.h"
 
 namespace culpa {
 namespace {
@@ -87,7 +87,7 @@ private:
     const std::span cuts = std::span(cuts_).subspan(first, stop - first);
     std::vector<Tensor> feeds;
     for (const Cut& cut : cuts)
-      std::ranges::move(cut.feeds(), std::back_inserter(feeds));
+      append(feeds, cut.feeds());
     try {
       const Results results = target_.compile(model_, cuts)->run(feeds);
       for (size_t k = first, next = 0; k < stop; ++k)

@@ -21,14 +21,8 @@ struct Pair {
   std::string name;
   Tensor actual, expected;
   std::optional<ValueId> value;
+  NodeId producer = kNoNode;
 };
-
-Strings names_of(const Sample& sample) {
-  Strings names;
-  for (const NamedTensor& each : sample)
-    names.push_back(each.name);
-  return names;
-}
 
 /// Names tensors after the values that they stand for, and gives those.
 std::vector<std::optional<ValueId>> rename(const Graph* graph, Sample& sample) {
@@ -50,28 +44,26 @@ public:
 
   void run(Sample actual, Sample expected) {
     std::vector<Pair> pairs = pair_up(std::move(actual), std::move(expected));
-    if (graph_) {
-      std::ranges::stable_sort(pairs, {}, [&](const Pair& pair) { return place_of(pair); });
-      for (const Pair& pair : pairs)
-        if (pair.value)
-          saved_.set(*pair.value, pair.expected);
-    }
+    for (Pair& pair : pairs)
+      if (pair.value) {
+        pair.producer = graph_->value(*pair.value).producer;
+        saved_.set(*pair.value, pair.expected);
+      }
+    // The model's inputs come first, and tensors that it does not know come last.
+    std::ranges::stable_sort(pairs, {}, [](const Pair& pair) {
+      return pair.value && pair.producer == kNoNode ? -1 : int64_t{pair.producer};
+    });
     for (Pair& pair : pairs)
       compare(pair);
   }
 
 private:
-  int64_t place_of(const Pair& pair) const {
-    if (!pair.value)
-      return kNoNode;
-    const NodeId producer = graph_->value(*pair.value).producer;
-    return producer == kNoNode ? -1 : int64_t{producer};
-  }
-
   std::vector<Pair> pair_up(Sample actual, Sample expected) {
     const std::vector<std::optional<ValueId>> known = rename(graph_, actual),
                                               values = rename(graph_, expected);
-    const std::vector<std::optional<size_t>> matches = match_names(actual, names_of(expected));
+    Strings names(expected.size());
+    std::ranges::transform(expected, names.begin(), &NamedTensor::name);
+    const std::vector<std::optional<size_t>> matches = match_names(actual, names);
     std::vector<bool> is_used(actual.size());
     std::vector<Pair> pairs;
     for (size_t k = 0; k < expected.size(); ++k) {
@@ -136,8 +128,8 @@ private:
     note_default_tolerance(pair.expected.dtype());
     const Assessment assessment = judge_result({&pair.actual, &pair.expected}, policy_);
     const Judgement& judgement = assessment.judgement;
-    const Node* node = producer_of(pair);
-    report_.rows.push_back({pair.name + suffix_, node ? node->op : "",
+    report_.rows.push_back({pair.name + suffix_,
+                            pair.producer == kNoNode ? "" : graph_->node(pair.producer).op,
                             measure(Grade::Unchecked, {}, 0),
                             measure(judgement.grade, judgement.score, judgement.relative_error)});
     if (judgement.grade == Grade::Unchecked)
@@ -149,11 +141,6 @@ private:
     if (pair.value)
       wrong_.insert(*pair.value);
     add_culprit(pair, judgement, *assessment.bound);
-  }
-
-  const Node* producer_of(const Pair& pair) const {
-    const NodeId id = pair.value ? graph_->value(*pair.value).producer : kNoNode;
-    return id == kNoNode ? nullptr : &graph_->node(id);
   }
 
   /// The nodes that lead to `last` from saved values. Unset if one of those is wrong already.
@@ -175,8 +162,7 @@ private:
 
   void add_culprit(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
     Finding finding{.kind = kind_of(judgement.flaw)};
-    if (producer_of(pair)) {
-      const NodeId producer = graph_->value(*pair.value).producer;
+    if (const NodeId producer = pair.producer; producer != kNoNode) {
       const std::optional<size_t> unsaved = unsaved_before(producer);
       if (!unsaved)
         return;

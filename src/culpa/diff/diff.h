@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "culpa/finding/finding.h"
 #include "culpa/graph/model.h"
 #include "culpa/numerics/tolerances.h"

@@ -10,44 +10,30 @@
 namespace culpa {
 namespace {
 
-/// What a value inherits from the nodes that compute it within a cut.
-struct Lineage {
-  /// The coarsest format on the way.
-  DType precision = DType::Float64;
-  bool is_random = false;
-};
-
-std::unordered_map<ValueId, Lineage> trace(const Graph& graph, const Cut& cut, DType precision) {
-  std::unordered_map<ValueId, Lineage> lineages;
+/// The cut's outputs, so far with only the reference's side. Each inherits randomness and the
+/// coarsest format from the nodes that compute it.
+std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut) {
+  std::unordered_map<ValueId, ResultPair> computed;
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
-    Lineage inherited{precision, node.is_random};
+    ResultPair inherited{.is_random = node.is_random};
     for (const Operand& operand : node.inputs)
-      if (const auto found = lineages.find(operand.value); found != lineages.end()) {
+      if (const auto found = computed.find(operand.value); found != computed.end()) {
         inherited.is_random |= found->second.is_random;
         if (operand.use == Use::Data)
           inherited.precision = coarser(inherited.precision, found->second.precision);
       }
     for (const ValueId output : node.outputs) {
-      Lineage& lineage = lineages[output] = inherited;
-      if (const Tensor* tensor = cut.values->find(output); tensor && is_continuous(tensor->dtype()))
-        lineage.precision = coarser(lineage.precision, tensor->dtype());
+      ResultPair& pair = computed[output] = inherited;
+      pair.expected = cut.values->find(output);
+      if (pair.expected && is_continuous(pair.expected->dtype()))
+        pair.precision = coarser(pair.precision, pair.expected->dtype());
     }
   }
-  return lineages;
-}
-
-/// The cut's outputs, so far with only the reference's side.
-std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut, DType precision) {
-  const auto lineages = trace(graph, cut, precision);
   std::vector<ResultPair> pairs;
   for (const ValueId id : cut.outputs) {
-    const bool is_computed = lineages.contains(id);
-    const Lineage lineage = is_computed ? lineages.at(id) : Lineage();
-    pairs.push_back({.expected = cut.values->find(id),
-                     .precision = lineage.precision,
-                     .is_random = lineage.is_random,
-                     .is_computed = is_computed});
+    const ResultPair handed_on{.expected = cut.values->find(id), .is_computed = false};
+    pairs.push_back(computed.contains(id) ? computed.at(id) : handed_on);
   }
   return pairs;
 }
@@ -105,7 +91,7 @@ std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
                                    const IsScreened& is_screened) {
   std::vector<ProgramResults> programs(cuts.size());
   for (size_t index = 0; index < cuts.size(); ++index) {
-    programs[index] = {expected_results(model.graph(), cuts[index], policy.precision),
+    programs[index] = {expected_results(model.graph(), cuts[index]),
                        is_screened && is_screened(cuts[index])};
     for (size_t k = 0; k < cuts[index].outputs.size(); ++k)
       if (const std::optional<Tensor>& actual = results[index][k])
@@ -145,7 +131,7 @@ std::vector<std::optional<ErrorBound>> error_bounds(const Model& model, Evaluato
                                                     const ComparePolicy& policy, const Cut& cut) {
   NoiseMeter meter(model, reference, policy.precision, {cut});
   const auto measure = [&] { return meter.measure(PerturbationSize::Large).front(); };
-  const std::vector<ResultPair> pairs = expected_results(model.graph(), cut, policy.precision);
+  const std::vector<ResultPair> pairs = expected_results(model.graph(), cut);
   std::vector<std::optional<ErrorBound>> bounds(pairs.size());
   for (size_t k = 0; k < pairs.size(); ++k)
     if (pairs[k].expected && !pairs[k].is_random)

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <span>
-
 #include "culpa/hunt/evaluator.h"
 #include "culpa/hunt/options.h"
 #include "culpa/hunt/outcome.h"

@@ -87,10 +87,17 @@ void NoiseMeter::rerun(std::span<const RerunPlan> plans) {
 
 void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations) {
   const size_t count = batch.stop - batch.first;
+  const std::span cuts = std::span(cuts_).subspan(batch.first, count);
+  std::vector<Tensor> feeds;
+  for (const Cut& cut : cuts) {
+    append(feeds, cut.feeds());
+    for (const ValueId id : cut.perturbed)
+      feeds.push_back(perturbations.at(&cut.values->at(id)));
+  }
   try {
     if (!batch.executable)
-      batch.executable = reference_.compile(model_, std::span(cuts_).subspan(batch.first, count));
-    record(batch, plan, batch.executable->run(feeds(batch, perturbations)));
+      batch.executable = reference_.compile(model_, cuts);
+    record(batch, plan, batch.executable->run(feeds));
   } catch (const Fault& fault) {
     batch.executable = nullptr;
     if (count > 1) {
@@ -121,24 +128,10 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Perturbations perturbations;
-  for (const Cut& cut : cuts_)
-    for (const ValueId id : cut.perturbed) {
-      const Tensor& value = cut.values->at(id);
-      perturbations.try_emplace(&value, storage, offsets.at(&value),
-                                perturbation_dtype(value.dtype()), value.shape());
-    }
+  for (const auto& [value, offset] : offsets)
+    perturbations.try_emplace(value, storage, offset, perturbation_dtype(value->dtype()),
+                              value->shape());
   return perturbations;
-}
-
-std::vector<Tensor> NoiseMeter::feeds(const Batch& batch,
-                                      const Perturbations& perturbations) const {
-  std::vector<Tensor> tensors;
-  for (const Cut& cut : std::span(cuts_).subspan(batch.first, batch.stop - batch.first)) {
-    std::ranges::move(cut.feeds(), std::back_inserter(tensors));
-    for (const ValueId id : cut.perturbed)
-      tensors.push_back(perturbations.at(&cut.values->at(id)));
-  }
-  return tensors;
 }
 
 void NoiseMeter::record(const Batch& batch, RerunPlan plan, const Results& results) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <span>
 #include <unordered_map>
-#include <vector>
 
 #include "culpa/hunt/evaluator.h"
 
@@ -32,7 +30,6 @@ private:
   /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
   void rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations);
   Perturbations make_perturbations(RerunPlan plan) const;
-  std::vector<Tensor> feeds(const Batch& batch, const Perturbations& perturbations) const;
   void record(const Batch& batch, RerunPlan plan, const Results& results);
 
   const Model& model_;

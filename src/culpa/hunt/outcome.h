@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include <algorithm>
 
 #include "culpa/numerics/judge_results.h"
 #include "culpa/reproducer/records.h"
@@ -39,8 +37,14 @@ struct Outcome {
   /// One for each output. The cache does not keep this.
   std::vector<Evidence> evidence;
 
-  static Outcome of(const Fault& fault);
-  static Outcome unchecked(std::string reason);
+  static Outcome of(const Fault& fault) {
+    if (fault.cause == Fault::Cause::Skipped)
+      return {.grade = Grade::Unchecked, .fault = fault, .reason = fault.message};
+    return {.grade = Grade::Fail, .fault = fault};
+  }
+  static Outcome unchecked(std::string reason) {
+    return {.grade = Grade::Unchecked, .reason = std::move(reason)};
+  }
 
   bool fails() const { return grade == Grade::Fail; }
   bool has_wrong_results() const { return fails() && !fault; }
@@ -49,10 +53,15 @@ struct Outcome {
   bool passes() const { return grade == Grade::Pass || grade == Grade::Suspect; }
   bool holds() const { return passes(); }
   /// Null if there is no evidence.
-  const Evidence* worst() const;
+  const Evidence* worst() const {
+    const auto rank = [](const Evidence& each) { return each.judgement.rank(); };
+    return evidence.empty() ? nullptr : &*std::ranges::max_element(evidence, {}, rank);
+  }
 };
 
 /// The kind of a failure of `node_count` nodes.
-Kind kind_of(const Outcome& outcome, size_t node_count);
+inline Kind kind_of(const Outcome& outcome, size_t node_count) {
+  return outcome.fault ? kind_of(*outcome.fault, node_count) : kind_of(outcome.flaw);
+}
 
 } // namespace culpa

@@ -1,8 +1,5 @@
 #include "culpa/numerics/error_bound.h"
 
-#include <cmath>
-#include <limits>
-
 #include "culpa/numerics/precision.h"
 
 namespace culpa {
@@ -22,17 +19,10 @@ constexpr double kStepMargin = 1.5;
 /// Where noise flips many elements, the reruns miss a few that it can flip: one for so many seen.
 constexpr int64_t kFlipsPerStray = 8;
 
-/// Infinite where one is finite and the other is not, or where they are different non-numbers.
-double distance(double a, double b) {
-  if (std::isfinite(a) && std::isfinite(b))
-    return std::abs(a - b);
-  return agree(a, b) ? 0 : kInfinity;
-}
-
 Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precision) {
   // Back ends are free to flush subnormal numbers to zero. float16's are too large to give away.
-  const double least = precision == DType::Float16 ? 0 : std::ldexp(1.0, min_exponent(precision));
   const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
+  const double least = precision == DType::Float16 ? 0 : smallest_normal;
   const double half = ulp(precision, 1) / 2;
   Block::Buffer noise;
   for (size_t i = 0; i < block.size; ++i) {
@@ -49,9 +39,19 @@ Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
   for (const Tensor& rerun : reruns) {
     const Block::Buffer moved = block.read(rerun);
     for (size_t i = 0; i < block.size; ++i)
-      movement[i] = std::hypot(movement[i], weight * distance(moved[i], expected[i]));
+      movement[i] = std::hypot(movement[i], weight * error_between(moved[i], expected[i]));
   }
   return movement;
+}
+
+/// A source of noise that applies `change` to each number of another.
+template <typename Source, typename Change>
+Source transformed(Source source, Change change) {
+  return [=](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = source(block, values);
+    std::transform(noise.begin(), noise.begin() + block.size, noise.begin(), change);
+    return noise;
+  };
 }
 
 } // namespace
@@ -119,7 +119,7 @@ ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
       for (const Tensor& rerun : *group) {
         const Block::Buffer moved = block.read(rerun);
         for (size_t i = 0; i < block.size; ++i)
-          noise[i] = std::max(noise[i], distance(moved[i], values[i]));
+          noise[i] = std::max(noise[i], error_between(moved[i], values[i]));
       }
     flipped += std::ranges::count_if(noise, [](double step) { return step > 0; });
     return noise;
@@ -154,14 +154,8 @@ ErrorBound ErrorBound::rescaled(DType from, DType to) const {
   Limits limits = limits_;
   for (Score* score : {&limits.healthy, &limits.failing})
     *score = {score->rms * after.rms / before.rms, score->worst * after.worst / before.worst};
-  const auto scaled = [gain = ulp(to, 1) / ulp(from, 1),
-                       own = noise_](Block block, const Block::Buffer& values) {
-    Block::Buffer noise = own(block, values);
-    for (size_t i = 0; i < block.size; ++i)
-      noise[i] *= gain;
-    return noise;
-  };
-  return {scaled, limits};
+  const double gain = ulp(to, 1) / ulp(from, 1);
+  return {transformed(noise_, [=](double noise) { return noise * gain; }), limits};
 }
 
 Tensor ErrorBound::noise(const Tensor& expected) const {
@@ -184,13 +178,7 @@ ErrorBound ErrorBound::with_floor(const Tensor& expected) const {
       }
   });
   const double floor = count > 0 ? std::sqrt(squares / count) : 0;
-  const auto floored = [floor, own = noise_](Block block, const Block::Buffer& values) {
-    Block::Buffer noise = own(block, values);
-    for (size_t i = 0; i < block.size; ++i)
-      noise[i] = std::max(noise[i], floor);
-    return noise;
-  };
-  return {floored, limits_};
+  return {transformed(noise_, [=](double noise) { return std::max(noise, floor); }), limits_};
 }
 
 } // namespace culpa

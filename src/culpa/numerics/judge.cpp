@@ -1,8 +1,5 @@
 #include "culpa/numerics/judge.h"
 
-#include <cmath>
-#include <limits>
-
 #include "culpa/numerics/precision.h"
 
 namespace culpa {
@@ -10,52 +7,46 @@ namespace {
 
 constexpr size_t kWorstKept = 5;
 
-/// Gathers the scores of a tensor's elements.
-class Tally {
-public:
-  explicit Tally(const Limits& limits)
-      : limits_(limits), mismatch_(std::min(limits.failing.rms, limits.failing.worst)) {}
+/// Zero where there is no error, or where the noise allows anything.
+double score_of(double error, double noise) {
+  return error == 0 || noise == kInfinity ? 0 : error / noise;
+}
 
-  void add(double error, double noise) {
-    ++count_;
-    if (error == 0 || noise == kInfinity)
-      return;
-    const double score = error / noise;
-    squares_ += score * score;
-    worst_ = std::max(worst_, score);
-    mismatches_ += score > mismatch_;
-    outliers_ += score > limits_.failing.worst;
+/// The score past which an element counts as a mismatch.
+double mismatch_limit(const Limits& limits) {
+  return std::min(limits.failing.rms, limits.failing.worst);
+}
+
+/// Gathers the scores of a tensor's elements.
+struct Tally {
+  void add(double score) {
+    ++count;
+    squares += score * score;
+    worst = std::max(worst, score);
+    mismatches += score > mismatch_limit(limits);
+    outliers += score > limits.failing.worst;
   }
 
-  Score score() const { return {count_ > 0 ? std::sqrt(squares_ / count_) : 0, worst_}; }
-  int64_t mismatches() const { return mismatches_; }
+  double rms() const { return count > 0 ? std::sqrt(squares / count) : 0; }
 
   Grade grade() const {
-    if (outliers_ > limits_.strays || score().rms > limits_.failing.rms)
+    if (outliers > limits.strays || rms() > limits.failing.rms)
       return Grade::Fail;
-    if (worst_ > limits_.healthy.worst || score().rms > limits_.healthy.rms)
-      return Grade::Suspect;
-    return Grade::Pass;
+    return worst > limits.healthy.worst || rms() > limits.healthy.rms ? Grade::Suspect
+                                                                      : Grade::Pass;
   }
 
-private:
-  Limits limits_;
-  double mismatch_;
-  double count_ = 0;
-  double squares_ = 0;
-  double worst_ = 0;
-  int64_t mismatches_ = 0;
-  int64_t outliers_ = 0;
+  Limits limits;
+  double count = 0, squares = 0, worst = 0;
+  int64_t mismatches = 0, outliers = 0;
 };
 
 /// The positions of the highest scores. Among equal scores the larger error ranks higher.
 class WorstElements {
 public:
-  void offer(double error, double noise, int64_t index) {
-    if (error == 0 || noise == kInfinity)
-      return;
-    const Entry entry{{error / noise, error}, index};
-    if (entries_.size() == kWorstKept && entry.rank <= entries_.back().rank)
+  void offer(double score, double error, int64_t index) {
+    const Entry entry{{score, error}, index};
+    if (score == 0 || (entries_.size() == kWorstKept && entry.rank <= entries_.back().rank))
       return;
     entries_.insert(std::ranges::upper_bound(entries_, entry.rank, std::greater(), &Entry::rank),
                     entry);
@@ -92,17 +83,26 @@ Block::Buffer integer_errors(Block block, const Tensor& actual, const Tensor& ex
   return errors;
 }
 
-/// Infinite where NaN or infinity disagree.
-Block::Buffer float_errors(Block block, const Tensor& actual, const Block::Buffer& expected) {
+/// Infinite where NaN or infinity disagree. `values` are those of `expected`.
+Block::Buffer errors_in(Block block, const Tensor& actual, const Tensor& expected,
+                        const Block::Buffer& values) {
+  if (is_integral(expected.dtype()))
+    return integer_errors(block, actual, expected);
   Block::Buffer errors = block.read(actual);
-  for (size_t i = 0; i < block.size; ++i) {
-    const double got = errors[i], want = expected[i];
-    if (std::isfinite(got) && std::isfinite(want))
-      errors[i] = std::min(std::abs(got - want), std::numeric_limits<double>::max());
-    else
-      errors[i] = agree(got, want) ? 0 : kInfinity;
-  }
+  for (size_t i = 0; i < block.size; ++i)
+    errors[i] = error_between(errors[i], values[i]);
   return errors;
+}
+
+template <typename Test>
+bool any_number(const Tensor& tensor, Test test) {
+  bool found = false;
+  for_each_block(tensor, [&](Block block) {
+    const Block::Buffer values = block.read(tensor);
+    for (size_t i = 0; i < block.size; ++i)
+      found |= test(values[i]);
+  });
+  return found;
 }
 
 } // namespace
@@ -138,7 +138,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
   if (same_bytes(actual, expected))
     return {.limits = limits};
 
-  Tally tally(limits), zeros(limits);
+  Tally tally{limits}, zeros{limits};
   WorstElements worst;
   const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
   bool non_finite_disagree = false;
@@ -146,15 +146,14 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
   for_each_block(expected, [&](Block block) {
     const Block::Buffer values = block.read(expected);
     const Block::Buffer noise = bound.noise(block, values);
-    const Block::Buffer errors = is_integral(expected.dtype())
-                                     ? integer_errors(block, actual, expected)
-                                     : float_errors(block, actual, values);
+    const Block::Buffer errors = errors_in(block, actual, expected, values);
     for (size_t i = 0; i < block.size; ++i) {
-      tally.add(errors[i], noise[i]);
-      worst.offer(errors[i], noise[i], (block.first + static_cast<int64_t>(i)) / parts);
+      const double score = score_of(errors[i], noise[i]);
+      tally.add(score);
+      worst.offer(score, errors[i], (block.first + static_cast<int64_t>(i)) / parts);
       non_finite_disagree |= errors[i] == kInfinity && noise[i] != kInfinity;
       if (std::abs(values[i]) < kSentinelMagnitude) {
-        zeros.add(std::abs(values[i]), noise[i]);
+        zeros.add(score_of(std::abs(values[i]), noise[i]));
         error_squares += errors[i] * errors[i];
         expected_squares += values[i] * values[i];
       }
@@ -163,11 +162,11 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
 
   Judgement judgement{.grade = tally.grade(),
                       .flaw = non_finite_disagree ? Flaw::NonFinite : Flaw::Value,
-                      .score = tally.score(),
+                      .score = {tally.rms(), tally.worst},
                       .limits = limits,
                       .relative_error =
                           error_squares == 0 ? 0 : std::sqrt(error_squares / expected_squares),
-                      .mismatches = std::min(tally.mismatches(), expected.size()),
+                      .mismatches = std::min(tally.mismatches, expected.size()),
                       .worst = worst.indices()};
   const bool zeros_would_pass =
       error_squares > 0 && expected_squares > 0 && zeros.grade() != Grade::Fail;
@@ -176,17 +175,25 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
   return judgement;
 }
 
-bool has(const Tensor& tensor, NonFinite sought) {
-  if (is_integral(tensor.dtype()))
-    return false;
-  bool found = false;
-  for_each_block(tensor, [&](Block block) {
-    const Block::Buffer values = block.read(tensor);
+Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound) {
+  const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
+  Tensor wrong(DType::Bool, expected.shape());
+  std::byte* flags = wrong.mutable_data();
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected), noise = bound.noise(block, values);
+    const Block::Buffer errors = errors_in(block, actual, expected, values);
     for (size_t i = 0; i < block.size; ++i)
-      found |= std::isnan(values[i]) ? sought != NonFinite::Infinity
-                                     : std::isinf(values[i]) && sought != NonFinite::Nan;
+      if (score_of(errors[i], noise[i]) > mismatch_limit(bound.limits()))
+        flags[(block.first + i) / parts] = std::byte{1};
   });
-  return found;
+  return wrong;
+}
+
+bool has(const Tensor& tensor, NonFinite sought) {
+  return !is_integral(tensor.dtype()) && any_number(tensor, [=](double number) {
+    return std::isnan(number) ? sought != NonFinite::Infinity
+                              : std::isinf(number) && sought != NonFinite::Nan;
+  });
 }
 
 bool is_all_nan(const Tensor& tensor) {
@@ -194,14 +201,8 @@ bool is_all_nan(const Tensor& tensor) {
   double first = 0;
   if (tensor.size() > 0)
     load(tensor, 0, std::span(&first, 1));
-  bool all = std::isnan(first);
-  if (all)
-    for_each_block(tensor, [&](Block block) {
-      const Block::Buffer values = block.read(tensor);
-      for (size_t i = 0; i < block.size; ++i)
-        all &= std::isnan(values[i]);
-    });
-  return all;
+  return std::isnan(first) &&
+         !any_number(tensor, [](double number) { return !std::isnan(number); });
 }
 
 } // namespace culpa

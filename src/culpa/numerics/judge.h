@@ -1,7 +1,6 @@
 #pragma once
 
 #include <tuple>
-#include <vector>
 
 #include "culpa/numerics/error_bound.h"
 
@@ -46,6 +45,9 @@ bool identical(const Tensor& a, const Tensor& b);
 /// dtype come first. NaN and infinity must agree in place. The result is unchecked where the noise
 /// is so large that all zeros would pass.
 Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
+
+/// A boolean tensor that is true where the error is past the limit. Requires equal types.
+Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
 
 enum class NonFinite : uint8_t { Nan, Infinity, Either };
 bool has(const Tensor& tensor, NonFinite sought);

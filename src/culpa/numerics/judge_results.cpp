@@ -1,7 +1,6 @@
 #include "culpa/numerics/judge_results.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "culpa/numerics/precision.h"
 
@@ -197,29 +196,22 @@ private:
   Assessment assessment_;
 };
 
-std::vector<Assessor> judge_without_noise(const ProgramResults& program,
-                                          const ComparePolicy& policy) {
-  std::vector<Assessor> assessors;
-  assessors.reserve(program.pairs.size());
-  for (size_t k = 0; k < program.pairs.size(); ++k)
-    assessors.emplace_back(program.pairs[k], k, policy).judge_without_noise();
-  if (program.is_screened && std::ranges::any_of(assessors, &Assessor::has_gross_error))
-    std::ranges::for_each(assessors, &Assessor::skip_noise);
-  return assessors;
-}
-
 } // namespace
 
 std::vector<std::vector<Assessment>> judge_results(std::span<const ProgramResults> programs,
                                                    const ComparePolicy& policy,
                                                    const MeasureNoise& measure) {
-  std::vector<std::vector<Assessor>> assessors;
+  std::vector<std::vector<Assessor>> assessors(programs.size());
   std::vector<NoiseRequest> requests;
   for (size_t index = 0; index < programs.size(); ++index) {
-    assessors.push_back(judge_without_noise(programs[index], policy));
+    std::vector<Assessor>& own = assessors[index];
+    for (const ResultPair& pair : programs[index].pairs)
+      own.emplace_back(pair, own.size(), policy).judge_without_noise();
+    if (programs[index].is_screened && std::ranges::any_of(own, &Assessor::has_gross_error))
+      std::ranges::for_each(own, &Assessor::skip_noise);
     NoiseRequest request{index};
-    for (size_t k = 0; k < assessors[index].size(); ++k)
-      if (assessors[index][k].needs_noise())
+    for (size_t k = 0; k < own.size(); ++k)
+      if (own[k].needs_noise())
         request.results.push_back(k);
     if (!request.results.empty())
       requests.push_back(std::move(request));

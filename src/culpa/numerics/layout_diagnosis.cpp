@@ -1,6 +1,5 @@
 #include "culpa/numerics/layout_diagnosis.h"
 
-#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -161,21 +160,20 @@ private:
   }
 
   std::string scaled() const {
-    const Line& line = line_;
     const auto is_it = [&](double scale, double offset) {
       // Against the signal that is left, or a result of all zeros would be a scale.
-      return line.residue(scale, offset) <
-             kResidue * std::min(error_, std::abs(scale) * line.spread());
+      return line_.residue(scale, offset) <
+             kResidue * std::min(error_, std::abs(scale) * line_.spread());
     };
     if (!std::isfinite(error_))
       return {};
-    const double through_zero = (line.xy + line.count * line.mean_x * line.mean_y) /
-                                (line.xx + line.count * line.mean_x * line.mean_x);
+    const double through_zero = (line_.xy + line_.count * line_.mean_x * line_.mean_y) /
+                                (line_.xx + line_.count * line_.mean_x * line_.mean_x);
     if (is_it(through_zero, 0))
       return fmt::format("scaled by {:.5g}", through_zero);
-    if (is_it(1, line.mean_y - line.mean_x))
-      return fmt::format("offset by {:.5g}", line.mean_y - line.mean_x);
-    const double scale = line.xy / line.xx, offset = line.mean_y - scale * line.mean_x;
+    if (is_it(1, line_.mean_y - line_.mean_x))
+      return fmt::format("offset by {:.5g}", line_.mean_y - line_.mean_x);
+    const double scale = line_.xy / line_.xx, offset = line_.mean_y - scale * line_.mean_x;
     return is_it(scale, offset)
                ? fmt::format("scaled by {:.5g} and offset by {:.5g}", scale, offset)
                : "";

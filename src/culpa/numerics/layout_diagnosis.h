@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "culpa/tensor/tensor.h"
 
 namespace culpa {

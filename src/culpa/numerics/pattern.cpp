@@ -1,12 +1,10 @@
 #include "culpa/numerics/pattern.h"
 
-#include <cmath>
 #include <numeric>
 #include <ranges>
 
 #include <fmt/core.h>
 
-#include "culpa/numerics/precision.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
@@ -112,23 +110,6 @@ std::string in_tails(const Tensor& wrong, const std::vector<Axis>& axes) {
 }
 
 } // namespace
-
-Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound) {
-  const Score failing = bound.limits().failing;
-  const double limit = std::min(failing.rms, failing.worst);
-  const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
-  Tensor wrong(DType::Bool, expected.shape());
-  std::byte* flags = wrong.mutable_data();
-  for_each_block(expected, [&](Block block) {
-    const Block::Buffer got = block.read(actual), want = block.read(expected);
-    const Block::Buffer noise = bound.noise(block, want);
-    for (size_t i = 0; i < block.size; ++i)
-      if (!agree(got[i], want[i]) && !std::isinf(noise[i]) &&
-          !(std::abs(got[i] - want[i]) <= limit * noise[i]))
-        flags[(block.first + i) / parts] = std::byte{1};
-  });
-  return wrong;
-}
 
 std::string where_errors_lie(const Tensor& wrong, std::span<const Tiling> tilings) {
   const std::vector<Axis> axes = axes_of(wrong, tilings);

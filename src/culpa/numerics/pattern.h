@@ -1,13 +1,8 @@
 #pragma once
 
-#include <span>
-
-#include "culpa/numerics/error_bound.h"
+#include "culpa/numerics/judge.h"
 
 namespace culpa {
-
-/// A boolean tensor that is true where the error is past the limit. Requires equal types.
-Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
 
 /// Axes of this length may have been worked through in tiles of this size.
 struct Tiling {

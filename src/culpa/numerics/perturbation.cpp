@@ -1,8 +1,5 @@
 #include "culpa/numerics/perturbation.h"
 
-#include <bit>
-#include <cmath>
-
 #include "culpa/numerics/blocks.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/support/random.h"

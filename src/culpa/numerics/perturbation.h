@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "culpa/tensor/tensor.h"
 
 namespace culpa {

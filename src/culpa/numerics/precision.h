@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -26,6 +27,13 @@ inline double binade_of(double value) {
 inline bool agree(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// Infinite only where one is finite and the other is not, or they are different non-numbers.
+inline double error_between(double a, double b) {
+  if (std::isfinite(a) && std::isfinite(b))
+    return std::min(std::abs(a - b), std::numeric_limits<double>::max());
+  return agree(a, b) ? 0 : kInfinity;
+}
 
 /// Values this large stand in for infinity, as in an attention mask. They are not data.
 inline constexpr double kSentinelMagnitude = 0x1p100;

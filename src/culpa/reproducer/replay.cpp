@@ -11,10 +11,8 @@
 #include "culpa/reproducer/reproducer.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
-#include "culpa/tensor/elements.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
-#include "culpa/tensor/storage.h"
 
 namespace culpa {
 namespace {
@@ -63,13 +61,17 @@ public:
           member(expected, program_.outputs.emplace_back(entry.at("name")), "expected.npz"));
   }
 
-  size_t attempts() const { return settings_.at("attempts"); }
-
-  /// Runs it once, and adds to the report what goes wrong.
+  /// Runs it as often as it says, or until it fails.
   void run(const std::shared_ptr<Backend>& target, Report& report) const {
     const Budget budget{settings_.at("compile_seconds"), settings_.at("run_seconds"),
                         settings_.at("memory_bytes")};
-    const Runner backend(target, Runner::Role::Target, budget);
+    while (report.compiles < settings_.at("attempts") && report.culprits.empty())
+      attempt({target, Runner::Role::Target, budget}, report);
+    report.has_enough_evidence = report.unchecked.size() < expected_.size();
+  }
+
+private:
+  void attempt(const Runner& backend, Report& report) const {
     std::vector<Tensor> feeds = program_.examples;
     if (backend.info().judges)
       feeds.insert(feeds.end(), expected_.begin(), expected_.end());
@@ -92,11 +94,6 @@ public:
     }
   }
 
-  bool judged_anything(const Report& report) const {
-    return report.unchecked.size() < expected_.size();
-  }
-
-private:
   /// Throws `Fault`.
   void judge_outputs(const Results& results, const BackendInfo& info, size_t call,
                      Report& report) const {
@@ -161,8 +158,7 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
                 .node_count = culprit.at("details").size(),
                 .target = record(backend->info()),
                 .reference = {reference.at("name"), reference.at("version"), reference.at("spec")}};
-  while (report.compiles < reproducer.attempts() && report.culprits.empty())
-    reproducer.run(backend, report);
+  reproducer.run(backend, report);
   for (Finding& finding : report.culprits) {
     finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
     finding.within = culprit.at("within");
@@ -170,7 +166,6 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
     for (const Json& node : culprit.at("details"))
       finding.nodes.push_back(decode_node(node));
   }
-  report.has_enough_evidence = reproducer.judged_anything(report);
   report.verdict = verdict_of(report);
   report.notes = backend->notes();
   report.total_compiles = report.compiles;

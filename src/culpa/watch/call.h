@@ -2,13 +2,11 @@
 
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <span>
 
 #include "culpa/backend/spec.h"
 #include "culpa/finding/finding.h"
 #include "culpa/numerics/noise.h"
-#include "culpa/tensor/tensor.h"
 
 namespace culpa {
 
@@ -20,8 +18,6 @@ struct SavedProgram {
   /// The program's file, within the dump.
   std::string program;
 };
-
-using Recipe = SavedProgram;
 
 /// Runs the reference on other inputs. Unset if it cannot take them.
 using Rerun = std::function<std::optional<std::vector<Tensor>>(std::span<const Tensor>)>;

@@ -8,13 +8,6 @@
 #include "culpa/watch/poison.h"
 
 namespace culpa {
-namespace {
-
-int64_t count_true(const Tensor& flags) {
-  return std::ranges::count_if(flags.bytes(), [](char flag) { return flag != 0; });
-}
-
-} // namespace
 
 CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
     : call_(call), policy_(ComparePolicy::for_call(call.precision, tolerances)), rerunner_(call),
@@ -79,9 +72,8 @@ Finding CallCheck::finding() const {
   if (judgement.flaw == Flaw::Type)
     return finding;
 
-  const int64_t unwritten = k < call_.poisoned.size() && call_.poisoned[k]
-                                ? count_true(unwritten_elements(actual, expected))
-                                : 0;
+  const bool was_poisoned = k < call_.poisoned.size() && call_.poisoned[k];
+  const int64_t unwritten = was_poisoned ? count_unwritten(actual, expected) : 0;
   // A wrong byte equals the poison now and then by chance.
   if (unwritten > (item_size(actual.dtype()) > 1 ? 0 : judgement.mismatches / 2)) {
     finding.kind = Kind::Unwritten;

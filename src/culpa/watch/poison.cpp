@@ -47,16 +47,15 @@ void poison(Tensor& tensor) {
   assign(tensor, one);
 }
 
-Tensor unwritten_elements(const Tensor& actual, const Tensor& expected) {
+int64_t count_unwritten(const Tensor& actual, const Tensor& expected) {
   const std::vector<std::byte> item = poison_of(actual.dtype());
   const std::shared_ptr<Storage> got = items_of(actual), wanted = items_of(expected);
   const auto is_poison = [&](const Storage& items, int64_t index) {
     return std::memcmp(items.data() + index * item.size(), item.data(), item.size()) == 0;
   };
-  Tensor unwritten(DType::Bool, actual.shape());
+  int64_t unwritten = 0;
   for (int64_t index = 0; index < actual.size(); ++index)
-    unwritten.mutable_data()[index] =
-        std::byte{is_poison(*got, index) && !is_poison(*wanted, index)};
+    unwritten += is_poison(*got, index) && !is_poison(*wanted, index);
   return unwritten;
 }
 

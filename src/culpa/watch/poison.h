@@ -1,8 +1,6 @@
 // Poison fills a buffer before a kernel writes it, so that what the kernel leaves can be seen.
 #pragma once
 
-#include <vector>
-
 #include "culpa/tensor/tensor.h"
 
 namespace culpa {
@@ -14,7 +12,7 @@ std::vector<std::byte> poison_of(DType dtype);
 /// Requires writable storage.
 void poison(Tensor& tensor);
 
-/// A boolean tensor that is true where `actual` holds poison and `expected` does not.
-Tensor unwritten_elements(const Tensor& actual, const Tensor& expected);
+/// How many elements hold poison in `actual`, and not in `expected`.
+int64_t count_unwritten(const Tensor& actual, const Tensor& expected);
 
 } // namespace culpa
