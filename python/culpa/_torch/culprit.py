@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,38 @@ from culpa._report import Record
 from culpa._torch import source
 from culpa.backends import torch_base
 
-RUN = """
-with torch.no_grad():
-    backend = Backend(**{options})
-    compiled = backend.build(Model().eval(), copies(args), DYNAMIC)
+# The parts of `Culprit.code`. They take the same steps as `TorchBackend.compile` does in a worker.
+COPIES = """import contextlib
+import types
+
+
+@contextlib.contextmanager
+def as_in_the_hunt():
+    with torch.no_grad(), own_random_state(seed=0), without_tf32(DEVICE):
+        yield
+
+
+def copies(tensors):
+    return [to_tensor(to_array(tensor), DEVICE) for tensor in tensors]
+
+
 """
-COPIES = """def copies(tensors):
-    return [to_tensor(to_array(tensor)) for tensor in tensors]
+EXPECT = """with as_in_the_hunt():
+    expected = [tensor.cpu() for tensor in Model().eval()(*copies(args))]
+"""
+COMPILE = """backend = Backend(**{options})
+DEVICE = backend.device_for(types.SimpleNamespace(DEVICE=DEVICE))
+for _ in range({attempts}):
+    with as_in_the_hunt():
+        compiled = backend.prepare(Model().eval(), copies(args), DYNAMIC)
 """
 CALL = """    for _ in range({calls}):
-        results = tree_leaves(compiled(*copies(args)))
+        with as_in_the_hunt():
+            results = tree_leaves(backend.call(compiled, *copies(args)))
 """
-COMPARE = """        for actual, expected in zip(results, Model()(*copies(args))):
-            actual = to_tensor(to_array(actual))
-            torch.testing.assert_close(actual, expected, rtol={rtol}, atol={atol}, equal_nan=True)
+COMPARE = """        assert len(results) == len(expected), "the number of results is wrong"
+        actual = to_tensor(to_array(results[{k}]))
+        torch.testing.assert_close(actual, expected[{k}], rtol=0, atol={atol}, equal_nan=True)
 """
 
 
@@ -38,14 +57,16 @@ class Culprit(Record):
     def __init__(self, found: dict[str, Any], stack_traces: dict[tuple[str, str], str]) -> None:
         super().__init__(dict(json.loads(found["finding"], object_hook=Record)))
         self.error: str | None = self.message
-        self.inputs = tuple(map(torch_base.to_tensor, found["inputs"]))
         traces = (stack_traces[node.name, node.source] for node in self.details)
         self.stack_traces = list(dict.fromkeys(filter(None, traces)))
         self._backend = found["backend_source"]
         self._options = found["options"]
+        self._outputs = found["outputs"]
         self._judges = found["judges"]
         # The program's files go once the hunt moves on.
         self._program = torch_base.load_program(found["program"])
+        device = self._program.DEVICE
+        self.inputs = tuple(torch_base.to_tensor(array, device) for array in found["inputs"])
         self._module = self._program.Model().eval()
         self._source = self._with_constants_inline(Path(found["program"]).read_text())
 
@@ -61,16 +82,18 @@ class Culprit(Record):
     @property
     def code(self) -> str:
         """A script that fails as the culprit does, and needs neither culpa nor any file."""
+        attempts = self.flaky.attempts if self.flaky else 1
         script = "\n\n".join([self._backend, self._readable(), COPIES])
-        script += RUN.format(options=self._options)
-        if self.kind in ("compile-error", "unsupported") or self._judges:
-            return script
-        script += CALL.format(calls=self.call)
-        if self.mismatch is None:
-            return script
-        # Half of what was seen: far above rounding, and far below the bug.
-        error = float(self.mismatch.max_absolute_error) if self.kind == "wrong-value" else 0
-        return script + COMPARE.format(rtol=0 if error else 1e-2, atol=error / 2 or 1e-2)
+        if self.mismatch is not None:
+            script += EXPECT
+        script += COMPILE.format(options=self._options, attempts=attempts)
+        # Some back ends compile at the first call, so only a predicate goes without one.
+        if not self._judges:
+            script += CALL.format(calls=self.call)
+        if self.mismatch is not None:
+            output = self._outputs.index(self.mismatch.value)
+            script += COMPARE.format(k=output, atol=source.literal(self._bound(), repr))
+        return script
 
     def print_readable(self, print_output: bool = True) -> str | None:
         """Prints the module and its inputs as source, or with `print_output` false returns that."""
@@ -83,13 +106,25 @@ class Culprit(Record):
     def __repr__(self) -> str:
         return self._readable()
 
+    def _bound(self) -> float:
+        """The judge's limit, as an absolute error: what the largest error would be if all errors
+        shrank until the first of the limits that they exceed was met."""
+        mismatch = self.mismatch
+        if self.kind in ("nan", "wrong-shape"):
+            return math.inf  # These fail at any tolerance.
+        pairs = [(mismatch[f"{k}_limit"], mismatch[f"{k}_score"]) for k in ("rms", "worst")]
+        shares = [
+            float(limit) / float(score) for limit, score in pairs if float(score) > float(limit)
+        ]
+        return float(mismatch.max_absolute_error) * max(shares, default=0)
+
     def _readable(self) -> str:
         inputs = "".join(f"    {source.tensor(tensor)},\n" for tensor in self.inputs)
         return f"{self._source}\n\nargs = (\n{inputs})\n"
 
     def _with_constants_inline(self, text: str) -> str:
         def inline(call: re.Match[str]) -> str:
-            return source.tensor(eval(call[0], vars(self._program)))
+            return source.tensor(eval(call[0], vars(self._program))) + ".to(DEVICE)"
 
         text = re.sub(r"def constant\(.*\n(?: .*\n)+", lambda _: source.DECODE, text)
         text = text.replace("from pathlib import Path\n", "").replace("import numpy as np\n", "")
