@@ -37,19 +37,19 @@ void describe_to(const OwningOpRunner& self, Watch& watch, std::string program,
                              .unit = "op",
                              .target = record(target),
                              .reference = {reference.first, reference.second, reference.first},
-                             .exporter = target.exporter});
+                             .backend = target});
 }
 
 OpRunner::Op read_op(nb::handle op) {
   return {field<std::string>(op, "program"), to_tensors(op.attr("inputs"))};
 }
 
-void prepare_ops(OwningOpRunner& self, const nb::list& sources) {
+size_t prepare_ops(OwningOpRunner& self, const nb::list& sources) {
   std::vector<OpRunner::Op> ops;
   for (const nb::handle op : sources)
     ops.push_back(read_op(op));
   const nb::gil_scoped_release release;
-  self.ops.prepare(ops);
+  return self.ops.prepare(ops);
 }
 
 /// The results, or else why there are none.
@@ -92,8 +92,7 @@ void bind_op_runner(nb::module_& module) {
              return self.ops.is_better_batched(read_op(op));
            })
       .def("prepare", prepare_ops)
-      .def("run", run_op)
-      .def("take_compiles", [](OwningOpRunner& self) { return self.ops.take_compiles(); });
+      .def("run", run_op);
 }
 
 } // namespace culpa

@@ -23,7 +23,7 @@ namespace {
 
 using namespace nb::literals;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-/// A name or a spec, and a version.
+/// A name and a version.
 using Side = std::pair<std::string, std::string>;
 
 /// Unset if `function` raises, which means that it cannot take these inputs.
@@ -153,9 +153,7 @@ bool call_passes(nb::handle call, const Strings& rtol, const Strings& atol) {
       [](const std::string&, const std::string&) {});
 }
 
-BackendRecord record_of(const Side& side) {
-  return {side.first.substr(0, side.first.find(':')), side.second, side.first};
-}
+BackendRecord record_of(const Side& side) { return {side.first, side.second, side.first}; }
 
 /// A method of the recorder, as a function of its `Watch`.
 template <typename Result, typename... Args>
@@ -167,8 +165,8 @@ auto on_recorder(Result (CallRecorder::*method)(Args...)) {
 
 void describe_run(Watch& watch, std::string program, std::string unit, const Side& target,
                   const Side& reference, bool shows_times) {
-  watch.recorder().describe({std::move(program), std::move(unit), record_of(target),
-                             record_of(reference), /*exporter=*/"", shows_times});
+  watch.recorder().describe(
+      {std::move(program), std::move(unit), record_of(target), record_of(reference), shows_times});
 }
 
 /// `given` is made by `culpa._hooks.hook`. An option that it lacks keeps its default.

@@ -11,9 +11,8 @@ import tvm
 from culpa._hooks.call import Call, user_source
 from culpa._hooks.hook import Hook, Options, open_recorder
 from culpa._hooks.tvm import arguments as tvm_arguments
-from culpa._hooks.tvm import timing
 from culpa._hooks.tvm.build import build_pair, origins_of
-from culpa._hooks.tvm.calls import FinishedCall, PendingCall, label
+from culpa._hooks.tvm.calls import CLOCKED, FinishedCall, PendingCall, label
 from culpa._hooks.tvm.check import KernelCheck
 from culpa.backends.tvm_kernel import RETURNED, Kernel, read_call, write_tensor
 
@@ -32,7 +31,7 @@ class _Progress(threading.local):
         self.allocations = tvm_arguments.Allocations()
         self.has_begun = False
         self.launch: PendingCall | None = None
-        self.finished: FinishedCall | None = None
+        self.done: FinishedCall | None = None
 
 
 class Instrument(Hook):
@@ -109,10 +108,10 @@ class Instrument(Hook):
         from before it. `ret_indices` are the places of those that the VM's kernel writes.
         """
         places = [place % len(ref_args) for place in ret_indices]
-        finished = self._progress.finished
-        if finished and finished.is_of(name, ref_args):
-            self._progress.finished = None
-            outcome = self._compare_call(finished, new_args, places)
+        done = self._progress.done
+        if done and done.is_of(name, ref_args):
+            self._progress.done = None
+            outcome = self._compare_call(done, new_args, places)
         else:
             outcome = self._compare_alone(name, ref_args, new_args, places)
         self._say(f"[{self.counter}] {name}: {outcome}")
@@ -178,79 +177,78 @@ class Instrument(Hook):
         start, offered = check.module_start, check.vm_writes
         if self._is_overridden():
             start, offered = check.prepare_for_subclass()
-        finished = FinishedCall(
-            launch.number, launch.name, arguments, check, tuple(offered), seconds
-        )
-        self._offer(finished, launch.module_arguments(start, launch.new))
+        done = FinishedCall(launch.number, launch.name, arguments, check, tuple(offered), seconds)
+        self._offer(done, launch.module_arguments(start, launch.new))
 
     def _is_overridden(self) -> bool:
         return getattr(self.compare, "__func__", None) is not Instrument.compare
 
-    def _offer(self, finished: FinishedCall, copies: Sequence[Any]) -> None:
-        self._progress.finished = finished
+    def _offer(self, done: FinishedCall, copies: Sequence[Any]) -> None:
+        self._progress.done = done
         try:
-            self.compare(finished.name, finished.arguments, copies, finished.offered)
+            self.compare(done.name, done.arguments, copies, done.offered)
         finally:
-            if self._progress.finished:
-                self._progress.finished = None
+            if self._progress.done:
+                self._progress.done = None
                 self._recorder.mark_unchecked(
-                    finished.name, "the subclass's compare did not hand it on"
+                    done.name, "the subclass's compare did not hand it on"
                 )
 
-    def _compare_call(
-        self, finished: FinishedCall, copies: Sequence[Any], asked: Sequence[int]
-    ) -> str:
-        name, check = finished.name, finished.check
+    def _compare_call(self, done: FinishedCall, copies: Sequence[Any], asked: Sequence[int]) -> str:
+        name, check = done.name, done.check
         if self._is_overridden():
             # The subclass may have run the kernel already, as to time it.
             for place in check.vm_writes:
                 write_tensor(copies[place], check.module_start[place])
+        start = time.perf_counter()
         try:
-            returned, seconds = timing.launch(check.module, copies)
+            returned = check.module.function(*copies)
+            check.module.device.sync()
         except Exception as error:
-            return self._report_error(finished, error)
+            return self._report_error(done, error)
+        seconds = time.perf_counter() - start
 
-        places = finished.choose(check.finish(read_call(copies, returned)), asked)
+        places = done.choose(check.finish(read_call(copies, returned)), asked)
         for place in check.scratch:
             reason = (
                 f"each side writes another part of argument {place}, so it is taken for scratch"
             )
             self._recorder.leave_unchecked(name, reason)
-        if reason := finished.unreadable(places):
+        if reason := done.unreadable(places):
             return self._mark_unchecked(name, reason)
 
-        call = finished.describe(places, self._origin)
-        call.seconds = self._time(finished, seconds if self._trusts_vm else finished.vm_seconds)
+        call = done.describe(places, self._origin)
+        call.seconds = self._time(done, seconds if self._trusts_vm else done.vm_seconds)
         if self._judge(call) and not self._trusts_vm:
-            self._fall_back(finished, places)
+            self._fall_back(done, places)
         return "compared"
 
-    def _report_error(self, finished: FinishedCall, error: Exception) -> str:
+    def _report_error(self, done: FinishedCall, error: Exception) -> str:
         message = str(error).strip() or type(error).__name__
         # Overlapping copies may have offsets that the originals lacked, and be refused for that.
-        if not self._trusts_vm or tvm_arguments.has_offsets(finished.check.module.layout):
+        if not self._trusts_vm or tvm_arguments.has_offsets(done.check.module.layout):
             return self._mark_unchecked(
-                finished.name, f"the module's kernel raised: {message.splitlines()[0]}"
+                done.name, f"the module's kernel raised: {message.splitlines()[0]}"
             )
-        call = finished.describe(finished.check.finish_without_module(), self._origin)
+        call = done.describe(done.check.finish_without_module(), self._origin)
         call.crash = message
         self._judge(call)
         return "the module's kernel raised"
 
-    def _time(self, finished: FinishedCall, clocked: float) -> float:
+    def _time(self, done: FinishedCall, clocked: float) -> float:
         if not self._evaluates_time:
             return clocked
-        seconds = timing.evaluate(finished.name, self.mod, finished.check)
+        seconds = done.evaluate_time(self.mod)
         if seconds is None:
-            self._recorder.note(timing.CLOCKED)
+            self._recorder.note(CLOCKED)
         return clocked if seconds is None else seconds
 
-    def _fall_back(self, finished: FinishedCall, places: Sequence[int]) -> None:
+    def _fall_back(self, done: FinishedCall, places: Sequence[int]) -> None:
         for place in places:
             if place == RETURNED:
-                self._recorder.note(f"What '{finished.name}' returns cannot be replaced in a VM.")
+                self._recorder.note(f"What '{done.name}' returns cannot be replaced in a VM.")
             else:
-                write_tensor(finished.arguments[place], finished.check.expected[place])
+                write_tensor(done.arguments[place], done.check.expected[place])
 
     def _compare_alone(
         self, name: str, ref_args: Sequence[Any], new_args: Sequence[Any], places: Sequence[int]

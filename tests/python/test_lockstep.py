@@ -8,6 +8,7 @@ import pytest
 import torch
 from support.command import LITERT_PYTHON, error_of, report_of, reproduce
 from support.command import culpa as command
+from test_plugins import TORCH
 from torch import nn
 
 import culpa
@@ -243,3 +244,21 @@ def test_a_function_that_cannot_be_pickled_is_refused():
     lock = threading.Lock()
     with pytest.raises(ValueError, match=r"cannot be pickled \(.*lock"):
         culpa.lockstep(lambda module, _: lock and module)
+
+
+def test_a_plugins_dump_runs_without_its_file(tmp_path, python_without_culpa):
+    plugin = tmp_path / "vendor.py"
+    plugin.write_text(TORCH)
+    with pytest.warns(RuntimeWarning), culpa.lockstep(str(plugin), out=tmp_path / "o"):
+        torch.ones(3).cos()
+
+    plugin.unlink()
+    assert reproduce(tmp_path / "o" / "culprit-1", python_without_culpa).returncode == 1
+
+
+@pytest.mark.full
+def test_the_command_can_leave_the_cache_alone(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("import torch\ntorch.ones(3).exp()")
+    assert report_of("watch", "--lockstep", "iree", "--no-cache", script)["verdict"] == "pass"
+    assert not list(tmp_path.glob("cache/culpa/ops-*"))

@@ -74,7 +74,7 @@ def checked(
     each tensor as pointer, offset, sizes and strides, which count as one argument. `dtypes` says
     what bare addresses point to. `within` is a hook whose options and report this is to share.
     """
-    from culpa._hooks.launcher.checked import Checked
+    from culpa._hooks.launcher.checked import Checked, Kernel
 
     for role, function in (("kernel", kernel), ("reference", reference)):
         if not callable(function):
@@ -84,13 +84,6 @@ def checked(
     recorder = within._recorder if within is not None else open_recorder(options)
     if within is None:
         recorder.describe(program_name(), "kernel", ("the launcher", ""), ("your reference", ""))
-    return Checked(
-        recorder,
-        kernel,
-        reference,
-        name=name or getattr(kernel, "__name__", None) or type(kernel).__name__,
-        outputs=[outputs] if isinstance(outputs, int | str) else list(outputs or ()),
-        inputs=inputs,
-        takes_descriptors=descriptors,
-        dtypes=dtypes,
-    )
+    name = name or getattr(kernel, "__name__", None) or type(kernel).__name__
+    keys = [outputs] if isinstance(outputs, int | str) else list(outputs or ())
+    return Checked(recorder, Kernel(kernel, reference, name, keys, inputs, descriptors, dtypes))

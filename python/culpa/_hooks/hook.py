@@ -4,7 +4,6 @@ import sys
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
-from types import TracebackType
 from typing import Any, Literal, TypedDict, TypeVar
 
 from culpa import _core
@@ -117,12 +116,7 @@ class Run(Hook):
         Run.active.append(self)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         Run.active.remove(self)
         self._remove()
         report = self.report

@@ -101,9 +101,9 @@ CallRecorder::Complaint CallRecorder::record(CallCheck& check, std::optional<Fin
     return {};
   const RunInfo run = run_;
   finding->unit = run.unit;
-  if (!run.exporter.empty()) {
+  if (!run.backend.exporter.empty()) {
     finding->blame = Blame::Unclear;
-    finding->notes.push_back(fmt::format("The fault may be in {}.", run.exporter));
+    finding->notes.push_back(fmt::format("The fault may be in {}.", run.backend.exporter));
   }
   const std::pair key(call.name, call.source);
   Site& site = (grade == Grade::Fail ? state_.culprits : state_.suspects)[key];
@@ -118,7 +118,7 @@ CallRecorder::Complaint CallRecorder::record(CallCheck& check, std::optional<Fin
   }
 
   lock.unlock();
-  if (const auto problem = dumper_.dump(check, *finding, "culprit", run.target, run.reference))
+  if (const auto problem = dumper_.dump(check, *finding, "culprit", run))
     finding->notes.push_back(*problem);
   lock = edit();
   // Another thread may have reset the recorder meanwhile.
@@ -188,7 +188,7 @@ void CallRecorder::dump(const Call& call) {
   const RunInfo run = run_;
   lock.unlock();
   finding.unit = run.unit;
-  if (const auto problem = dumper_.dump(check, finding, run.unit, run.target, run.reference))
+  if (const auto problem = dumper_.dump(check, finding, run.unit, run))
     note(fmt::format("'{}': {}", call.name, *problem));
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-#include <mutex>
 #include <unordered_map>
 
 #include "culpa/support/cancellation.h"
@@ -15,19 +13,6 @@ struct RecorderOptions {
   Filter::Rules filter;
   /// For all dumps together.
   size_t max_dump_bytes = size_t{256} << 20;
-};
-
-/// What is watched, and which two sides are compared.
-struct RunInfo {
-  std::string program;
-  /// What is called: "op" or "kernel".
-  std::string unit = "kernel";
-  BackendRecord target;
-  BackendRecord reference;
-  /// If calls reach the target through an exporter, its name. It may be to blame instead.
-  std::string exporter;
-  /// Whether the report's table gives each row's time.
-  bool shows_times = false;
 };
 
 /// Judges the calls that a hook hands over, each alone, and builds the report. Its size grows with

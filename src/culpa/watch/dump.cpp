@@ -22,20 +22,21 @@ size_t dump_size(const Call& call) {
   return bytes;
 }
 
-void write_dump(CallCheck& check, const Finding& finding, const BackendRecord& target,
-                const BackendRecord& reference, const fs::path& folder) {
+void write_dump(CallCheck& check, const Finding& finding, const RunInfo& run,
+                const fs::path& folder) {
   const Call& call = check.call();
   fs::create_directories(folder);
-  const auto saved = call.save(folder);
-  const BackendEntry* entry = find_built_in(saved.target.name, saved.format);
+  const SavedProgram saved = call.save(folder);
   Reproducer reproducer{.format = saved.format,
                         .program = saved.program,
-                        .target = {.spec = saved.target,
-                                   .version = target.version,
-                                   .source = entry ? entry->source() : ""},
-                        .reference = reference,
+                        .target = run.backend,
+                        .reference = run.reference,
                         .precision = call.precision,
                         .budget = kDumpBudget};
+  // Only a plug-in needs the source that the run has. A launcher may share the run of another hook.
+  if (const BackendEntry* entry = find_built_in(saved.target.name, saved.format))
+    reproducer.target = {
+        .spec = saved.target, .version = run.target.version, .source = entry->source()};
   for (const Tensor& input : call.inputs)
     reproducer.inputs.push_back({fmt::format("input {}", reproducer.inputs.size()), input});
   for (size_t k = 0; k < call.expected.size(); ++k) {
@@ -50,8 +51,7 @@ void write_dump(CallCheck& check, const Finding& finding, const BackendRecord& t
 } // namespace
 
 std::optional<std::string> Dumper::dump(CallCheck& check, Finding& finding,
-                                        const std::string& prefix, const BackendRecord& target,
-                                        const BackendRecord& reference) {
+                                        const std::string& prefix, const RunInfo& run) {
   std::unique_lock lock(mutex_);
   const std::string name = fmt::format("{}-{}", prefix, ++counts_[prefix]);
   if (!store_ || !check.call().save)
@@ -63,8 +63,8 @@ std::optional<std::string> Dumper::dump(CallCheck& check, Finding& finding,
   bytes_ += bytes;
   lock.unlock();
   try {
-    const fs::path folder = store_(
-        name, [&](const fs::path& into) { write_dump(check, finding, target, reference, into); });
+    const fs::path folder =
+        store_(name, [&](const fs::path& into) { write_dump(check, finding, run, into); });
     finding.reproducer = name;
     finding.command = "python " + shell_word((folder / "repro.py").string());
     return std::nullopt;

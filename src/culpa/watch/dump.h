@@ -3,10 +3,24 @@
 #include <map>
 #include <mutex>
 
+#include "culpa/backend/backend.h"
 #include "culpa/support/file.h"
 #include "culpa/watch/call_check.h"
 
 namespace culpa {
+
+/// What is watched, and which two sides are compared.
+struct RunInfo {
+  std::string program;
+  /// What is called: "op" or "kernel".
+  std::string unit = "kernel";
+  BackendRecord target;
+  BackendRecord reference;
+  /// Whether the report's table gives each row's time.
+  bool shows_times = false;
+  /// Empty unless the target runs in a worker, as in lockstep.
+  BackendInfo backend;
+};
 
 /// Has `write` fill a new folder of that name, and gives the path at which the user finds it.
 using DumpStore = std::function<fs::path(const std::string& name,
@@ -20,7 +34,7 @@ public:
   /// Dumps the call into the next of the folders PREFIX-1, PREFIX-2 and so on, and records that
   /// in `finding`. If it should be dumped and cannot be, gives a sentence that says why.
   std::optional<std::string> dump(CallCheck& check, Finding& finding, const std::string& prefix,
-                                  const BackendRecord& target, const BackendRecord& reference);
+                                  const RunInfo& run);
 
 private:
   const DumpStore store_;

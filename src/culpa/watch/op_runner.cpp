@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "culpa/reproducer/records.h"
-#include "culpa/support/error.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/machine.h"
 
@@ -28,21 +27,11 @@ std::string key_of(const OpRunner::Op& op) {
   return hash.hex();
 }
 
-fs::path refusal_file(const Library::Member& member) {
-  return fs::path(member.build).replace_extension(".refused");
-}
-
-/// Whether a later run would meet the same fault. That the target lacks an op holds for its whole
-/// version. Any other error may come from the machine, such as a full disk, whatever its text is.
-bool is_permanent(const Fault& fault) { return kind_of(fault, 1) == Kind::Unsupported; }
-
-/// The fault that an earlier run kept. Older versions also kept faults that are not permanent.
-std::optional<Fault> kept_refusal(const Library::Member& member) {
-  const fs::path file = refusal_file(member);
-  if (!fs::exists(file))
-    return std::nullopt;
-  const Fault fault(Fault::Phase::Compile, Fault::Cause::Exception, read_file(file));
-  return is_permanent(fault) ? std::optional(fault) : std::nullopt;
+/// That the target lacks an op holds for its whole version, so that fault alone is kept on disk.
+/// Any other may come from the machine, such as a full disk, whatever its text is. The ".refused"
+/// files of older versions do not tell these apart, and are ignored.
+fs::path unsupported_file(const Library::Member& member) {
+  return fs::path(member.build).replace_extension(".unsupported");
 }
 
 } // namespace
@@ -73,8 +62,9 @@ OpRunner::Entry& OpRunner::entry_for(const Op& op) {
   entry.member = {temporary({scratch_.new_path(".py")}), folder_ / (key + ".json")};
   write_file(entry.member.program.file, op.source);
   entry.is_ready = info().keeps_builds && fs::exists(entry.member.build);
-  if (!entry.is_ready)
-    entry.fault = kept_refusal(entry.member);
+  if (const fs::path kept = unsupported_file(entry.member); !entry.is_ready && fs::exists(kept))
+    entry.fault.emplace(Fault::Phase::Compile, Fault::Cause::Exception, read_file(kept),
+                        /*unsupported=*/true);
   return entry;
 }
 
@@ -86,7 +76,7 @@ bool OpRunner::is_better_batched(const Op& op) {
   return info().batches && !entry.is_ready && !entry.fault;
 }
 
-void OpRunner::prepare(std::span<const Op> ops) {
+size_t OpRunner::prepare(std::span<const Op> ops) {
   const std::scoped_lock lock(mutex_);
   if (entries_.size() > kMostEntries)
     entries_.clear();
@@ -97,12 +87,12 @@ void OpRunner::prepare(std::span<const Op> ops) {
       entry.member.program.examples = op.inputs;
       fresh.push_back(&entry);
     }
-  compiles_ += fresh.size();
   const size_t step = info().batches ? kLargestBatch : 1;
   for (size_t first = 0; first < fresh.size(); first += step)
     build(std::span(fresh).subspan(first, std::min(step, fresh.size() - first)));
   for (Entry* entry : fresh)
     entry->member.program.examples.clear();
+  return fresh.size();
 }
 
 void OpRunner::build(std::span<Entry* const> entries) {
@@ -126,8 +116,8 @@ void OpRunner::build(std::span<Entry* const> entries) {
 void OpRunner::give_up(Entry& entry, const Fault& fault) const {
   entry.fault = fault;
   // Unlike `write_file`, this does not throw: a full disk must not end the user's program.
-  if (info().keeps_builds && is_permanent(fault))
-    std::ofstream(refusal_file(entry.member)) << fault.message;
+  if (info().keeps_builds && kind_of(fault, 1) == Kind::Unsupported)
+    std::ofstream(unsupported_file(entry.member)) << fault.message;
 }
 
 Results OpRunner::run(const Op& op) {
@@ -146,11 +136,6 @@ Results OpRunner::run(const Op& op) {
         entry.fault = fault;
     }
   throw Fault(*entry.fault);
-}
-
-size_t OpRunner::take_compiles() {
-  const std::scoped_lock lock(mutex_);
-  return std::exchange(compiles_, 0);
 }
 
 Library& OpRunner::library() {

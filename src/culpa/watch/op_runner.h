@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "culpa/backend/runner.h"
-#include "culpa/support/file.h"
 #include "culpa/support/scratch.h"
 
 namespace culpa {
@@ -25,12 +24,10 @@ public:
   const BackendInfo& info() const { return runner_.info(); }
   /// Whether `run` would have to wait for a compile that costs less as part of a batch.
   bool is_better_batched(const Op& op);
-  /// Compiles those that are new, together where the target can.
-  void prepare(std::span<const Op> ops);
+  /// Compiles those that are new, together where the target can. Gives their number.
+  size_t prepare(std::span<const Op> ops);
   /// Throws `Fault`. After a compile fails or a run hangs, the op's later runs fail at once.
   Results run(const Op& op);
-  /// How many ops were compiled since the last time that this was asked.
-  size_t take_compiles();
 
 private:
   struct Entry {
@@ -51,7 +48,6 @@ private:
   std::mutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
   std::unique_ptr<Library> library_;
-  size_t compiles_ = 0;
 };
 
 } // namespace culpa

@@ -66,7 +66,7 @@ TEST(CallRecorder, AWholeGraphFailsTheRunWithoutACulprit) {
 
 TEST(CallRecorder, AnExporterMakesTheBlameUnclear) {
   CallRecorder recorder({});
-  recorder.describe({.exporter = "torch.onnx"});
+  recorder.describe({.backend = {.exporter = "torch.onnx"}});
   submit(recorder, wrong_call());
   EXPECT_EQ(recorder.report().culprits.at(0).blame, Blame::Unclear);
 }

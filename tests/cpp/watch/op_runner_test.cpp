@@ -76,13 +76,12 @@ TEST_F(OpRunnerTest, CompilesAnOpOnceForEachShapeAcrossRuns) {
 TEST_F(OpRunnerTest, AFailingOpDoesNotSpoilItsBatch) {
   target->errors["cos"] = "internal error";
   OpRunner runner = new_run();
-  runner.prepare(std::vector{op("sin"), op("cos"), op("tan"), op("sin")});
+  EXPECT_EQ(runner.prepare(std::vector{op("sin"), op("cos"), op("tan"), op("sin")}), 3);
   const size_t builds = target->builds;
   EXPECT_EQ(runner.run(op("sin")).size(), 1);
   EXPECT_EQ(runner.run(op("tan")).size(), 1);
   EXPECT_THROW(runner.run(op("cos")), Fault);
   EXPECT_EQ(target->builds, builds);
-  EXPECT_EQ(runner.take_compiles(), 3);
 }
 
 TEST_F(OpRunnerTest, ACompileErrorIsTriedAgainInTheNextRun) {
@@ -100,12 +99,11 @@ TEST_F(OpRunnerTest, AnUnsupportedOpIsNotTriedAgain) {
 }
 
 TEST_F(OpRunnerTest, ACompileErrorThatAnOlderVersionKeptIsTriedAgain) {
-  target->errors["sin"] = "NotImplementedError: sin";
-  EXPECT_THROW(new_run().run(op("sin")), Fault);
-  for (const fs::path& file : fs::recursive_directory_iterator(cache.folder() / "ops-1"))
-    if (file.extension() == ".refused")
-      write_file(file, "No space left on device");
-  target->errors.clear();
+  new_run().run(op("sin"));
+  const fs::path folder = *fs::directory_iterator(cache.folder() / "ops-1");
+  const fs::path build = *fs::directory_iterator(folder);
+  fs::remove(build);
+  write_file(fs::path(build).replace_extension(".refused"), "No space left on device");
   EXPECT_NO_THROW(new_run().run(op("sin")));
 }
 

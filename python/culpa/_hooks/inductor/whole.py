@@ -53,18 +53,15 @@ class EagerRun(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not isinstance(op, torch._ops.OpOverload):
-            return self._call_with_bodies(op, args, kwargs)
+            # The ops within control flow are not seen, so its results stand for them.
+            result = reference.call_custom(op, args, kwargs)
+            self.dtypes.update(tensor.dtype for tensor in tensors_in(result))
+            return result
         reference.require_repeatable(op, args, kwargs)
         is_custom = reference.is_custom(op)
         result = reference.call_custom(op, args, kwargs) if is_custom else op(*args, **kwargs)
         for tensor in tensors_in(result):
             self._touch(op, tensor)
-        return result
-
-    def _call_with_bodies(self, op: Any, args: Any, kwargs: Any) -> Any:
-        """The ops within control flow are not seen, so its results stand for them."""
-        result = reference.call_custom(op, args, kwargs)
-        self.dtypes.update(tensor.dtype for tensor in tensors_in(result))
         return result
 
     def _touch(self, op: Any, tensor: Any) -> None:
@@ -185,10 +182,8 @@ class WholeGraph:
             if [each.itemsize for each in arrays] != [each.itemsize for each in originals]:
                 raise TypeError("a graph takes only its own formats")
             perturbed = reference.tensors_like(arrays, originals)
-            return [
-                *self._run(before, perturbed, EagerRun(plan, len(arrays))),
-                *(perturbed[k] for k in mutated),
-            ]
+            outputs = self._run(before, perturbed, EagerRun(plan, len(arrays)))
+            return [*outputs, *(perturbed[k] for k in mutated)]
 
         labels = [f"output {k}" for k in range(len(results))]
         return Call(

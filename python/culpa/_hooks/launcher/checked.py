@@ -1,11 +1,11 @@
 """`culpa.checked`: any launcher of a kernel, beside a reference."""
 
 import functools
-import itertools
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,38 +22,38 @@ Key = int | str
 Arguments = dict[Key, Any]
 
 
+@dataclass
+class Kernel:
+    """What `culpa.checked` was given."""
+
+    function: Callable[..., Any]
+    reference: Callable[..., Any]
+    name: str
+    outputs: Sequence[Key]
+    inputs: Sequence[Key] | None
+    takes_descriptors: bool
+    dtypes: Any
+
+
 class Checked(Hook):
     """A kernel's wrapper, which takes the same arguments."""
 
-    def __init__(
-        self,
-        recorder: _core.CallRecorder,
-        kernel: Callable[..., Any],
-        reference: Callable[..., Any],
-        *,
-        name: str,
-        outputs: Sequence[Key],
-        inputs: Sequence[Key] | None,
-        takes_descriptors: bool,
-        dtypes: Any,
-    ) -> None:
+    def __init__(self, recorder: _core.CallRecorder, kernel: Kernel) -> None:
         super().__init__(recorder)
-        functools.update_wrapper(self, kernel, updated=())
-        self._kernel, self._reference, self._name = kernel, reference, name
-        self._outputs, self._inputs = outputs, inputs
-        self._takes_descriptors, self._dtypes = takes_descriptors, dtypes
+        functools.update_wrapper(self, kernel.function, updated=())
+        self._kernel = kernel
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        current = KernelCall(self, args, kwargs)
+        current = KernelCall(self._kernel, args, kwargs)
         signature = current.signature() if self._recorder.needs_signatures else ""
-        number = self._recorder.begin_call(self._name, signature)
+        number = self._recorder.begin_call(self._kernel.name, signature)
         if not number:
             return current.launch()
         before = current.copies()
         try:
             answer, expected = current.run_reference(current.copies())
         except Exception as error:
-            self._recorder.mark_unchecked(self._name, f"the reference fails: {error!r}")
+            self._recorder.mark_unchecked(self._kernel.name, f"the reference fails: {error!r}")
             return current.launch()
 
         call, start = current.describe(number, before), time.perf_counter()
@@ -72,29 +72,25 @@ class Checked(Hook):
             else returned
         )
 
-    def _each_dtype(self) -> Iterator[Any]:
-        is_listed = isinstance(self._dtypes, list | tuple)
-        return iter(self._dtypes) if is_listed else itertools.repeat(self._dtypes)
-
 
 class KernelCall:
     """One call of a checked kernel."""
 
-    def __init__(self, owner: Checked, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.owner, self.form = owner, "tensor"
-        self.launch = functools.partial(owner._kernel, *args, **kwargs)
+    def __init__(self, kernel: Kernel, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.kernel, self.form = kernel, "tensor"
+        self.launch = functools.partial(kernel.function, *args, **kwargs)
         gathered = args
-        if owner._takes_descriptors:
-            gathered, self.form = descriptors.gather(args, owner._each_dtype())
+        if kernel.takes_descriptors:
+            gathered, self.form = descriptors.gather(args, kernel.dtypes)
         self.arguments: Arguments = dict([*enumerate(gathered), *kwargs.items()])
-        if owner._takes_descriptors and len(gathered) == len(args):
-            self.launch = functools.partial(launch, owner._kernel, self.arguments, self.form)
+        if kernel.takes_descriptors and len(gathered) == len(args):
+            self.launch = functools.partial(launch, kernel.function, self.arguments, self.form)
         self.tensors = [key for key, value in self.arguments.items() if is_tensor(value)]
-        self.outputs = [self._resolve(key, len(gathered), "outputs") for key in owner._outputs]
+        self.outputs = [self._resolve(key, len(gathered), "outputs") for key in kernel.outputs]
         if stray := [key for key in self.outputs if key not in self.tensors]:
             found = type(self.arguments[stray[0]]).__name__
-            raise TypeError(f"output {stray[0]!r} of {owner._name} is a {found}; expected a tensor")
-        self.order = [self._resolve(key, len(gathered), "inputs") for key in owner._inputs or ()]
+            raise TypeError(f"output {stray[0]!r} of {kernel.name} is a {found}; expected a tensor")
+        self.order = [self._resolve(key, len(gathered), "inputs") for key in kernel.inputs or ()]
 
     def signature(self) -> str:
         return repr([arrays.type_of(v) if is_tensor(v) else v for v in self.arguments.values()])
@@ -105,11 +101,11 @@ class KernelCall:
     def run_reference(self, arguments: Arguments) -> tuple[Any, Arguments]:
         """What the kernel should return, and what its arguments should then hold."""
         with arrays.no_grad():
-            if self.owner._inputs is None:
+            if self.kernel.inputs is None:
                 given = {key: each for key, each in arguments.items() if key not in self.outputs}
-                answer = launch(self.owner._reference, given, "tensor")
+                answer = launch(self.kernel.reference, given, "tensor")
             else:
-                answer = self.owner._reference(*(arguments[key] for key in self.order))
+                answer = self.kernel.reference(*(arguments[key] for key in self.order))
         if not self.outputs:
             return answer, arguments
         results = results_in(answer)
@@ -121,7 +117,7 @@ class KernelCall:
         plain = [(key, each) for key, each in self.arguments.items() if key not in self.tensors]
         return Call(
             number,
-            self.owner._name,
+            self.kernel.name,
             inputs=[before[key] for key in self.tensors],
             arguments=", ".join(f"{_label(key)}={each!r:.80}" for key, each in plain),
             source=user_source(),
@@ -181,7 +177,7 @@ class KernelCall:
         resolved = key + count if isinstance(key, int) and key < 0 else key
         if resolved not in self.arguments:
             known = list(self.arguments)
-            raise ValueError(f"{option} of {self.owner._name} has {key!r}; expected one of {known}")
+            raise ValueError(f"{option} of {self.kernel.name} has {key!r}; expected one of {known}")
         return resolved
 
     def _save(self, written: list[Key], folder: Path) -> SavedProgram:
@@ -190,7 +186,7 @@ class KernelCall:
         tensors = [self.arguments[key] for key in self.tensors]
         devices = [str(each.device) if arrays.is_torch(each) else None for each in tensors]
         saved = {
-            "kernel": self.owner._kernel,
+            "kernel": self.kernel.function,
             "arguments": self.arguments | dict.fromkeys(self.tensors, TENSOR),
             "devices": devices,
             "form": self.form,

@@ -1,8 +1,8 @@
 """Tensors that a launcher takes as pointer, offset, sizes and strides."""
 
 import ctypes
-import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from culpa._worker import wire
 from culpa.backends.launcher import is_tensor
 
 
-def gather(args: Sequence[Any], dtypes: Iterator[Any]) -> tuple[list[Any], str]:
+def gather(args: Sequence[Any], dtypes: Any) -> tuple[list[Any], str]:
     """The arguments with a view in place of each descriptor, and what their pointers are."""
+    dtypes = iter(dtypes) if isinstance(dtypes, list | tuple) else itertools.repeat(dtypes)
     gathered, form, position = [], "address", 0
     while position < len(args):
         group = args[position : position + 4]
         if _is_descriptor(group):
             form = "base" if is_tensor(group[0]) else "address"
-            start, offset, sizes, strides = group
-            view = _view if form == "base" else functools.partial(_view_memory, dtypes=dtypes)
-            gathered.append(view(start, offset, sizes, strides))
+            gathered.append(
+                _view(*group) if form == "base" else _view_memory(next(dtypes, None), *group)
+            )
             position += 4
         else:
             gathered.append(args[position])
@@ -50,9 +51,8 @@ def _view(base: Any, offset: int, sizes: Sequence[int], strides: Sequence[int]) 
 
 
 def _view_memory(
-    address: int, offset: int, sizes: Sequence[int], strides: Sequence[int], dtypes: Iterator[Any]
+    dtype: Any, address: int, offset: int, sizes: Sequence[int], strides: Sequence[int]
 ) -> Any:
-    dtype = next(dtypes, None)
     if dtype is None:
         raise ValueError("a tensor came as a bare address; expected `dtypes` to give its dtype")
     if min(strides, default=0) < 0:

@@ -1,6 +1,7 @@
 """One dispatched PyTorch op, as a function of its tensors alone."""
 
 import functools
+from collections import UserString
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,8 +72,8 @@ class Op:
         # Empty results beside others are placeholders, whose shapes differ between devices.
         self._fresh = [k for k in fresh if leaves[k].numel()] or fresh
         self._is_sequence = isinstance(returned, tuple | list)
-        self._outs = {k: self.tensors[k] for k in self.written if k not in self.read}
-        self._outs = {k: (list(each.shape), each.dtype) for k, each in self._outs.items()}
+        outs = {k: self.tensors[k] for k in self.written if k not in self.read}
+        self._outs = {k: (list(each.shape), each.dtype) for k, each in outs.items()}
         return self._results(returned, self.tensors)
 
     def labels(self) -> list[str]:
@@ -125,14 +126,8 @@ class Op:
         return [leaves[k] for k in self._fresh] + [tensors[k] for k in self.written]
 
 
-class Name:
-    """Stands for a tensor in source."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def __str__(self) -> str:
-        return self.text
+class Name(UserString):
+    """Stands for a tensor in source. A plain string would be quoted."""
 
 
 def _spell(value: Any) -> str:

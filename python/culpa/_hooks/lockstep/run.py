@@ -29,12 +29,10 @@ MOST_WAITING_BYTES = 512 << 20
 
 
 @dataclass
-class Pending:
-    """A call that eager has run. C++ reads `program` and `inputs`."""
+class Pending(Call):
+    """A call that eager has run. `OpRunner` reads `program` and `inputs`."""
 
-    call: Call
-    program: str
-    inputs: list[Any]
+    program: str = ""
 
 
 class Mode(TorchDispatchMode):
@@ -150,7 +148,7 @@ class Lockstep(Run):
 
         eager_values = self._shadows.follow(op, shadows, results) if self._shadows else []
         if number:
-            call = Call(number, name, inputs=inputs, expected=results, eager_values=eager_values)
+            call = Pending(number, name, inputs=inputs, expected=results, eager_values=eager_values)
             self._check(op, call)
         return returned
 
@@ -159,16 +157,15 @@ class Lockstep(Run):
             return ""
         return repr([op.arguments, *map(arrays.type_of, op.tensors)])
 
-    def _check(self, op: Op, call: Call) -> None:
+    def _check(self, op: Op, call: Pending) -> None:
         call.source, call.arguments, call.labels = user_source(), op.arguments, op.labels()
         if op.is_random or not call.expected:
-            return self._recorder.mark_unchecked(
-                call, "it is random" if op.is_random else "it gives no tensor"
-            )
+            reason = "it is random" if op.is_random else "it gives no tensor"
+            return self._recorder.mark_unchecked(call, reason)
         device = call.expected[0].device
         try:
-            pending = Pending(call, op.program(str(device)), list(call.inputs))
-            must_wait = self._can_wait and self._op_runner.is_better_batched(pending)
+            call.program = op.program(str(device))
+            must_wait = self._can_wait and self._op_runner.is_better_batched(call)
         except ValueError as error:
             return self._recorder.mark_unchecked(call, str(error))
 
@@ -177,16 +174,15 @@ class Lockstep(Run):
         call.precision = "float16" if is_tf32 else self._precision
         # A cycle through `call` would keep results alive, which makes autograd copy gradients.
         call.rerun = functools.partial(op.rerun, device)
-        call.save = functools.partial(self._save, pending.program)
+        call.save = functools.partial(self._save, call.program)
         op.tensors = []  # A call that waits must not keep the program's memory alive.
-        return self._postpone(pending) if must_wait else self._run_on_target(pending)
+        return self._postpone(call) if must_wait else self._run_on_target(call)
 
-    def _postpone(self, pending: Pending) -> None:
-        call = pending.call
-        call.inputs = pending.inputs = [arrays.snapshot(each) for each in call.inputs]
+    def _postpone(self, call: Pending) -> None:
+        call.inputs = [arrays.snapshot(each) for each in call.inputs]
         call.expected = [arrays.snapshot(each) for each in call.expected]
         with self._lock:
-            self._waiting.append(pending)
+            self._waiting.append(call)
             self._waiting_bytes += sum(each.nbytes for each in (*call.inputs, *call.expected))
             if len(self._waiting) > MOST_WAITING_CALLS or self._waiting_bytes > MOST_WAITING_BYTES:
                 self._run_waiting()
@@ -197,17 +193,15 @@ class Lockstep(Run):
             if not waiting:
                 return
             with _disable_current_modes(), torch.no_grad(), torch._C._DisableAutocast():
-                self._op_runner.prepare(waiting)
-                for pending in waiting:
-                    self._run_on_target(pending)
+                self._recorder.count_compiles(self._op_runner.prepare(waiting))
+                for call in waiting:
+                    self._run_on_target(call)
 
-    def _run_on_target(self, pending: Pending) -> None:
-        call = pending.call
-        self._op_runner.prepare([pending])
+    def _run_on_target(self, call: Pending) -> None:
+        self._recorder.count_compiles(self._op_runner.prepare([call]))
         start = time.perf_counter()
-        results = self._op_runner.run(pending)
+        results = self._op_runner.run(call)
         call.seconds = time.perf_counter() - start
-        self._recorder.count_compiles(self._op_runner.take_compiles())
         if isinstance(results, str):
             return self._recorder.mark_unchecked(call, results)
         call.actual = results

@@ -17,22 +17,22 @@ class ShadowTensors:
     def arguments_for(self, op: Op) -> list[Any]:
         """Call before the op runs."""
         for k in op.written:
-            storage = op.tensors[k].untyped_storage()
-            if storage not in self._storages:
-                self._storages[storage] = storage.clone()
+            self._track(op.tensors[k])
         return [self._shadow_of(tensor) for tensor in op.tensors]
 
     def follow(self, op: Op, arguments: list[Any], results: list[Any]) -> list[Any]:
         """Runs the op on the shadows, and stores what it gives as the shadows of `results`."""
         values = results if op.is_random else op.run(arguments)
         for result, value in zip(results, values, strict=True):
-            storage = result.untyped_storage()
-            if storage not in self._storages:
-                self._storages[storage] = storage.clone()
+            self._track(result)
             # A shape that depends on data may have changed with the error.
             if value.shape == result.shape:
                 self._shadow_of(result).copy_(value)
         return values
+
+    def _track(self, tensor: Any) -> None:
+        if (storage := tensor.untyped_storage()) not in self._storages:
+            self._storages[storage] = storage.clone()
 
     def _shadow_of(self, tensor: Any) -> Any:
         storage = tensor.untyped_storage()

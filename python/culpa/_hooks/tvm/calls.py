@@ -1,4 +1,4 @@
-"""A VM's call on its way to the recorder."""
+"""A VM's call, before and after the VM runs it."""
 
 import time
 from collections.abc import Sequence
@@ -19,6 +19,12 @@ from culpa.backends.tvm_kernel import (
     is_host,
     read_call,
     write_tensor,
+)
+
+TIMED_RUNS = 3
+CLOCKED = (
+    "Where TVM's time_evaluator cannot be used, a time is that of one run by the clock, with the "
+    "cost of the call or of its round trip."
 )
 
 
@@ -97,3 +103,17 @@ class FinishedCall:
             poisoned=[place in check.poison for place in places],
             save=partial(dump.save, self.name, check, places, origin),
         )
+
+    def evaluate_time(self, module: Any) -> float | None:
+        """The target's time by TVM's `time_evaluator`, if that can be used."""
+        check = self.check
+        # It reuses its arguments, so a kernel that advances an index in place would overrun them.
+        if check.target is not check.module or not {*check.vm_writes} <= check.poison.keys():
+            return None
+        arguments = check.module.arguments_from(check.before)
+        try:
+            owner = dump.owner_of(self.name, module)
+            evaluator = owner.time_evaluator(self.name, check.module.device, number=TIMED_RUNS)
+        except RuntimeError:  # Over RPC, it does not look into a module's imports.
+            return None
+        return float(evaluator(*arguments).mean)
