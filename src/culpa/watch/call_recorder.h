@@ -64,25 +64,6 @@ public:
   /// Changes whenever the report may have.
   size_t revision() const;
 
-  // Old names.
-  void introduce(std::string p, std::string u, BackendRecord t, BackendRecord r) {
-    describe({std::move(p), std::move(u), std::move(t), std::move(r)});
-  }
-  size_t admit(const std::string& name) { return begin_call(name); }
-  Complaint enter(CallCheck& check, std::optional<Finding> finding = {}) {
-    return record(check, std::move(finding));
-  }
-  void count_compiles(size_t n) {
-    amend([&](Report& r) { r.total_compiles = r.compiles += n; });
-  }
-  void set_isolated(bool b) {
-    amend([&](Report& r) { r.isolated = b; });
-  }
-  void accept_unrun() {
-    amend([](Report& r) { r.watch->only_compiled = true; });
-  }
-  // End of old names.
-
 private:
   /// The failures of one name at one line.
   struct Site {
