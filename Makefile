@@ -30,7 +30,7 @@ export CI := true
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: help build build-all demo test test-full sanitize fuzz sweep bench wheel lint format \
+.PHONY: help build build-all demo test test-full test-gpu sanitize fuzz sweep bench wheel lint format \
   .venv-old .venv-litert $(DEBIAN_LISTS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -64,6 +64,10 @@ test: .venv-litert .venv/test.stamp build-all | debian-browser ## Run the C++ an
 test-full: .venv-old .venv-litert .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
+	DEVICE=cpu $(BIN)/pytest --numprocesses $(JOBS) tests/gpu
+
+test-gpu: .venv/test.stamp build ## Run the tests that need an NVIDIA GPU
+	$(BIN)/pytest --numprocesses $(JOBS) tests/gpu
 
 build/%/build.ninja: CMakePresets.json | debian debian-cpp-tests debian-sanitizers
 	cmake --preset $* -DCMAKE_CXX_COMPILER_LAUNCHER=ccache

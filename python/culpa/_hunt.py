@@ -195,13 +195,12 @@ def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) ->
         raise ValueError("expected either a target or a predicate")
     if isinstance(target, str | os.PathLike):
         return {"target": os.fspath(target)}
-    import cloudpickle
-
+    from culpa import _pickling
     from culpa.backends.function import LOCAL_FUNCTIONS
 
     function = predicate or target
     try:
-        payload = json.dumps([sys.path, base64.b64encode(cloudpickle.dumps(function)).decode()])
+        payload = json.dumps([sys.path, base64.b64encode(_pickling.dumps(function)).decode()])
     except Exception:
         payload = uuid.uuid4().hex  # No worker can load this, so the hunt stays in this process.
     LOCAL_FUNCTIONS[payload] = function

@@ -63,3 +63,12 @@ def test_only_a_model_on_an_accelerator_keeps_tensors_on_the_cpu(device, mention
 
     assert trace.device == device
     assert "".join(call.code for call in trace.calls).count('"cpu"') == mentions
+
+
+def test_a_function_that_mentions_torch_ops_reaches_a_worker():
+    def predicate(module, inputs):
+        return any(node.target is torch.ops.aten.relu.default for node in module.graph.nodes)
+
+    report = culpa.hunt(torch.nn.ReLU(), (torch.ones(2),), predicate=predicate)
+
+    assert (report.isolated, report.culprits[0].ops) == (True, ["aten.relu.default"])

@@ -13,6 +13,9 @@ from unittest import mock
 # Built kernels are worth keeping, and the temporary folder of a worker is not kept.
 CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(CACHES / "culpa" / "inductor"))
+# Importing Inductor asks if there is a GPU. The usual check starts the driver, which a fork could
+# then not use.
+os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
 
 import torch
 import torch._inductor.compile_fx
@@ -164,13 +167,14 @@ class Inductor(Eager):
     def warm_up() -> None:
         """Does once, before any fork, what the first compile in a process does."""
         from torch._inductor import codecache, cpu_vec_isa
-        from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
 
         # The precompiled header takes ten seconds to build, and ignores the cache's own variable.
         headers = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
         codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
         if has_gpu():
             return  # The rest would start its driver, which a fork could then not use.
+        from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
+
         if not headers.exists():
             try_instruction_sets(cpu_vec_isa)
         cpu_vec_isa.pick_vec_isa()

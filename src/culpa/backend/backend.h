@@ -69,7 +69,7 @@ struct BackendInfo {
   std::string exporter;
   std::string exports_to;
   /// Code by which its own users get these options.
-  std::string recipe;
+  std::string code;
   /// Options under which it optimises less, mildest first.
   std::vector<Spec> fallback_options;
   /// Python that defines `Backend`, for a reproducer.

@@ -6,9 +6,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "culpa/backend/child_channel.h"
 #include "culpa/backend/sources.h"
 #include "culpa/backend/transfer.h"
+#include "culpa/backend/worker.h"
 #include "culpa/support/append.h"
 #include "culpa/support/hash.h"
 
@@ -185,7 +185,7 @@ private:
                      .batches = reply.value("batches", false),
                      .exporter = reply.value("exporter", ""),
                      .exports_to = reply.value("exports_to", ""),
-                     .recipe = reply.value("code", ""),
+                     .code = reply.value("code", ""),
                      .source = entry_.source(),
                      .file = entry_.plugin ? entry_.plugin->file : fs::path(),
                      .title = reply.value("title", "")};

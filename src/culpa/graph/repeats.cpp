@@ -24,15 +24,15 @@ NodeSet match_at(const Graph& graph, const Values& values, const NodeSet& patter
     const auto image = images.find(id);
     if (image == images.end() || image->second == kNoNode)
       return {};
-    const Node &node = graph.node(id), &twin = graph.node(image->second);
-    if (!alike(node, twin, values))
+    const Node &node = graph.node(id), &match_node = graph.node(image->second);
+    if (!alike(node, match_node, values))
       return {};
     match.push_back(image->second);
     for (size_t k = 0; k < node.inputs.size(); ++k) {
       const NodeId producer = graph.value(node.inputs[k].value).producer;
-      const NodeId twin_producer = graph.value(twin.inputs[k].value).producer;
+      const NodeId match_producer = graph.value(match_node.inputs[k].value).producer;
       if (holds(pattern, producer) &&
-          images.try_emplace(producer, twin_producer).first->second != twin_producer)
+          images.try_emplace(producer, match_producer).first->second != match_producer)
         return {};
     }
   }

@@ -32,7 +32,7 @@ std::vector<std::optional<ErrorBound>> bounds_of(const Case& example) {
 Reproducer reproducer_of(const Case& example, const Program& program) {
   const Prober& prober = example.prober;
   const Cut& cut = example.cut;
-  Reproducer experiment{.format = prober.model->format(),
+  Reproducer reproducer{.format = prober.model->format(),
                         .program = program.file.filename().string(),
                         .target = prober.backend->info(),
                         .reference = record(prober.reference->backend()->info()),
@@ -41,14 +41,14 @@ Reproducer reproducer_of(const Case& example, const Program& program) {
                         .attempts = prober.retry.attempts,
                         .budget = prober.runner().budget(prober.workload(cut.nodes.size()))};
   if (example.finding.kind != Kind::Memory)
-    experiment.budget.memory_bytes = prober.context->options.max_memory;
+    reproducer.budget.memory_bytes = prober.context->options.max_memory;
   for (const Tensor& tensor : cut.feeds())
-    experiment.inputs.push_back({program.inputs[experiment.inputs.size()], tensor});
+    reproducer.inputs.push_back({program.inputs[reproducer.inputs.size()], tensor});
   for (const std::optional<ErrorBound>& bound : bounds_of(example)) {
-    const size_t k = experiment.outputs.size();
-    experiment.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), bound});
+    const size_t k = reproducer.outputs.size();
+    reproducer.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), bound});
   }
-  return experiment;
+  return reproducer;
 }
 
 Finding as_saved(const Case& example, const Finding& finding, const Program& program) {

@@ -51,7 +51,7 @@ struct Outcome {
   bool is_hang() const { return fault && fault->cause == Fault::Cause::Timeout; }
   /// It ran, was compared, and does not fail.
   bool passes() const { return grade == Grade::Pass || grade == Grade::Suspect; }
-  bool holds() const { return passes(); }
+
   /// Null if there is no evidence.
   const Evidence* worst() const {
     const auto rank = [](const Evidence& each) { return each.judgement.rank(); };

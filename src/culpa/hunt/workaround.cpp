@@ -95,7 +95,7 @@ private:
     const Prober changed = under(prober_, spec);
     if (!works(changed, {}))
       return std::nullopt;
-    return Workaround{std::move(summary), spec.text(), changed.backend->info().recipe};
+    return Workaround{std::move(summary), spec.text(), changed.backend->info().code};
   }
 
   std::optional<ValueId> value_to_expose(const Case& culprit) const {

@@ -221,7 +221,7 @@ public:
   FakeBackend(const Spec& spec, FakeLibrary library, uint64_t seed)
       : info_{.spec = spec,
               .version = "1.0",
-              .recipe = fmt::format("open('{}')", spec.text()),
+              .code = fmt::format("open('{}')", spec.text()),
               .fallback_options = {spec.with({{"opt", "none"}})}},
         library_(std::move(library)), seed_(seed) {
     if (library_.declares_precision)

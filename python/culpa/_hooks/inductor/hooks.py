@@ -13,6 +13,7 @@ from unittest import mock
 import torch
 from torch import fx
 from torch._inductor import config
+from torch._inductor.scheduler import ExternKernelSchedulerNode
 from torch._inductor.virtualized import V
 
 from culpa._hooks.inductor import execution
@@ -20,7 +21,7 @@ from culpa._hooks.inductor.checker import Checker, GraphHandle
 from culpa._hooks.inductor.dump import OWN_SETTINGS
 from culpa._hooks.inductor.planner import Planner
 
-TESTED_VERSIONS = ("2.14", "2.16")
+TESTED_VERSIONS = ("2.11", "2.14", "2.16")
 NO_AUTOGRAD_CACHE = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
 # Within torch._inductor: the module, the name in it, and the method of `Hooks` that replaces it.
 POINTS = (
@@ -30,7 +31,7 @@ POINTS = (
     ("ir", "ExternKernel.copy_input", "copy_input"),
     ("scheduler", "Scheduler.codegen", "generate_wrapper"),
     ("scheduler", "BaseSchedulerNode.mark_run", "schedule_operation"),
-    ("scheduler", "ExternKernelSchedulerNode.codegen", "generate_library_call"),
+    ("scheduler", "Scheduler.codegen_extern_call", "generate_library_call"),
     ("codegen.wrapper", "PythonWrapperCodegen.generate_kernel_call", "generate_kernel_call"),
 )
 
@@ -43,7 +44,7 @@ def warn_if_untested() -> None:
     if ".".join(torch.__version__.split(".")[:2]) not in TESTED_VERSIONS:
         warnings.warn(
             f"check_kernels uses private parts of Inductor, and is tested with PyTorch "
-            f"{' and '.join(TESTED_VERSIONS)}, not with {torch.__version__}",
+            f"{', '.join(TESTED_VERSIONS)}, not with {torch.__version__}",
             RuntimeWarning,
             stacklevel=4,
         )
@@ -58,7 +59,7 @@ def replacing(module: str, path: str, hook: Original) -> Any:
     except (ImportError, AttributeError):
         raise RuntimeError(
             f"PyTorch {torch.__version__} has no torch._inductor.{module}.{path}, which "
-            f"check_kernels needs; expected PyTorch {' or '.join(TESTED_VERSIONS)}"
+            f"check_kernels needs; expected one of {', '.join(TESTED_VERSIONS)}"
         ) from None
 
     @functools.wraps(original)
@@ -141,9 +142,19 @@ class Hooks:
         self._planner(V.graph).note_operation(operation)
         return original(operation)
 
-    def generate_library_call(self, original: Original, operation: Any, wrapper: Any) -> None:
-        original(operation, wrapper)
-        self._follow_launch(wrapper, self._planner(V.graph).note_library_call(operation.node))
+    def generate_library_call(self, original: Original, scheduler: Any, operation: Any) -> None:
+        """The check has to come between the call and the freeing of its inputs."""
+        if not isinstance(operation, ExternKernelSchedulerNode):
+            original(scheduler, operation)  # It is fused, and is launched as a generated kernel.
+            return
+        call, generate = operation.node, operation.node.codegen
+
+        def generate_and_follow(wrapper: Any) -> None:
+            generate(wrapper)
+            self._follow_launch(wrapper, self._planner(V.graph).note_library_call(call))
+
+        with mock.patch.object(call, "codegen", generate_and_follow):
+            original(scheduler, operation)
 
     def generate_kernel_call(
         self, original: Original, wrapper: Any, name: str, call_args: Any, *args: Any, **kwargs: Any

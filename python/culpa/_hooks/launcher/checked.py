@@ -181,7 +181,7 @@ class KernelCall:
         return resolved
 
     def _save(self, written: list[Key], folder: Path) -> SavedProgram:
-        import cloudpickle
+        from culpa import _pickling
 
         tensors = [self.arguments[key] for key in self.tensors]
         devices = [str(each.device) if arrays.is_torch(each) else None for each in tensors]
@@ -194,7 +194,7 @@ class KernelCall:
             "written": written,
         }
         try:
-            pickled = cloudpickle.dumps(saved)
+            pickled = _pickling.dumps(saved)
         except Exception as error:  # The arrays are worth having all the same.
             pickled = f"it could not be pickled ({error}); its inputs are in inputs.npz"
         (folder / "kernel.pickle").write_bytes(pickle.dumps((sys.path, pickled)))

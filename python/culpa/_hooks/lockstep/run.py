@@ -60,12 +60,12 @@ def is_composite(func: Any) -> bool:
 
 def require_picklable(function: Any) -> None:
     """A target runs in a worker, so that the program outlives a crash or a hang of it."""
-    import cloudpickle
+    from culpa import _pickling
 
     if not callable(function):
         raise TypeError(f"target is {function!r}; expected a back end's name, or a function")
     try:
-        cloudpickle.dumps(function)
+        _pickling.dumps(function)
     except Exception as error:
         raise ValueError(
             f"the target cannot be pickled ({error}); "

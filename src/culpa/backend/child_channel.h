@@ -1,3 +1,0 @@
-#pragma once
-
-#include "culpa/backend/worker.h"
