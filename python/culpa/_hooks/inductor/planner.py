@@ -29,9 +29,15 @@ def describe(nodes: Iterable[fx.Node]) -> tuple[str, Source]:
     return ", ".join(dict.fromkeys(map(str, ops))), Source(*next(filter(None, frames), ()))
 
 
+def has_bodies(call: Any) -> bool:
+    if hasattr(call, "get_subgraphs"):
+        return bool(call.get_subgraphs())
+    return any(isinstance(each, ir.Subgraph) for each in vars(call).values())  # PyTorch 2.11.
+
+
 def launches_kernel(call: Any) -> bool:
     """Control flow does not, as its bodies have plans of their own. Nor do sizes and assertions."""
-    if call.get_subgraphs():
+    if has_bodies(call):
         return False
     writes = any(each.get_mutation_names() for each in call.get_outputs())
     return writes or not isinstance(call.layout, ir.NoneLayout)
