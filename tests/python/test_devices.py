@@ -1,10 +1,13 @@
 """What lets culpa work on a GPU, as far as it shows without one. tests/gpu has the rest."""
 
+import operator
 import subprocess
 import sys
 
 import pytest
 import torch
+from culpa._hooks.inductor.reference import needs_16_bits
+from culpa._hooks.inductor.slicing import is_generator_state
 from culpa._torch import capture
 from culpa._torch.trace import uses_tf32
 from culpa.backends.torch_base import without_tf32
@@ -72,3 +75,14 @@ def test_a_function_that_mentions_torch_ops_reaches_a_worker():
     report = culpa.hunt(torch.nn.ReLU(), (torch.ones(2),), predicate=predicate)
 
     assert (report.isolated, report.culprits[0].ops) == (True, ["aten.relu.default"])
+
+
+def test_a_gpus_fused_attention_is_neither_widened_nor_held_to_its_generators_state():
+    attention = aten._scaled_dot_product_cudnn_attention.default
+    graph = torch.fx.Graph()
+    call = graph.call_function(attention, (graph.placeholder("q"),))
+    results = [graph.call_function(operator.getitem, (call, k)) for k in range(9)]
+
+    assert [k for k, each in enumerate(results) if is_generator_state(each)] == [6, 7]
+    assert needs_16_bits(attention)
+    assert not needs_16_bits(aten._scaled_dot_product_flash_attention_for_cpu.default)

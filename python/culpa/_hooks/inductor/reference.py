@@ -21,6 +21,12 @@ HALVES = (torch.bfloat16, torch.float16)
 BY_FORMAT = frozenset(("aten.view.dtype", "aten.nextafter.default", "aten.nan_to_num.default"))
 
 
+def needs_16_bits(op: Any) -> bool:
+    """A GPU's fused attention refuses wider floats, or in cuDNN's case misreads them."""
+    name = op._opname
+    return ("cudnn_attention" in name or "flash_attention" in name) and "for_cpu" not in name
+
+
 def is_custom(op: Any) -> bool:
     return op.namespace not in ("aten", "prims")
 
@@ -117,7 +123,8 @@ class Reference:
     def _is_format_blind(node: fx.Node) -> bool:
         if not has_schema(node):
             return node.target is operator.getitem
-        return not is_custom(node.target) and str(node.target) not in BY_FORMAT
+        op = node.target
+        return not (is_custom(op) or needs_16_bits(op) or str(op) in BY_FORMAT)
 
     def _evaluate(
         self, inputs: Sequence[Any], sizes: Sequence[Any], formats: dict[Any, Any]

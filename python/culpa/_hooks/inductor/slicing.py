@@ -15,9 +15,20 @@ aten = torch.ops.aten
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # These address memory, so what they give depends on the strides of their first argument.
 BY_STRIDES = frozenset(("as_strided", "as_strided_copy", "as_strided_scatter"))
+# Results of fused attention, for its backward pass. With no dropout they are left uninitialised.
+GENERATOR_STATE = frozenset(("philox_seed", "philox_offset", "rng_state", "unused"))
+
+
+def is_generator_state(node: fx.Node) -> bool:
+    if node.target is not operator.getitem or not has_schema(node.args[0]):
+        return False
+    results, index = node.args[0].target._schema.returns, node.args[1]
+    return index < len(results) and results[index].name in GENERATOR_STATE
 
 
 def require_eager_form(node: fx.Node) -> None:
+    if is_generator_state(node):
+        raise UncheckableError("it is the state of a random generator")
     if has_schema(node):
         require_repeatable(node.target, node.args, node.kwargs)
         if "empty" in node.target._opname.split("_"):
