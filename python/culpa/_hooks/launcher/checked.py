@@ -194,7 +194,7 @@ class KernelCall:
             "written": written,
         }
         try:
-            pickled = _pickling.dumps(saved)
+            pickled: bytes | str = _pickling.dumps(saved)
         except Exception as error:  # The arrays are worth having all the same.
             pickled = f"it could not be pickled ({error}); its inputs are in inputs.npz"
         (folder / "kernel.pickle").write_bytes(pickle.dumps((sys.path, pickled)))
