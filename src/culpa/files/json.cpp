@@ -52,7 +52,8 @@ JsonValue parse_json_number(std::string_view text) {
 
 /// Keys and values wait on a stack until their list or object ends.
 struct JsonBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
-  // NOLINTBEGIN(readability-identifier-naming): RapidJSON calls these.
+  // RapidJSON calls these by name, in place of its base's.
+  // NOLINTBEGIN(readability-identifier-naming, bugprone-derived-method-shadowing-base-method)
   bool Null() { return push(nullptr); }
   bool Bool(bool value) { return push(value); }
   bool RawNumber(const char* text, size_t size, bool) {
@@ -80,7 +81,7 @@ struct JsonBuilder : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder
     }
     return push(std::move(members));
   }
-  // NOLINTEND(readability-identifier-naming)
+  // NOLINTEND(readability-identifier-naming, bugprone-derived-method-shadowing-base-method)
 
   bool push(JsonValue value) {
     stack.push_back(std::move(value));
@@ -110,10 +111,11 @@ std::string describe_position(std::string_view text, size_t offset) {
   return fmt::format("line {}, column {}", line, column);
 }
 
-const JsonValue& expect_kind(const JsonValue& value, JsonValue::value_t kind) {
+template <typename T>
+const T& get_as(const JsonValue& value, JsonValue::value_t kind) {
   if (value.type() != kind)
     throw Error("expected {}, found {}", kind_of(JsonValue(kind)), kind_of(value));
-  return value;
+  return value.get_ref<const T&>();
 }
 
 } // namespace
@@ -150,21 +152,21 @@ std::string_view kind_of(const JsonValue& value) {
 }
 
 const JsonValue::array_t& as_list(const JsonValue& value) {
-  return expect_kind(value, JsonValue::value_t::array).get_ref<const JsonValue::array_t&>();
+  return get_as<JsonValue::array_t>(value, JsonValue::value_t::array);
 }
 
 const JsonValue::object_t& as_object(const JsonValue& value) {
-  return expect_kind(value, JsonValue::value_t::object).get_ref<const JsonValue::object_t&>();
+  return get_as<JsonValue::object_t>(value, JsonValue::value_t::object);
 }
 
 const std::string& as_string(const JsonValue& value) {
-  return expect_kind(value, JsonValue::value_t::string).get_ref<const std::string&>();
+  return get_as<std::string>(value, JsonValue::value_t::string);
 }
 
 Shape as_integers(const JsonValue& value) {
   Shape numbers;
   for (const JsonValue& item : as_list(value))
-    numbers.push_back(expect_kind(item, JsonValue::value_t::number_integer).get<int64_t>());
+    numbers.push_back(get_as<int64_t>(item, JsonValue::value_t::number_integer));
   return numbers;
 }
 

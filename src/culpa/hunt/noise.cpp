@@ -128,9 +128,12 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Perturbations perturbations;
-  for (const auto& [value, offset] : offsets)
-    perturbations.try_emplace(value, storage, offset, perturbation_dtype(value->dtype()),
-                              value->shape());
+  for (const Cut& cut : cuts_)
+    for (const ValueId id : cut.perturbed) {
+      const Tensor& value = cut.values->at(id);
+      perturbations.try_emplace(&value, storage, offsets.at(&value),
+                                perturbation_dtype(value.dtype()), value.shape());
+    }
   return perturbations;
 }
 

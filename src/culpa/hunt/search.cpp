@@ -127,7 +127,7 @@ Search::Change Search::run_strategies(Strategies strategies, const WholeRun& who
       prober_.policy = {found.lower_precision->format};
       result_.per_node.reset();
     }
-    const size_t culprits = confirm_all(std::move(found.candidates), whole.outcome, scope);
+    const size_t culprits = confirm_all(found.candidates, whole.outcome, scope);
     scope.has_explanation = culprits > 0 || found.lower_precision;
 
     if (found.lower_precision || (attempts_before == 1 && prober_.retry.attempts > 1) ||
@@ -143,11 +143,11 @@ Search::Change Search::run_strategies(Strategies strategies, const WholeRun& who
   return Change::None;
 }
 
-size_t Search::confirm_all(std::vector<Found::Candidate> candidates, const Outcome& whole,
+size_t Search::confirm_all(const std::vector<Found::Candidate>& candidates, const Outcome& whole,
                            Scope& scope) {
   const bool misled_before = batches_mislead_;
   size_t culprits = 0, unconfirmed_nodes = 0;
-  for (auto& [cut, compiles, notes] : candidates) {
+  for (const auto& [cut, compiles, notes] : candidates) {
     if (without(cut.nodes, result_.guilty).empty() || !scope.tried.insert(cut.nodes).second)
       continue;
     std::optional<Case> culprit =

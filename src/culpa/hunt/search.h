@@ -94,7 +94,8 @@ private:
   Strategies strategies_for(const Outcome& outcome) const;
   Change run_strategies(Strategies strategies, const WholeRun& whole, Scope& scope);
   /// Gives how many of the candidates proved guilty.
-  size_t confirm_all(std::vector<Found::Candidate> candidates, const Outcome& whole, Scope& scope);
+  size_t confirm_all(const std::vector<Found::Candidate>& candidates, const Outcome& whole,
+                     Scope& scope);
   std::optional<Case> confirm_one(const Cut& cut);
   bool proves_flaky(const WholeRun& whole, Scope& scope);
   void finish(const Outcome& whole);
