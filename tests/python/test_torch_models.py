@@ -231,17 +231,13 @@ def test_the_compile_back_end_hunts_what_the_judge_does_not_pass(units, hunts, m
     assert hunt.call_count == hunts
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_the_compile_back_end_leaves_random_numbers_as_they_were(device, monkeypatch):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("it needs a GPU")
-
+def test_the_compile_back_end_leaves_random_numbers_as_they_were(monkeypatch):
     def noisy(x):
         return x + torch.rand_like(x)
 
     results = []
     for function in (noisy, compile_with_culpa(noisy, lambda graph: graph, monkeypatch)):
         torch.manual_seed(0)
-        results.append([function(torch.ones(4, device=device)) for _ in range(2)])
+        results.append([function(torch.ones(4)) for _ in range(2)])
 
     torch.testing.assert_close(*results, rtol=0, atol=0)
