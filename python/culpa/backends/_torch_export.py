@@ -11,7 +11,10 @@ from .torch_base import TorchBackend, dense_array, load_program, shapes_of, to_t
 
 
 class ExportError(Exception):
-    pass
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(f"torch.onnx.export failed: {cause}")
+        if "No ONNX function found" in str(cause):
+            self.culpa_cause = "unsupported"
 
 
 class ThroughOnnx(TorchBackend):
@@ -33,7 +36,7 @@ class ThroughOnnx(TorchBackend):
             cause: BaseException = error
             while cause.__cause__:
                 cause = cause.__cause__
-            raise ExportError(f"torch.onnx.export failed: {cause}") from error
+            raise ExportError(cause) from error
         graph = program.model.graph
         return [[value.name for value in values] for values in (graph.inputs, graph.outputs)]
 

@@ -46,7 +46,7 @@ Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
 
 /// A source of noise that applies `change` to each number of another.
 template <typename Source, typename Change>
-Source transformed(Source source, Change change) {
+Source transformed(const Source& source, Change change) {
   return [=](Block block, const Block::Buffer& values) {
     Block::Buffer noise = source(block, values);
     std::transform(noise.begin(), noise.begin() + block.size, noise.begin(), change);
