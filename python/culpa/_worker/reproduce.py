@@ -92,7 +92,10 @@ def run_once(backend_type: Any, settings: dict[str, Any], deadlines: Connection)
     expected = load_arrays("expected.npz", outputs)
     noise = np.load(HERE / "noise.npz")
     feeds = [load_arrays("inputs.npz", inputs) for _ in range(settings["calls"])]
-    examples = {entry["name"]: array for entry, array in zip(inputs, feeds[0], strict=True)}
+    # Some bugs show only in a program that has been called on other inputs before.
+    earlier = settings.get("earlier_inputs")
+    first = load_arrays("earlier.npz", earlier) if earlier else feeds[0]
+    examples = {entry["name"]: array for entry, array in zip(inputs, first, strict=True)}
     names = [entry["name"] for entry in outputs]
     compiled, status = None, FIXED
     for arrays in feeds:
@@ -100,6 +103,8 @@ def run_once(backend_type: Any, settings: dict[str, Any], deadlines: Connection)
             if compiled is None:
                 deadlines.send(settings["compile_seconds"])
                 compiled = backend.compile(str(HERE / settings["model"]), examples, names)
+                if earlier:
+                    compiled(first)
             deadlines.send(settings["run_seconds"])
             results = compiled(arrays + expected if settings["judges"] else arrays)
         except Exception as error:

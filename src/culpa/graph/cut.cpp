@@ -43,7 +43,7 @@ ValueSet needed_early(const Graph& graph, const NodeSet& nodes) {
 }
 
 void find_inputs(const Graph& graph, Cut& cut) {
-  const ValueSet early = needed_early(graph, cut.nodes);
+  const ValueSet early = cut.feeds_shapes ? ValueSet() : needed_early(graph, cut.nodes);
   ValueSet seen;
   for (const NodeId id : cut.nodes)
     for (const Operand& operand : graph.node(id).inputs) {
@@ -71,11 +71,11 @@ void find_outputs(const Graph& graph, Cut& cut) {
 
 } // namespace
 
-std::vector<Tensor> Cut::feeds() const {
+std::vector<Tensor> Cut::feeds_from(const Values& run) const {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
   for (const ValueId input : inputs)
-    tensors.push_back(values->at(input));
+    tensors.push_back(run.at(input));
   return tensors;
 }
 

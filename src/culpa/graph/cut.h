@@ -16,8 +16,12 @@ struct Piece {
   std::shared_ptr<const DynamicAxes> dynamic;
   /// Inner values to expose besides the piece's ends.
   std::vector<ValueId> exposed;
+  /// Whether an operand that is computed from shapes is fed at run time, and not built in.
+  bool feeds_shapes = false;
 
-  Piece with_nodes(NodeSet others) const { return {std::move(others), values, dynamic}; }
+  Piece with_nodes(NodeSet others) const {
+    return {std::move(others), values, dynamic, {}, feeds_shapes};
+  }
 };
 
 /// A piece made into a program of its own.
@@ -33,7 +37,8 @@ struct Cut : Piece {
   bool is_untouched = false;
 
   /// The tensors for `inputs`.
-  std::vector<Tensor> feeds() const;
+  std::vector<Tensor> feeds() const { return feeds_from(*values); }
+  std::vector<Tensor> feeds_from(const Values& run) const;
 };
 
 /// A value is an output if anything outside the piece reads it, so that a compiler has the same

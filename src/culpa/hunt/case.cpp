@@ -110,6 +110,13 @@ std::optional<Case> confirm(const Prober& prober, const Cut& cut, size_t attempt
   culprit.prober.retry = rate.retry_policy();
   if (rate.is_flaky())
     culprit.finding.flaky = {rate.failures, rate.attempts};
+  if (prober.calls_earlier(*alone)) {
+    ++culprit.finding.call;
+    culprit.finding.notes.emplace_back(
+        "The first call has other inputs. The program keeps something from it that it should not.");
+  } else {
+    culprit.prober.earlier = nullptr;
+  }
   culprit.group = fmt::format("{} {} {}", name_of(culprit.finding.kind), ops_of(graph, *alone),
                               Signatures(graph).of(culprit.outcome));
   return culprit;

@@ -44,6 +44,10 @@ Reproducer reproducer_of(const Case& example, const Program& program) {
     reproducer.budget.memory_bytes = prober.context->options.max_memory;
   for (const Tensor& tensor : cut.feeds())
     reproducer.inputs.push_back({program.inputs[reproducer.inputs.size()], tensor});
+  if (prober.earlier)
+    for (const Tensor& tensor : cut.feeds_from(*prober.earlier))
+      reproducer.earlier_inputs.push_back(
+          {program.inputs[reproducer.earlier_inputs.size()], tensor});
   for (const std::optional<ErrorBound>& bound : bounds_of(example)) {
     const size_t k = reproducer.outputs.size();
     reproducer.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), bound});
@@ -55,6 +59,7 @@ Finding as_saved(const Case& example, const Finding& finding, const Program& pro
   Finding saved = finding_of(example.prober.graph(), example.cut, example.outcome);
   saved.kind = finding.kind;
   saved.blame = finding.blame;
+  saved.call += example.prober.earlier ? 1 : 0;
   saved.flaky = finding.flaky;
   saved.passes = finding.passes;
   saved.witness = finding.witness;
@@ -171,7 +176,8 @@ void CulpritSet::write_reproducer_of(size_t index, bool shrinks) {
   Finding& finding = cases_[index].finding;
   Case example = original;
   try {
-    if (shrinks && !shrink(example))
+    // Shrinking changes one call, and would leave it at odds with the earlier one.
+    if (shrinks && !example.prober.earlier && !shrink(example))
       finding.notes.emplace_back(
           "Shrinking stopped at its limit of compiles, so a smaller reproducer may exist.");
     if (options.anonymize)

@@ -49,7 +49,8 @@ Search::OnCulprit searching_bodies(Search::OnCulprit on_culprit) {
   return [on_culprit = std::move(on_culprit)](Case culprit, size_t compiles) {
     const NodeSet& nodes = culprit.cut.nodes;
     const bool has_body = nodes.size() == 1 && culprit.prober.graph().node(nodes.front()).has_body;
-    if (!has_body || !search_inside(culprit, nodes.front(), on_culprit))
+    // The values of an earlier call are known only outside the body.
+    if (!has_body || culprit.prober.earlier || !search_inside(culprit, nodes.front(), on_culprit))
       on_culprit(std::move(culprit), compiles);
   };
 }
@@ -86,7 +87,8 @@ void explain_the_rest(Investigation& investigation) {
   const auto is_one_nan_node = [](const Case& each) {
     return each.finding.kind == Kind::Nan && each.cut.nodes.size() == 1;
   };
-  if (result.unexplained && !result.unexplained->fault && !result.has_varying_culprit)
+  if (result.unexplained && !result.unexplained->fault && !result.has_varying_culprit &&
+      !result.earlier)
     investigation.report.rows = investigation.follow_error();
   else if (first.has_wrong_results() && first.flaw == Flaw::NonFinite &&
            std::ranges::none_of(investigation.culprits.cases(), is_one_nan_node))
@@ -104,8 +106,10 @@ void look_for_workaround(Investigation& investigation, const HuntContext& contex
   context.progress.begin("Trying workarounds");
   // A patched model holds the user's weights.
   const fs::path folder = context.options.anonymize ? fs::path() : context.options.staging;
-  investigation.report.workaround = find_workaround(
-      investigation.search()->prober(), investigation.failing_samples(), culprits, folder);
+  Prober prober = investigation.search()->prober();
+  prober.earlier = investigation.search()->result().earlier;
+  investigation.report.workaround =
+      find_workaround(prober, investigation.failing_samples(), culprits, folder);
 }
 
 /// Says why the search did not account for how the model fails.
@@ -121,6 +125,9 @@ void describe_unexplained(Investigation& investigation) {
     report.notes.emplace_back(
         "The model still fails without its culprits. That was not searched, since "
         "which nodes go wrong changes from one compile to the next.");
+  else if (result.earlier && !report.culprits.empty())
+    report.notes.emplace_back("The model still fails without its culprits. That was not searched, "
+                              "since a program that keeps stale results can spoil every node.");
   else if (investigation.has_examined_all() && !report.culprits.empty())
     report.notes.push_back(fmt::format(
         "The model still fails without its culprits, and no small part of it shows why{}",

@@ -5,7 +5,6 @@
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
 #include "culpa/hunt/records.h"
-#include "culpa/hunt/reference_run.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -45,28 +44,69 @@ void Investigation::examine(const std::vector<Sample>& samples) {
     } catch (const Fault& fault) {
       throw Error("the reference cannot run sample {}: {}", sample_ + 1, fault.message);
     }
-    const size_t culprits_before = culprits.cases().size();
-    std::invoke(method_.examine, *search_, values);
-    if (culprits.cases().size() > culprits_before ||
-        (search_->result().unexplained && failing_.empty()))
-      failing_.push_back(values);
+    examine_sample(values);
   }
+  try_hard_samples(std::move(run.hard_samples));
+  search_->end_samples();
+  if (search_->result().earlier && culprits.cases().empty())
+    report.notes.emplace_back(
+        "The model fails only if the compiled program was called on other inputs before.");
   has_examined_all_ = true;
+}
+
+void Investigation::examine_sample(const SharedValues& values) {
+  const size_t culprits_before = culprits.cases().size();
+  std::invoke(method_.examine, *search_, values);
+  if (culprits.cases().size() > culprits_before ||
+      (search_->result().unexplained && failing_.empty()))
+    failing_.push_back(values);
+}
+
+bool Investigation::has_failed() const {
+  return !culprits.cases().empty() || search_->result().unexplained;
+}
+
+void Investigation::try_hard_samples(std::vector<HardSample> hard_samples) {
+  search_->begin_extra_samples();
+  for (HardSample& hard : hard_samples) {
+    if (has_failed() || context_.options.depth == Depth::Compile)
+      break;
+    SharedValues values;
+    try {
+      values = search_->prober().reference->capture(*model_, hard.sample);
+    } catch (const Fault&) {
+      continue;
+    }
+    if (trace_non_finite(model_->graph(), *values))
+      continue;
+    sample_ = samples_.size();
+    samples_.push_back(std::move(hard.sample));
+    traits_.push_back(std::move(hard.trait));
+    examine_sample(values);
+  }
+  if (!traits_.empty() && has_failed() && culprits.cases().empty())
+    report.notes.push_back(fmt::format("It fails on made-up inputs with {}.", traits_.back()));
+  else if (!traits_.empty())
+    report.notes.push_back(
+        fmt::format("Harder inputs were tried too, with {}.", list_in_words(traits_)));
 }
 
 void Investigation::add_culprit(Case culprit, size_t compiles) {
   report.compiles = compiles;
-  if (samples_.size() > 1)
+  const size_t ordinary = samples_.size() - traits_.size();
+  if (sample_ >= ordinary)
     culprit.finding.notes.push_back(
-        fmt::format("It showed with sample {} of {}.", sample_ + 1, samples_.size()));
+        fmt::format("It showed on made-up inputs with {}.", traits_[sample_ - ordinary]));
+  else if (ordinary > 1)
+    culprit.finding.notes.push_back(
+        fmt::format("It showed with sample {} of {}.", sample_ + 1, ordinary));
   culprits.add(std::move(culprit));
 }
 
 void Investigation::check_shared_kernels() {
   const Prober& prober = search_->prober();
   if (report.target.name != report.reference.name || is_definitive(prober) ||
-      prober.backend->info().is_external || !culprits.cases().empty() ||
-      search_->result().unexplained)
+      prober.backend->info().is_external || has_failed())
     return;
   context_.progress.begin("Checking the kernels that both sides share");
   Oracles oracles(prober, Oracles::Order::FastestFirst);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "culpa/hunt/culprit_set.h"
+#include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/search.h"
 
 namespace culpa {
@@ -43,6 +44,9 @@ public:
   Report report;
 
 private:
+  void examine_sample(const SharedValues& values);
+  void try_hard_samples(std::vector<HardSample> hard_samples);
+  bool has_failed() const;
   void add_culprit(Case culprit, size_t compiles);
   bool ask_for_second_opinion(const Prober& oracle, Oracles& others);
   bool is_upheld_by(Oracles& others) const;
@@ -52,7 +56,10 @@ private:
   HuntContext& context_;
   Method method_;
   std::optional<Search> search_;
+  /// All that were examined, the hard ones last.
   std::vector<Sample> samples_;
+  /// Those of the hard ones.
+  Strings traits_;
   SharedValues first_values_;
   /// The position of the sample in hand.
   size_t sample_ = 0;

@@ -70,6 +70,22 @@ std::vector<Tensor> feeds_of(std::span<const Cut> cuts, bool with_expected) {
   return feeds;
 }
 
+/// Whether the cut's program takes a tensor of this shape for an input.
+bool admits_shape(const Cut& cut, ValueId input, const Shape& shape) {
+  Shape own = cut.values->at(input).shape();
+  if (cut.dynamic && cut.dynamic->contains(input) && own.size() == shape.size())
+    for (size_t axis = 0; axis < own.size(); ++axis)
+      if (!cut.dynamic->at(input)[axis].empty())
+        own[axis] = shape[axis];
+  return own == shape;
+}
+
+bool are_laid_out_like(std::span<const Tensor> examples, std::span<const Tensor> feeds) {
+  return std::ranges::equal(examples, feeds.first(examples.size()), [](auto& a, auto& b) {
+    return a.shape() == b.shape() && a.strides() == b.strides();
+  });
+}
+
 void keep_worse(std::vector<Outcome>& kept, std::vector<Outcome> others) {
   if (kept.empty())
     return kept.swap(others);
@@ -149,8 +165,10 @@ Prober Prober::fresh() const {
 Prober Prober::on(const Spec& spec, Purpose new_purpose) const {
   Prober other(*context, model, context->backends.open(spec, model->format()), reference);
   other.purpose = new_purpose;
-  if (new_purpose != Purpose::SecondOpinion)
+  if (new_purpose != Purpose::SecondOpinion) {
     other.retry = retry;
+    other.earlier = earlier;
+  }
   return other;
 }
 
@@ -158,6 +176,20 @@ Runner Prober::runner() const {
   return purpose == Purpose::SecondOpinion
              ? Runner(backend, Runner::Role::Oracle)
              : Runner(backend, Runner::Role::Target, context->options.target_limits());
+}
+
+bool Prober::calls_earlier(const Cut& cut) const {
+  const auto is_built_in_alike = [&](ValueId id) {
+    const Tensor *now = cut.values->find(id), *before = earlier->find(id);
+    return graph().value(id).known == Known::FromConstants ||
+           (now && before && identical(*now, *before));
+  };
+  const auto can_be_fed = [&](ValueId id) {
+    const Tensor* before = earlier->find(id);
+    return before && (cut.is_untouched || admits_shape(cut, id, before->shape()));
+  };
+  return earlier && std::ranges::all_of(cut.constants, is_built_in_alike) &&
+         std::ranges::all_of(cut.inputs, can_be_fed);
 }
 
 bool Prober::compares() const {
@@ -235,11 +267,7 @@ std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
       if (cache)
         cache->store(key, *outcomes);
     }
-    if (purpose != Purpose::SecondOpinion) {
-      ++context->compiles;
-      context->locating_compiles += purpose == Purpose::Locating;
-      context->progress.advance();
-    }
+    count_compile();
     if (outcomes->front().fault && outcomes->front().fails())
       return *outcomes;
     keep_worse(kept, std::move(*outcomes));
@@ -247,35 +275,76 @@ std::vector<Outcome> Prober::probe_batch(std::span<const Cut> cuts) const {
   return kept;
 }
 
-Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts) const {
-  const BackendInfo& info = backend->info();
-  const Program program = model->assemble(cuts, {info.is_external, anonymous});
-  const std::vector<Tensor> feeds = feeds_of(cuts, info.judges);
+void Prober::count_compile() const {
+  if (purpose == Purpose::SecondOpinion)
+    return;
+  ++context->compiles;
+  context->locating_compiles += purpose == Purpose::Locating;
+  context->progress.advance();
+}
+
+bool Prober::load(std::span<const Cut> cuts, Loaded& loaded) const {
+  Program& program = loaded.program;
+  program = model->assemble(cuts, {backend->info().is_external, anonymous});
+  const bool has_earlier_call = cuts.size() == 1 && calls_earlier(cuts.front());
+  if (has_earlier_call && !program.examples.empty())
+    program.examples = cuts.front().feeds_from(*earlier);
   size_t node_count = 0;
   for (const Cut& cut : cuts)
     node_count += cut.nodes.size();
+  loaded.executable = runner().compile(program, workload(node_count));
+  try {
+    if (has_earlier_call)
+      loaded.executable->run(cuts.front().feeds_from(*earlier));
+    return true;
+  } catch (const Fault&) {
+    loaded.executable = nullptr;
+    return false;
+  }
+}
 
+Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts, Loaded& loaded) const {
+  const std::vector<Tensor> feeds = feeds_of(cuts, backend->info().judges);
   Calls made;
   size_t call = 1;
   try {
-    const std::unique_ptr<Executable> executable = runner().compile(program, workload(node_count));
+    if (!loaded.executable && !load(cuts, loaded))
+      return {.fault = Outcome::unchecked("the back end refused an earlier call")};
     const size_t runs = context->options.depth == Depth::Compile ? 0 : retry.calls;
     for (Results previous; call <= runs; ++call) {
-      Results results = executable->run(feeds);
+      Results results = loaded.executable->run(feeds);
       if (!compares() || (call > 1 && same_results(results, previous)))
         continue;
-      made.results.emplace_back(call, share_out(cuts, results, program.outputs.size()));
+      made.results.emplace_back(call, share_out(cuts, results, loaded.program.outputs.size()));
       previous = std::move(results);
     }
   } catch (const Fault& fault) {
-    made.fault = Outcome::of(fault);
+    loaded.executable = nullptr;
+    // A compiler that works from examples may refuse inputs that are unlike them.
+    const bool is_refusal = earlier && fault.cause == Fault::Cause::Exception &&
+                            !are_laid_out_like(loaded.program.examples, feeds);
+    made.fault = is_refusal ? Outcome::unchecked(fault.message) : Outcome::of(fault);
     made.fault->call = call;
   }
   return made;
 }
 
+Outcome Prober::probe_with(Loaded& loaded, const Cut& cut) const {
+  const bool compiles = !loaded.executable;
+  const Calls made = compile_and_call({&cut, 1}, loaded);
+  if (compiles)
+    count_compile();
+  return judge_calls({&cut, 1}, made).front();
+}
+
 std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
-  const Calls made = compile_and_call(cuts);
+  Loaded loaded;
+  const Calls made = compile_and_call(cuts, loaded);
+  loaded.executable = nullptr; // Judging may need its memory.
+  return judge_calls(cuts, made);
+}
+
+std::vector<Outcome> Prober::judge_calls(std::span<const Cut> cuts, const Calls& made) const {
   std::vector<Outcome> kept;
   for (const auto& [call, results] : made.results) {
     std::vector<Outcome> outcomes =
@@ -296,6 +365,8 @@ std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) 
   hash.add(attempt_number).add(retry.calls).add(name_of(policy.precision));
   for (const Cut& cut : cuts) {
     hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(is_screened && is_screened(cut));
+    if (cut.feeds_shapes)
+      hash.add("feeds shapes");
     for (const std::vector<uint32_t>* ids : {&cut.nodes, &cut.outputs})
       hash.add({reinterpret_cast<const char*>(ids->data()), ids->size() * sizeof(uint32_t)});
   }

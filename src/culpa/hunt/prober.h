@@ -34,7 +34,16 @@ struct Prober {
   const Graph& graph() const { return model->graph(); }
   Cut cut(Piece piece) const { return cut_out(graph(), std::move(piece)); }
 
+  /// A program that the back end has compiled, or none.
+  struct Loaded {
+    Program program;
+    std::unique_ptr<Executable> executable;
+  };
+
   Outcome probe(const Cut& cut) const;
+  /// Makes one attempt with the program in `loaded`, which must be that of the cut. If there is
+  /// none, it is compiled, and stays loaded until it has a fault.
+  Outcome probe_with(Loaded& loaded, const Cut& cut) const;
   /// Probes many cuts in few compiles. A fault takes its whole batch down, so such a batch is split
   /// until the fault stands alone; other cuts of the same ops are left unchecked.
   std::vector<Outcome> probe_all(std::span<const Cut> cuts) const;
@@ -45,6 +54,8 @@ struct Prober {
   Prober on(const Spec& spec, Purpose new_purpose) const;
   Runner runner() const;
   Workload workload(size_t node_count) const { return {node_count, reference->seconds()}; }
+  /// Whether the cut's program is called on `earlier` first. It must take those values as it is.
+  bool calls_earlier(const Cut& cut) const;
   /// Whether results are compared. If not, only a fault fails.
   bool compares() const;
 
@@ -55,6 +66,9 @@ struct Prober {
   ComparePolicy policy;
   Purpose purpose = Purpose::Locating;
   RetryPolicy retry;
+  /// If set, a program is compiled for these values and called on them first, which shows what it
+  /// wrongly keeps from one call to the next. That call is not judged.
+  SharedValues earlier;
   bool anonymous = false;
   /// Valid only for cuts of the values that it was opened for.
   std::shared_ptr<ProbeCache> cache;
@@ -67,7 +81,11 @@ private:
     std::optional<Outcome> fault;
   };
 
-  Calls compile_and_call(std::span<const Cut> cuts) const;
+  /// False if the back end refuses the earlier call. Throws `Fault` if it does not compile.
+  bool load(std::span<const Cut> cuts, Loaded& loaded) const;
+  Calls compile_and_call(std::span<const Cut> cuts, Loaded& loaded) const;
+  std::vector<Outcome> judge_calls(std::span<const Cut> cuts, const Calls& made) const;
+  void count_compile() const;
   /// The outcomes of one program. After a fault, all of them hold it.
   std::vector<Outcome> probe_batch(std::span<const Cut> cuts) const;
   std::vector<Outcome> attempt(std::span<const Cut> cuts) const;

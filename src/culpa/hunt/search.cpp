@@ -34,7 +34,7 @@ void Search::locate(const SharedValues& values) {
     stop = std::min(start + length, all.size());
     locate_in({values, NodeSet(all.begin() + start, all.begin() + stop), result_.unexplained});
   }
-  attempts_ = 1;
+  end_sample(values);
 }
 
 void Search::locate_in(Scope scope) {
@@ -48,11 +48,24 @@ void Search::locate_in(Scope scope) {
 void Search::check(const SharedValues& values) {
   Scope scope{values, prober_.graph().all_nodes(), result_.unexplained};
   WholeRun whole = run_whole(scope);
-  while (!whole.outcome.is_clearly_right && !batches_mislead_ &&
-         run_strategies(kForChecking, whole, scope) == Change::Policy)
+  // What fails needs no search for its verdict. What does not is searched as in a hunt.
+  const auto strategies = [&] {
+    if (!whole.outcome.fails())
+      return strategies_for(whole.outcome);
+    return batches_mislead_ || prober_.earlier ? Strategies() : Strategies(kForChecking);
+  };
+  while (run_strategies(strategies(), whole, scope) == Change::Policy)
     whole = run_whole(scope);
   finish(whole.outcome);
+  end_sample(values);
+}
+
+void Search::end_sample(const SharedValues& values) {
   attempts_ = 1;
+  if (result_.unexplained || !result_.guilty.empty() || !prober_.compares())
+    sequence_.reset();
+  else if (!sequence_)
+    sequence_.emplace(values);
 }
 
 void Search::run_each_node(const SharedValues& values) {
@@ -65,8 +78,11 @@ WholeRun Search::run_whole(Scope& scope) {
   prober_.context->progress.begin(result_.guilty.empty() ? "Running the whole model"
                                                          : "Running the model without its culprits",
                                   1);
-  WholeRun whole = run_whole_model(prober_, scope.values, without(scope.nodes, result_.guilty),
-                                   dynamic_axes_of(scope), attempts_);
+  const NodeSet nodes = without(scope.nodes, result_.guilty);
+  WholeRun whole =
+      sequence_ && nodes.size() == prober_.graph().nodes().size()
+          ? sequence_->run(prober_, scope.values, dynamic_axes_of(scope))
+          : run_whole_model(prober_, scope.values, nodes, dynamic_axes_of(scope), attempts_);
   const Outcome& outcome = whole.outcome;
   if (!result_.first || (outcome.fails() && !result_.first->outcome.fails()))
     result_.first = whole;
@@ -78,13 +94,17 @@ WholeRun Search::run_whole(Scope& scope) {
     result_.unexplained = scope.unexplained_before;
   scope.has_explanation = false;
   result_.best_so_far.reset();
+  if (whole.earlier)
+    result_.earlier = prober_.earlier = whole.earlier;
+  if (outcome.fails())
+    sequence_.reset();
 
   result_.rest = outcome.grade == Grade::Unchecked && outcome.evidence.empty()
                      ? SearchResult::Rest::Unjudged
                      : SearchResult::Rest::Judged;
 
   prober_.retry.raise_to(whole.retry);
-  if (!outcome.is_clearly_right && !prober_.cache)
+  if (!outcome.is_clearly_right && !prober_.cache && !prober_.earlier)
     prober_.cache = open_probe_cache(prober_, *scope.values, outcome);
   if (outcome.has_wrong_results())
     start_first_oracle(prober_);
@@ -94,6 +114,13 @@ WholeRun Search::run_whole(Scope& scope) {
 }
 
 Search::Strategies Search::strategies_for(const Outcome& outcome) const {
+  // A stale program often spoils every node, and then one culprit shows it as well as all would.
+  if (prober_.earlier)
+    return outcome.fails() && !(last_culprit_ && last_culprit_->prober.earlier)
+               ? Strategies(kWithoutBatches)
+               : Strategies();
+  if (are_samples_extra_ && !outcome.fails())
+    return {};
   if (outcome.fails() && outcome.fault)
     return kForFaults;
   if (outcome.is_clearly_right || !prober_.compares() || result_.has_varying_culprit)
@@ -115,6 +142,8 @@ Search::Change Search::run_strategies(Strategies strategies, const WholeRun& who
   };
 
   for (const Strategy strategy : strategies) {
+    if (sequence_)
+      sequence_->unload();
     const size_t attempts_before = prober_.retry.attempts;
     const bool misled_before = batches_mislead_;
     Found found = strategy({prober_, whole.cut, whole.outcome, nodes,
@@ -198,7 +227,7 @@ bool Search::proves_flaky(const WholeRun& whole, Scope& scope) {
 
 void Search::finish(const Outcome& whole) {
   const auto list_once = [&](const Unchecked& output) {
-    if (std::ranges::count(result_.unchecked_outputs, output) == 0)
+    if (!are_samples_extra_ && std::ranges::count(result_.unchecked_outputs, output) == 0)
       result_.unchecked_outputs.push_back(output);
   };
   for (const Evidence& evidence : whole.evidence)
@@ -211,6 +240,7 @@ void Search::finish(const Outcome& whole) {
   if (prober_.cache && prober_.backend->info().is_external)
     prober_.cache->clear();
   prober_.cache = nullptr;
+  prober_.earlier = nullptr;
 }
 
 FindAxes Search::dynamic_axes_of(Scope& scope) const {

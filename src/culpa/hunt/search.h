@@ -40,6 +40,8 @@ struct SearchResult {
   /// Which nodes go wrong changes from one compile to the next. After one such culprit, more would
   /// be arbitrary sets of nodes at hundreds of compiles each, so wrong results are not searched.
   bool has_varying_culprit = false;
+  /// Set if the model failed only in a program that had been called on these values before.
+  SharedValues earlier;
 };
 
 /// Finds the culprits in one model. It runs the whole model, has the strategies look for what went
@@ -59,6 +61,11 @@ public:
   void locate(const SharedValues& values);
   /// Runs the whole model once, and looks no further than at single nodes.
   void check(const SharedValues& values);
+  /// The samples from here on are extra. They are searched only if the whole model fails on them,
+  /// and what they leave unchecked is not listed.
+  void begin_extra_samples() { are_samples_extra_ = true; }
+  /// Frees the program that the samples have shared.
+  void end_samples() { sequence_.reset(); }
   /// Runs each node alone, unless a strategy has done so already.
   void run_each_node(const SharedValues& values);
 
@@ -99,12 +106,16 @@ private:
   std::optional<Case> confirm_one(const Cut& cut);
   bool proves_flaky(const WholeRun& whole, Scope& scope);
   void finish(const Outcome& whole);
+  void end_sample(const SharedValues& values);
   FindAxes dynamic_axes_of(Scope& scope) const;
 
   Prober prober_;
   size_t attempts_;
   OnCulprit on_culprit_;
   SearchResult result_;
+  /// Set once a sample has been examined, for as long as the model has not failed.
+  std::optional<SampleSequence> sequence_;
+  bool are_samples_extra_ = false;
   std::optional<Case> last_culprit_;
   std::set<std::string> confirmed_ops_;
   /// Nodes have failed beside others and then passed alone, so only bisection is to be trusted.

@@ -93,6 +93,8 @@ void anonymize(Case& culprit, Finding& finding) {
   for (const NodeId id : culprit.cut.nodes)
     if (const Node& node = graph.node(id); node.has_body || node.holds_data)
       leaks.push_back(fmt::format("what '{}' holds inside it", node.name));
+  if (culprit.prober.earlier)
+    leaks.emplace_back("the inputs of the first call");
   if (!take_out_names(culprit))
     leaks.emplace_back("the names");
 

@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 #include <map>
+#include <ranges>
 
 #include "culpa/finding/wording.h"
 #include "culpa/hunt/case.h"
 #include "culpa/hunt/per_node.h"
+#include "culpa/reduce/example.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/error.h"
+#include "culpa/tensor/elements.h"
 
 namespace culpa {
 namespace {
@@ -21,33 +24,6 @@ bool may_be_due_to_rounding(const Prober& prober, const Cut& cut, const Fault& f
   return fault.phase == Fault::Phase::Run && fault.cause == Fault::Cause::Exception &&
          !cut.is_untouched &&
          has_unstable_shapes(*prober.model, *prober.reference, prober.policy, cut);
-}
-
-WholeRun run_repeatedly(const Prober& prober, Cut cut, size_t attempts) {
-  Prober twice = prober;
-  twice.cache = nullptr;
-  twice.retry.raise_to({.calls = 2});
-  Outcome outcome = twice.probe(cut);
-  if (outcome.fault && may_be_due_to_rounding(prober, cut, *outcome.fault))
-    return {std::move(cut),
-            Outcome::unchecked("rounding alone can change a shape that the outputs depend on")};
-
-  // A prober that is set for a flaky failure has made its attempts already.
-  size_t made = twice.retry.attempts;
-  bool is_late = outcome.call > prober.retry.calls;
-  twice.retry.attempts = 1;
-  for (; made < attempts && !outcome.fails(); ++made)
-    if (Outcome again = twice.fresh().probe(cut); again.fails()) {
-      outcome = std::move(again);
-      is_late = true;
-    }
-
-  RetryPolicy retry;
-  if (outcome.fails() && is_late) {
-    prober.context->progress.begin("Measuring how often it fails");
-    retry = measure_failure_rate(twice, cut).retry_policy();
-  }
-  return {std::move(cut), std::move(outcome), retry};
 }
 
 /// An axis's size in the two runs. Axes that agree in both are taken to be linked.
@@ -71,22 +47,124 @@ Tensor resized(const Tensor& tensor, size_t axis) {
       .contiguous();
 }
 
-/// Null if the reference refuses. A model may claim a dynamic batch and yet need a batch of one.
-SharedValues run_resized(const Model& model, Evaluator& reference, const Values& values,
-                         bool keep_ones) {
-  Sample sample;
-  for (const Input& input : model.graph().inputs()) {
+/// The model's inputs, with each dynamic axis resized.
+Values with_other_sizes(const Graph& graph, const Values& values, bool keep_ones) {
+  Values inputs;
+  for (const Input& input : graph.inputs()) {
     Tensor tensor = values.at(input.value);
     for (size_t axis = 0; axis < tensor.rank(); ++axis)
       if (is_dynamic(input, axis) && (!keep_ones || tensor.shape()[axis] != 1))
         tensor = resized(tensor, axis);
-    sample.push_back({model.graph().value(input.value).name, std::move(tensor)});
+    inputs.set(input.value, std::move(tensor));
   }
+  return inputs;
+}
+
+/// Null if the reference refuses. A model may claim a dynamic batch and yet need a batch of one.
+SharedValues capture_if_valid(const Model& model, Evaluator& reference, const Values& inputs) {
+  Sample sample;
+  for (const Input& input : model.graph().inputs())
+    sample.push_back({model.graph().value(input.value).name, inputs.at(input.value)});
   try {
     return reference.capture(model, sample);
   } catch (const Fault&) {
     return nullptr;
   }
+}
+
+/// Other values that are likely to be as valid: floats are halved, and integers change places.
+Tensor altered(const Tensor& tensor) {
+  if (tensor.size() == 0 || !tensor.is_contiguous())
+    return tensor;
+  if (is_float(tensor.dtype()))
+    return reduce::mapped(tensor, [](double value, size_t) { return value / 2; });
+  if (!is_integral(tensor.dtype()))
+    return tensor;
+  std::vector<int64_t> integers = to_integers(tensor);
+  std::ranges::rotate(integers, integers.begin() + 1);
+  Tensor rotated(tensor.dtype(), tensor.shape());
+  store(rotated, 0, integers);
+  return rotated;
+}
+
+/// Inputs for a call before the one that is judged, the least like `whole`'s own first.
+std::vector<SharedValues> other_inputs(const Graph& graph, const Cut& whole) {
+  const std::vector<ValueId> structure = static_operands(graph, whole);
+  Values same_sizes;
+  bool has_long_axis = false;
+  for (const Input& input : graph.inputs()) {
+    const Tensor& tensor = whole.values->at(input.value);
+    same_sizes.set(input.value,
+                   std::ranges::count(structure, input.value) > 0 ? tensor : altered(tensor));
+    for (size_t axis = 0; axis < tensor.rank(); ++axis)
+      has_long_axis |= is_dynamic(input, axis) && tensor.shape()[axis] > 1;
+  }
+  std::vector<SharedValues> choices;
+  if (graph.has_dynamic_inputs())
+    choices.push_back(std::make_shared<Values>(with_other_sizes(graph, same_sizes, has_long_axis)));
+  choices.push_back(std::make_shared<Values>(std::move(same_sizes)));
+  return choices;
+}
+
+bool gave_no_result(const Outcome& outcome) {
+  return outcome.grade == Grade::Unchecked && outcome.evidence.empty();
+}
+
+/// One attempt in which the model is called on made-up inputs first. Those may not suit it, so that
+/// call is never judged, and a failure after it counts only if the reference takes them.
+WholeRun run_after_other_inputs(Prober prober, const Cut& whole) {
+  for (const SharedValues& inputs : other_inputs(prober.graph(), whole)) {
+    prober.earlier = inputs;
+    Outcome outcome = prober.probe(whole);
+    if (outcome.fails())
+      prober.earlier = capture_if_valid(*prober.model, *prober.reference, *inputs);
+    if (prober.earlier && !gave_no_result(outcome))
+      return {whole, std::move(outcome), {}, prober.earlier};
+  }
+  prober.earlier = nullptr;
+  return {whole, prober.probe(whole)};
+}
+
+/// `run` has failed, though the same cut passed in another process. Either it needs an earlier call
+/// on one of `suspected`, or it is flaky.
+WholeRun with_cause(Prober prober, WholeRun run, const std::vector<SharedValues>& suspected) {
+  prober.context->progress.begin("Measuring how often it fails");
+  prober = prober.fresh();
+  const auto fails_again = [&](size_t) { return prober.probe(run.cut).fails(); };
+  for (const SharedValues& earlier : suspected) {
+    run.earlier = prober.earlier = earlier;
+    if (earlier && std::ranges::all_of(std::views::iota(size_t{1}, kConfirmations), fails_again))
+      return run;
+  }
+  run.earlier = prober.earlier = nullptr;
+  run.retry = measure_failure_rate(prober, run.cut).retry_policy();
+  return run;
+}
+
+WholeRun run_repeatedly(const Prober& prober, Cut cut, size_t attempts) {
+  Prober twice = prober;
+  twice.cache = nullptr;
+  twice.retry.raise_to({.calls = 2});
+  Outcome outcome = twice.probe(cut);
+  if (outcome.fault && may_be_due_to_rounding(prober, cut, *outcome.fault))
+    return {std::move(cut),
+            Outcome::unchecked("rounding alone can change a shape that the outputs depend on")};
+
+  // A prober that is set for a flaky failure has made its attempts already.
+  size_t made = std::exchange(twice.retry.attempts, 1);
+  WholeRun run{std::move(cut), std::move(outcome)};
+  if (run.outcome.fails() && run.outcome.call > prober.retry.calls) {
+    prober.context->progress.begin("Measuring how often it fails");
+    run.retry = measure_failure_rate(twice, run.cut).retry_policy();
+  }
+  for (; made < attempts && !run.outcome.fails(); ++made) {
+    const bool varies_inputs = made == 1 && run.cut.is_untouched && prober.compares();
+    const WholeRun again = varies_inputs ? run_after_other_inputs(twice.fresh(), run.cut)
+                                         : WholeRun{run.cut, twice.fresh().probe(run.cut)};
+    if (again.outcome.fails())
+      return with_cause(twice, again, {again.earlier});
+  }
+  return run;
 }
 
 } // namespace
@@ -108,6 +186,22 @@ WholeRun run_whole_model(const Prober& prober, const SharedValues& values, const
   if (run.outcome.fails() || steady == nodes || steady.empty())
     return run;
   return run_repeatedly(prober, cut_of(steady), attempts);
+}
+
+WholeRun SampleSequence::run(const Prober& prober, const SharedValues& values,
+                             const FindAxes& dynamic_axes) {
+  Prober next = prober;
+  next.earlier = std::exchange(previous_, values);
+  WholeRun run{untouched(prober.graph(), values)};
+  run.outcome = next.probe_with(loaded_, run.cut);
+  if (run.outcome.passes())
+    return run;
+
+  unload();
+  WholeRun afresh = run_whole_model(prober, values, run.cut.nodes, dynamic_axes, /*attempts=*/1);
+  if (afresh.outcome.fails() || !run.outcome.fails())
+    return afresh;
+  return with_cause(prober, std::move(run), {next.earlier, first_});
 }
 
 void require_working_target(const Prober& prober, const Outcome& failure) {
@@ -133,9 +227,11 @@ void require_working_target(const Prober& prober, const Outcome& failure) {
 }
 
 DynamicAxes find_dynamic_axes(const Model& model, Evaluator& reference, const Values& values) {
-  SharedValues other = run_resized(model, reference, values, /*keep_ones=*/false);
-  if (!other)
-    other = run_resized(model, reference, values, /*keep_ones=*/true);
+  SharedValues other;
+  for (const bool keep_ones : {false, true})
+    if (!other)
+      other =
+          capture_if_valid(model, reference, with_other_sizes(model.graph(), values, keep_ones));
   const auto sizes_of = [&](ValueId id, size_t axis) {
     const Tensor &first = values.at(id), *second = other ? other->find(id) : nullptr;
     const bool is_comparable = second && second->rank() == first.rank();

@@ -38,6 +38,16 @@ Tensor restride(const Tensor& tensor, const Strides& strides) {
   return laid_out;
 }
 
+std::vector<Tensor> read_inputs(const fs::path& file, const Json& entries) {
+  const NamedTensors archive = read_npz(file);
+  std::vector<Tensor> inputs;
+  for (const Json& entry : entries) {
+    const Tensor& tensor = member(archive, entry.at("name"), file.filename().string());
+    inputs.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides")) : tensor);
+  }
+  return inputs;
+}
+
 /// What culprit.json and the files beside it hold.
 class SavedReproducer {
 public:
@@ -48,14 +58,13 @@ public:
             fs::absolute(folder / fs::path(settings_.at("model").get<std::string>()).filename())},
         noise_(read_npz(folder / "noise.npz")) {
     open_for_reading(program_.file);
-    const NamedTensors inputs = read_npz(folder / "inputs.npz");
+    feeds_ = read_inputs(folder / "inputs.npz", settings_.at("inputs"));
+    program_.examples = has_earlier_call()
+                            ? read_inputs(folder / "earlier.npz", settings_.at("earlier_inputs"))
+                            : feeds_;
     const NamedTensors expected = read_npz(folder / "expected.npz");
-    for (const Json& entry : settings_.at("inputs")) {
-      const Tensor& tensor =
-          member(inputs, program_.inputs.emplace_back(entry.at("name")), "inputs.npz");
-      program_.examples.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides"))
-                                                            : tensor);
-    }
+    for (const Json& entry : settings_.at("inputs"))
+      program_.inputs.push_back(entry.at("name"));
     for (const Json& entry : settings_.at("outputs"))
       expected_.push_back(
           member(expected, program_.outputs.emplace_back(entry.at("name")), "expected.npz"));
@@ -71,15 +80,23 @@ public:
   }
 
 private:
+  bool has_earlier_call() const { return settings_.contains("earlier_inputs"); }
+
   void attempt(const Runner& backend, Report& report) const {
-    std::vector<Tensor> feeds = program_.examples;
+    std::vector<Tensor> feeds = feeds_;
     if (backend.info().judges)
       feeds.insert(feeds.end(), expected_.begin(), expected_.end());
     ++report.compiles;
     size_t call = 1;
     try {
       const std::unique_ptr<Executable> executable = backend.compile(program_, {});
-      for (; call <= settings_.at("calls") && report.culprits.empty(); ++call) {
+      size_t last = settings_.at("calls");
+      if (has_earlier_call() && !backend.info().judges) {
+        executable->run(program_.examples);
+        ++call;
+        ++last;
+      }
+      for (; call <= last && report.culprits.empty(); ++call) {
         const Results results = executable->run(feeds);
         report.unchecked.clear();
         if (!backend.info().judges)
@@ -138,6 +155,7 @@ private:
   DType precision_;
   Program program_;
   NamedTensors noise_;
+  std::vector<Tensor> feeds_;
   std::vector<Tensor> expected_;
 };
 

@@ -29,14 +29,14 @@ import traceback
 sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
 )";
 
-Json write_inputs(const NamedTensors& inputs, const fs::path& folder) {
+Json write_inputs(const NamedTensors& inputs, const fs::path& file) {
   Json entries = Json::array();
   for (const auto& [name, tensor] : inputs) {
     Json& entry = entries.emplace_back(Json{{"name", name}, {"dtype", name_of(tensor.dtype())}});
     if (!tensor.is_contiguous() && bit_width(tensor.dtype()) >= 8 && !has_negative_stride(tensor))
       entry["strides"] = tensor.strides();
   }
-  write_npz(folder / "inputs.npz", inputs);
+  write_npz(file, inputs);
   return entries;
 }
 
@@ -73,7 +73,7 @@ Json write_settings(const Reproducer& reproducer, const Finding& finding, const 
   Json settings = {{"model", reproducer.program},
                    {"files", files},
                    {"options", reproducer.target.spec.own_options()},
-                   {"inputs", write_inputs(reproducer.inputs, folder)},
+                   {"inputs", write_inputs(reproducer.inputs, folder / "inputs.npz")},
                    {"outputs", write_outputs(reproducer.outputs, folder)},
                    {"judges", reproducer.target.judges},
                    {"has_wrong_results", finding.mismatch.has_value()},
@@ -82,6 +82,8 @@ Json write_settings(const Reproducer& reproducer, const Finding& finding, const 
                    {"compile_seconds", reproducer.budget.compile_seconds},
                    {"run_seconds", reproducer.budget.run_seconds},
                    {"memory_bytes", reproducer.budget.memory_bytes}};
+  if (!reproducer.earlier_inputs.empty())
+    settings["earlier_inputs"] = write_inputs(reproducer.earlier_inputs, folder / "earlier.npz");
   // A user's command may name files by relative paths.
   if (reproducer.target.is_external)
     settings["directory"] = fs::current_path().string();

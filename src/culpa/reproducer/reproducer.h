@@ -27,6 +27,8 @@ struct Reproducer {
   BackendRecord reference;
   DType precision = DType::Float64;
   NamedTensors inputs;
+  /// If there are any, the program is compiled for these and called on them first.
+  NamedTensors earlier_inputs;
   std::vector<Output> outputs;
   /// How often it is run after each compile, and how often it is compiled.
   size_t calls = 1;
