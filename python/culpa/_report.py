@@ -34,7 +34,10 @@ class Record(Mapping[str, Any]):
 
 
 class Report(Record):
-    """What a hunt found. `str(report)` is what the command prints."""
+    """What a hunt found. `str(report)` is what the command prints.
+
+    It is true only for a pass, so that it can be asserted.
+    """
 
     def __init__(self, as_json: str, as_text: str) -> None:
         super().__init__(dict(json.loads(as_json, object_hook=Record)))
@@ -44,6 +47,9 @@ class Report(Record):
     def to_json(self) -> str:
         """The text of report.json."""
         return self._json
+
+    def __bool__(self) -> bool:
+        return bool(self.verdict == "pass")
 
     def __str__(self) -> str:
         return self._text

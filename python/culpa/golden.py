@@ -17,10 +17,6 @@ _MODES = ("compile-only", "aot", "jit")
 
 
 class _Report(Report):
-    def __bool__(self) -> bool:
-        """True only for a pass, so that `assert check(...)` can fail."""
-        return bool(self.verdict == "pass")
-
     def __repr__(self) -> str:
         return str(self)
 

@@ -25,7 +25,7 @@ def test_python_gives_the_same_report_as_the_command(tmp_path):
     printed = hunt(saved, "onnxruntime")
 
     assert (report.verdict, report.culprits[0].nodes) == ("fail", case.culprit)
-    assert report.target.name == "onnxruntime"
+    assert not report and report.target.name == "onnxruntime"
     assert str(report).startswith(report.summary)
     for field in ("format", "summary", "compiles", "culprits", "healed", "workaround"):
         assert json.loads(report.to_json())[field] == printed[field]

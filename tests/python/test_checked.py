@@ -290,3 +290,13 @@ def test_threads_share_a_recorder_whose_memory_stays_flat():
 def test_bad_options_are_named(options, text):
     with pytest.raises(ValueError, match=text):
         culpa.checked(np.negative, np.negative, **options)(X)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_report_is_true_only_for_a_pass():
+    kernel = culpa.checked(np.abs, np.positive, max_dump_bytes=1)
+    assert kernel.report.verdict == "inconclusive" and not kernel.report
+    kernel(np.ones(4))
+    assert kernel.report
+    kernel(-np.ones(4))
+    assert kernel.report.verdict == "fail" and not kernel.report
