@@ -92,6 +92,45 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
+def shell_tool(tmp_path, wrapper, script):
+    """A tool that notes in `pids` each process that must not outlive its caller."""
+    (tmp_path / "tool.sh").write_text(f"cd {tmp_path}\n{script}")
+    return f"{wrapper} sh {tmp_path / 'tool.sh'}"
+
+
+def survivors(tmp_path):
+    pids = (tmp_path / "pids").read_text().split()
+    assert pids
+    return [pid for pid in pids if Path(f"/proc/{pid}/cwd").exists()]
+
+
+@pytest.mark.parametrize("wrapper", ["timeout 600", "setsid -w"])
+def test_a_tool_in_a_group_of_its_own_is_ended(wrapper, tmp_path):
+    # Each call notes the earlier ones that still run.
+    script = """grep -q Cos $1 || exit 0
+        for pid in $(cat pids); do test -e /proc/$pid/cwd && touch overlapped; done
+        echo $$ >> pids; exec sleep 60"""
+    command = shell_tool(tmp_path, wrapper, script).split()
+    flags = ["--timeout", "0.5", "--out", tmp_path / "found", "--check", *command]
+    report = report_of("hunt", chain(tmp_path, 1, {0: "Cos"}).model, *flags)
+
+    assert report["culprits"][0]["kind"] == "timeout" and not survivors(tmp_path)
+    assert reproduce(tmp_path / "found" / "culprit-1").stdout == "It hangs.\n"
+    assert not survivors(tmp_path) and not (tmp_path / "overlapped").exists()
+
+
+@pytest.mark.parametrize("wrapper", ["", "setsid"])
+def test_a_tool_that_leaves_a_process_behind_has_answered(wrapper, tmp_path):
+    script = f"{wrapper} sleep 60 & echo $! >> pids; ! grep -q Cos $1"
+    flags = ["--timeout", "20", "--out", tmp_path / "found"]
+    flags += ["--check", *shell_tool(tmp_path, "", script).split()]
+    report = report_of("hunt", chain(tmp_path, 2, {1: "Cos"}).model, *flags)
+
+    assert nodes_of(report) == [["n1"]] and report["culprits"][0]["kind"] != "timeout"
+    assert "it exited with 1" in reproduce(tmp_path / "found" / "culprit-1").stdout
+    assert not survivors(tmp_path)
+
+
 @pytest.fixture
 def slow_hunt(tmp_path):
     """A command whose processes and temporary files all name `scratch`."""

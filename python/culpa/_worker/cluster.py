@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from . import node_agent
+from . import node_agent, processes
 from .session import Message
 
 CHUNK = 16 << 20
@@ -138,7 +138,8 @@ class Cluster:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
             raise RuntimeError(f"cannot reach a Ray cluster at {address}: {error}") from None
-        ray.cloudpickle.register_pickle_by_value(node_agent)
+        for module in (node_agent, processes):
+            ray.cloudpickle.register_pickle_by_value(module)
         self._nodes: dict[str, Node] = {}
         self._choosing = threading.Lock()
         Cluster._all.append(self)

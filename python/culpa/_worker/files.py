@@ -9,7 +9,6 @@ import math
 import os
 import pickle
 import re
-import signal
 import sys
 import threading
 import traceback
@@ -20,6 +19,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .processes import descendants_of, try_to_kill
 from .telemetry import switch_off_telemetry
 
 SOCKET = 3
@@ -157,7 +157,8 @@ def explain(error: BaseException, path: str) -> str:
 
 def end_with_parent() -> None:
     os.read(SOCKET, 1)
-    os.killpg(0, signal.SIGKILL)
+    for pid in (*descendants_of(os.getpid()), -os.getpgrp()):
+        try_to_kill(pid)
 
 
 def main(folder: str, kind: str, path: str, name: str) -> None:

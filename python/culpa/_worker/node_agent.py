@@ -1,6 +1,6 @@
 """The part of a job that runs on a node of a cluster: copies of its files, and their workers.
 
-Ray carries this file to the node, so it imports nothing of culpa's. It only passes requests on.
+Ray carries this file and processes.py to the node, and nothing else. It only passes requests on.
 Time limits and the meaning of an exit are decided on culpa's own machine.
 """
 
@@ -10,7 +10,6 @@ import itertools
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -19,6 +18,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from .processes import end_family
 
 Message = dict[str, Any]
 # Named and locked as in support/scratch.cpp, so that culpa and agents clear what either has left.
@@ -77,8 +78,7 @@ class Child:
 
     def end(self) -> None:
         if self._pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._pid, signal.SIGKILL)
+            end_family(self._pid)
         self._channel.close()
 
 

@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from .processes import adopt_orphans, descendants_of, end_descendants, try_to_kill
 
 HERE = Path(__file__).resolve().parent
 FIXED, BUG, UNKNOWN = 0, 1, 2
@@ -125,6 +128,7 @@ def run_once(backend_type: Any, settings: dict[str, Any], deadlines: Connection)
 
 def child(task: Callable[[Connection], int], pipe: Connection) -> None:
     os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
         status = task(pipe)
     except Exception as error:
@@ -133,13 +137,12 @@ def child(task: Callable[[Connection], int], pipe: Connection) -> None:
     pipe.send({"status": status})
 
 
-def memory_of_group(leader: int) -> int:
+def memory_of_descendants() -> int:
     pages = 0
-    for statm in Path("/proc").glob("[0-9]*/statm"):
+    for pid in descendants_of(os.getpid()):
         with contextlib.suppress(OSError):
-            if os.getpgid(int(statm.parent.name)) == leader:
-                _, resident, mapped = map(int, statm.read_text().split()[:3])
-                pages += resident - mapped
+            _, resident, mapped = map(int, Path(f"/proc/{pid}/statm").read_text().split()[:3])
+            pages += resident - mapped
     return pages * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -155,7 +158,7 @@ def watch(process: Any, pipe: Connection, memory_bytes: int) -> int:
         elif time.monotonic() > deadline:
             print("It hangs.")
             return BUG
-        elif memory_bytes and memory_of_group(process.pid) > memory_bytes:
+        elif memory_bytes and memory_of_descendants() > memory_bytes:
             print(f"It takes more than {memory_bytes >> 20} MiB of memory.")
             return BUG
     if status is None or process.exitcode != 0:
@@ -172,13 +175,16 @@ def run_in_child(task: Callable[[Connection], int], memory_bytes: int) -> int:
     try:
         return watch(process, ours, memory_bytes)
     finally:
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid or 0, signal.SIGKILL)
+        assert process.pid
+        try_to_kill(-process.pid)
+        end_descendants()
 
 
 def main(backend_type: Any, settings: dict[str, Any]) -> int:
     with contextlib.suppress(KeyError, OSError):
         os.chdir(settings["directory"])
+    adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(UNKNOWN))
     # Only children make a back end, since a process that has opened a GPU cannot fork.
     if run_in_child(functools.partial(check_set_up, backend_type, settings), 0) != FIXED:
         return UNKNOWN

@@ -16,6 +16,7 @@ import warnings
 from typing import NoReturn
 
 from . import session
+from .processes import adopt_orphans, end_descendants, try_to_kill
 from .telemetry import switch_off_telemetry
 
 CONTROL_FD = 3
@@ -34,6 +35,8 @@ class Server:
         self.needs_ml_dtypes = mmap.mmap(-1, 1)
 
     def serve(self) -> None:
+        # A daemon that a tool starts may serve later sessions too, so it lives as long as we do.
+        adopt_orphans()
         self.signal_writer.setblocking(False)
         signal.set_wakeup_fd(self.signal_writer.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -51,9 +54,8 @@ class Server:
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             for pid in self.children:
-                end_group(pid)
-                with contextlib.suppress(ChildProcessError):
-                    os.waitpid(pid, 0)
+                try_to_kill(-pid)
+            end_descendants()
 
     def accept(self) -> bool:
         """Starts a session. False once culpa has gone, however it ended."""
@@ -98,18 +100,13 @@ class Server:
         return reply
 
     def reap(self) -> None:
-        for pid in list(self.children):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                end_group(pid)
-                with self.children.pop(pid) as channel, contextlib.suppress(OSError):
-                    session.send(channel, {"exit": os.waitstatus_to_exitcode(status)})
-
-
-def end_group(pid: int) -> None:
-    """Ends a child, and any compiler that it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = ended
+                if pid in self.children:
+                    try_to_kill(-pid)  # Any compiler that it started.
+                    with self.children.pop(pid) as channel, contextlib.suppress(OSError):
+                        session.send(channel, {"exit": os.waitstatus_to_exitcode(status)})
 
 
 def main() -> None:

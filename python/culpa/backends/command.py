@@ -1,9 +1,8 @@
 """Any tool, reached through files: one that computes the outputs, or one that only judges."""
 
-import collections
-import functools
 import os
 import re
+import select
 import shlex
 import shutil
 import signal
@@ -25,7 +24,8 @@ PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 PLACEHOLDER = re.compile(r"\{(model|inputs|outputs|expected)\}")
 # Exit codes with a meaning of their own to `git bisect run`.
 SKIP, ABORT = 125, 128
-MEGABYTES_KEPT = 16
+OUTPUT_KEPT = 16 << 20
+PIPE_SIZE, POLL_SECONDS = 1 << 20, 0.05
 
 
 def save(path: Path, names: list[str], arrays: list[Any]) -> None:
@@ -53,6 +53,20 @@ def restore_bfloat16(array: Any) -> Any:
     import ml_dtypes
 
     return array.view(ml_dtypes.bfloat16)
+
+
+def output_of(process: "subprocess.Popen[bytes]") -> bytearray:
+    """Reads until the process exits, since one that it left in the background may hold the pipe."""
+    assert process.stdout is not None
+    output, has_exited = bytearray(), False
+    while not has_exited:
+        has_exited = process.poll() is not None
+        if select.select([process.stdout], [], [], POLL_SECONDS)[0]:
+            if not (block := os.read(process.stdout.fileno(), PIPE_SIZE)):
+                break
+            output += block
+            del output[:-OUTPUT_KEPT]
+    return output
 
 
 def last_line(output: str) -> str:
@@ -94,9 +108,7 @@ class Backend:
         variables = {f"CULPA_{role.upper()}": str(path) for role, path in paths.items()}
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(words, env=os.environ | variables, **pipes) as process:
-            assert process.stdout is not None
-            megabytes = iter(functools.partial(process.stdout.read, 1 << 20), b"")
-            output = b"".join(collections.deque(megabytes, maxlen=MEGABYTES_KEPT))
+            output = output_of(process)
         return process.returncode, output.decode(errors="replace")
 
     def judge(self, code: int, output: str) -> None:
@@ -112,7 +124,7 @@ class Backend:
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:
             """A check is given the expected outputs after the inputs."""
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 roles = ("inputs", "outputs", "expected")
                 paths = {"model": Path(path)} | {
                     each: Path(folder, f"{each}.npz") for each in roles

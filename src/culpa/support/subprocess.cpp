@@ -44,17 +44,41 @@ Strings environment_with(const Strings& extra) {
   return variables;
 }
 
-/// The memory that the members of a process group hold, without the files that they map.
-size_t resident_bytes(pid_t group) {
+/// The numbers that name entries of a folder in /proc. None if its process has ended.
+std::vector<pid_t> ids_in(const fs::path& folder) {
+  std::vector<pid_t> ids;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    if (const std::optional<uint64_t> id = parse_whole_number(entry->path().filename().string()))
+      ids.push_back(static_cast<pid_t>(*id));
+  return ids;
+}
+
+/// A process, the members of any group that it leads, and the descendants of them all, which may
+/// be in groups or sessions of their own.
+std::vector<pid_t> family_of(pid_t leader) {
+  std::vector<pid_t> family = {leader};
+  for (const pid_t pid : ids_in("/proc"))
+    if (pid != leader && ::getpgid(pid) == leader)
+      family.push_back(pid);
+  for (size_t k = 0; k < family.size(); ++k)
+    for (const pid_t thread : ids_in(fmt::format("/proc/{}/task", family[k]))) {
+      std::ifstream children(fmt::format("/proc/{}/task/{}/children", family[k], thread));
+      for (pid_t child = 0; children >> child;)
+        if (std::ranges::count(family, child) == 0)
+          family.push_back(child);
+    }
+  return family;
+}
+
+/// The memory that a family holds, without the files that it maps.
+size_t resident_bytes(pid_t leader) {
   size_t pages = 0;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/proc", ignored)) {
-    const std::optional<uint64_t> pid = parse_whole_number(entry.path().filename().string());
-    size_t total = 0, resident = 0, mapped = 0;
-    if (pid && ::getpgid(static_cast<pid_t>(*pid)) == group &&
-        std::ifstream(entry.path() / "statm") >> total >> resident >> mapped)
+  for (const pid_t pid : family_of(leader))
+    if (size_t total = 0, resident = 0, mapped = 0;
+        std::ifstream(fmt::format("/proc/{}/statm", pid)) >> total >> resident >> mapped)
       pages += resident - std::min(resident, mapped);
-  }
   return pages * ::sysconf(_SC_PAGESIZE);
 }
 
@@ -196,13 +220,27 @@ void Subprocess::signal(int number) const {
     ::kill(origin_ == Origin::Forked ? pid_ : -pid_, number);
 }
 
+void Subprocess::kill_family() const {
+  if (pid_ <= 0)
+    return;
+  // Once a process has died, its children can no longer be traced to it.
+  const std::vector<pid_t> family = family_of(pid_);
+  signal(SIGKILL);
+  for (const pid_t pid : family)
+    ::kill(pid, SIGKILL);
+}
+
 void Subprocess::stop(double seconds) {
   // Closing is not enough, since a fork of this process may hold a copy of our end.
-  ::shutdown(socket_.descriptor(), SHUT_RDWR);
+  const auto hang_up = [&] { ::shutdown(socket_.descriptor(), SHUT_RDWR); };
+  // A child that is given no time must not exit before its family has been found.
+  if (seconds > 0)
+    hang_up();
   for (const Clock::time_point start = Clock::now();
        seconds_since(start) < seconds && !has_exited();)
     std::this_thread::sleep_for(std::chrono::microseconds(200));
-  signal(SIGKILL);
+  kill_family();
+  hang_up();
   if (origin_ != Origin::Adopted && pid_ > 0) {
     int status = 0;
     while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {

@@ -21,7 +21,8 @@ struct Exit {
   std::string describe() const;
 };
 
-/// A child process, and a socket to it. Destroying this kills the child and its process group.
+/// A child process, and a socket to it. Destroying this kills the child's family: itself, its
+/// process group, and their descendants.
 class Subprocess {
 public:
   /// Runs a program in a process group of its own, so that Ctrl-C reaches only culpa. It gets the
@@ -47,7 +48,7 @@ public:
   /// What ends a wait. Zero is no limit.
   struct Limits {
     double seconds = 0;
-    /// For the whole process group.
+    /// For the whole family.
     size_t memory_bytes = 0;
     /// Called now and then. It throws to end the wait.
     std::function<void()> check_cancellation = [] {};
@@ -79,6 +80,7 @@ private:
   enum class Origin : uint8_t { Spawned, Forked, Adopted };
   Subprocess(Origin origin, pid_t pid, Socket socket, fs::path log = {}, Descriptor output = {});
   bool has_exited() const;
+  void kill_family() const;
 
   Origin origin_;
   /// Zero before adoption, after the exit, and for a child on another machine.

@@ -56,7 +56,7 @@ TEST_F(Child, IsAwaitedWithinLimits) {
   EXPECT_THROW(child.receive({.check_cancellation = [] { throw Cancelled("stop"); }}), Cancelled);
 }
 
-TEST_F(Child, TakesItsGroupWithIt) {
+TEST_F(Child, TakesItsFamilyWithIt) {
   // The pipe ends only when the last process that inherited it has gone.
   int ends[2];
   ASSERT_EQ(::pipe(ends), 0);
@@ -64,7 +64,9 @@ TEST_F(Child, TakesItsGroupWithIt) {
   {
     const Descriptor writer(ends[1]);
     const Descriptor spare(::dup(ends[1])); // The child's socket may replace one.
-    EXPECT_EQ(shell("sleep 600 & echo ready >&3; wait").receive({}).message, "ready");
+    EXPECT_EQ(
+        shell("(sleep 600 &); setsid sh -c 'echo ready >&3; sleep 600' & wait").receive({}).message,
+        "ready");
   }
   pollfd watched{reader.get(), POLLIN, 0};
   EXPECT_EQ(::poll(&watched, 1, 60'000), 1);
