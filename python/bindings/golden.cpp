@@ -41,8 +41,9 @@ Test read_test(nb::handle adapter) {
             .dynamic_inputs = field<DynamicAxes>(adapter, "dynamic_inputs"),
             .dynamic_outputs = field<DynamicAxes>(adapter, "dynamic_outputs"),
             .layouts = parse_all(field<Strings>(adapter, "layouts"), Layout::Contiguous, "layouts"),
-            .values = parse_all(field<Strings>(adapter, "values"), Values::Ones, "values"),
-            .zeroed_outputs = field<bool>(adapter, "zeroed_outputs")};
+            .values = parse_all(field<Strings>(adapter, "values"), Values::Offset, "values"),
+            .zeroed_outputs = field<bool>(adapter, "zeroed_outputs"),
+            .backward = field<bool>(adapter, "backward")};
   for (const nb::handle size : adapter.attr("sizes"))
     test.sizes.push_back({nb::cast<std::string>(size[0]), nb::cast<int64_t>(size[1]),
                           nb::cast<Shape>(size[2]), nb::cast<int64_t>(size[3]),
@@ -63,6 +64,9 @@ Test read_test(nb::handle adapter) {
         arrays.append(to_numpy(input));
       return to_tensors(functions.attr("run_golden")(arrays, to_python(point)));
     });
+  };
+  test.labels = [functions](const Point& point) {
+    return with_gil([&] { return nb::cast<Strings>(functions.attr("labels")(to_python(point))); });
   };
   return test;
 }
@@ -126,8 +130,8 @@ nb::object to_python(const Point& point) {
   for (const auto& [name, value, tile] : point.sizes)
     sizes.append(std::tuple(name, value, tile));
   return nb::module_::import_("culpa._golden.records")
-      .attr("Point")(sizes, point.seed,
-                     nb::bytes(point.attachment.data(), point.attachment.size()));
+      .attr("Point")(sizes, point.seed, nb::bytes(point.attachment.data(), point.attachment.size()),
+                     point.backward);
 }
 
 void bind(nb::module_& module) {

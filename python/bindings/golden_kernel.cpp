@@ -104,8 +104,8 @@ Kernel read_callable(nb::handle kernel) {
   const auto open = [platform](int index) {
     return call_user([&] { return std::make_unique<PythonDevice>(platform.attr("open")(index)); });
   };
-  const auto survives_fork = [platform] {
-    return call_user([&] { return nb::cast<bool>(platform.attr("survives_fork")()); });
+  const auto survives_fork = [kernel] {
+    return call_user([&] { return nb::cast<bool>(kernel.attr("survives_fork")()); });
   };
   const auto compile = [kernel](const Launch& example) {
     return call_user([&] {

@@ -34,7 +34,7 @@ def fill_twice(x, y):
 def test_one_line_gives_the_usual_report(tmp_path):
     report = check(fill_twice, twice, [X], out=tmp_path / "found")
 
-    assert (report.verdict, report.isolated, report.coverage.checked) == ("pass", True, 4)
+    assert (report.verdict, report.isolated, report.coverage.checked) == ("pass", True, 5)
     assert [row.name for row in report.rows] == ["fill_twice"]
     assert json.loads((tmp_path / "found" / "report.json").read_text())["verdict"] == "pass"
     assert not check(fill_twice, np.negative, [X])
@@ -48,7 +48,7 @@ def test_the_sweep_goes_round_each_tile():
         *(f"m={m}/8-n=64/16" for m in (8, 20, 12, 4)),
         *(f"m=8/8-n={n}/16" for n in (37, 17, 15, 16, 1, 0)),
         "m=20/8-n=37/16",
-        *(f"m=8/8-n=64/16-{values}" for values in ("large", "tiny", "signed_zeros")),
+        *(f"m=8/8-n=64/16-{values}" for values in ("large", "tiny", "signed_zeros", "offset")),
     ]
 
 
@@ -247,9 +247,9 @@ test_copy = Test(kernel, lambda x: x, lambda rng, n: rng.random(n), sizes={"n": 
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     output = run("--culpa-seed", "7", "--culpa-device", "host")
-    assert "FAILED test_it.py::test_copy[n=3/4]" in output and "1 failed, 9 passed" in output
+    assert "FAILED test_it.py::test_copy[n=3/4]" in output and "1 failed, 10 passed" in output
     assert 'seed=7 and point="n=3/4"' in output
-    assert "10 skipped" in run("--culpa-compile-only")
+    assert "11 skipped" in run("--culpa-compile-only")
     assert "no device host:2" in run("--culpa-device", "host:2", "-x")
 
 

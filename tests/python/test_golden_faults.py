@@ -6,7 +6,8 @@ import time
 
 import numpy as np
 import pytest
-from ml_dtypes import int4
+import torch
+from ml_dtypes import bfloat16, int4
 
 from culpa.golden import Test, check, compiled, opencl
 
@@ -115,6 +116,112 @@ def test_a_float16_accumulator(dtype, kind):
     culprit(report, kind, "accumulator")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "rounded_to", "factor"),
+    [("f4", "f4", 1.01), ("f2", "f2", 1.01), ("f4", "f2", 1.01), (bfloat16, bfloat16, 1.05)],
+)
+def test_a_wrong_factor_is_not_taken_for_a_narrow_accumulator(dtype, rounded_to, factor):
+    def golden(a, b):
+        return (a @ b).astype(a.dtype)
+
+    def kernel(a, b):
+        return (a.astype("f4") @ b.astype("f4") * factor).astype(rounded_to).astype(dtype)
+
+    inputs = matrices(np.random.default_rng(0), 16, 256, 16, dtype)
+    report = check(kernel, golden, inputs)
+    culprit(report, "wrong-value", f"scaled by {factor}")
+    assert "accumulator" not in str(report)
+
+
+def test_a_term_dropped_from_long_sums_is_not_taken_for_one_either():
+    report = check(lambda x: x[:, :999].sum(1), lambda x: x.sum(1), np.random.rand(8, 1000))
+    assert culprit(report, "wrong-value").notes == []
+
+
+@pytest.mark.parametrize("dtype", [np.float32])
+def test_a_one_pass_variance(dtype):
+    def norm(x, variance=lambda x: x.var(-1, keepdims=True)):
+        wide = x.astype(np.promote_types(x.dtype, "f4"))
+        centred = wide - wide.mean(-1, keepdims=True)
+        return (centred / np.sqrt(variance(wide) + 1e-5)).astype(x.dtype)
+
+    def one_pass(x):
+        return (x * x).mean(-1, keepdims=True) - x.mean(-1, keepdims=True) ** 2
+
+    def two_passes(x):
+        return np.cumsum((x - x.mean(-1, keepdims=True)) ** 2, -1)[:, -1:] / x.shape[-1]
+
+    x = np.random.default_rng(0).normal(size=(16, 768)).astype(dtype)
+    assert check(lambda x: norm(x, two_passes), norm, x)
+    assert "fails on these: offset" in str(check(lambda x: norm(x, one_pass), norm, x))
+
+
+def scaled_square(slope):
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x * x * w
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, w = ctx.saved_tensors
+            return grad * slope(x) * w, (grad * x * x).sum(0)
+
+    return lambda x, w: Function.apply(x, w)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_wrong_gradient(dtype):
+    def inputs(n):
+        return [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in ((n, 8), 8)]
+
+    def run(slope, **options):
+        kernel = scaled_square(slope)
+        return check(kernel, lambda x, w: x * x * w, inputs, sizes={"n": 8}, **options)
+
+    def drops_the_tail(x):
+        return 2 * x * (torch.arange(len(x)) < len(x) // 4 * 4)[:, None]
+
+    right = run(lambda x: 2 * x, tiles={"n": 4})
+    assert right and not right.unchecked
+    found = culprit(run(lambda x: x), "wrong-value", "scaled by 0.5")
+    assert (found.point.id, found.mismatch.value) == ("n=8-backward", "gradient of input 0")
+    assert not run(lambda x: x, point=found.smallest.id) and run(lambda x: 2.2 * x, rtol=0.2)
+    culprit(run(drops_the_tail, tiles={"n": 4}), "wrong-value", "in the last, partial tile")
+
+
+def test_gradients_that_cannot_be_had_are_listed_as_unchecked():
+    def fills(x, y):
+        y[:] = 2 * x
+
+    source = "kernel void f(global float* x, global float* y) { y[0] = 2 * x[0]; }"
+    for kernel, golden, reason in [
+        (fills, lambda x: 2 * x, "the kernel fills its outputs"),
+        (opencl(source, "f"), lambda x: 2 * x, "the kernel fills its outputs"),
+        (lambda x: 2 * x.detach(), lambda x: 2 * x, "differentiable only in the golden"),
+        (lambda x: 2 * x, lambda x: 2 * x.numpy(), "the golden is not differentiable"),
+    ]:
+        report = check(kernel, golden, torch.ones(1, requires_grad=True))
+        assert report and [reason in each.reason for each in report.unchecked] == [True], report
+
+
+def test_outputs_keep_their_names():
+    def golden(x):
+        return {"total": x.sum(), "top": x.topk(2)}
+
+    def wrong(x):
+        return golden(x) | {"top": (-x.topk(2).values, x.topk(2).indices)}
+
+    def overruns(x, y):
+        raw(y, 33)[:] = 0
+
+    found = culprit(check(wrong, golden, torch.arange(8.0)), "wrong-value")
+    assert found.mismatch.value == "top.values"
+    report = check(overruns, lambda x: {"zeros": 0 * x}, np.ones(32))
+    culprit(report, "overrun", "past the end of zeros")
+
+
 def softmax(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
@@ -183,6 +290,12 @@ def test_a_size_baked_into_a_dynamic_axis(mode, point):
     assert check_doubling(kernel, tiles={"n": 16}, mode=mode)
     report = check_doubling(kernel, dynamic_inputs=[0], mode=mode, point=point)
     culprit(report, "unwritten", "passes at n=32", "baked into the dynamic axis")
+
+
+def test_a_limit_on_a_size_is_not_taken_for_a_baked_size():
+    kernel = compiled(lambda x, y: lambda x: 2 * x * (np.arange(len(x)) < 32).astype(x.dtype))
+    report = check_doubling(kernel, dynamic_inputs=[0])
+    assert report.verdict == "fail" and "baked" not in str(report)
 
 
 def test_a_race():

@@ -32,8 +32,12 @@ class Adapter:
         self.functions = UserFunctions(test)
 
         nominal = [(name, value, next(iter(tiles), 0)) for name, value, tiles, *_ in self.sizes]
-        _, skeleton = self.functions.make_inputs(Point(nominal, 0, b""))
-        used = [slot.device for slot in nests.slots_of(pickle.loads(skeleton)) if slot.device]
+        tensors, skeleton = self.functions.make_inputs(Point(nominal, 0, b""))
+        slots = nests.slots_of(pickle.loads(skeleton))
+        self.backward = any(slot.requires_grad for slot in slots)
+        if self.backward:
+            self.functions.find_roots(tensors, Point(nominal, 0, skeleton))
+        used = [slot.device for slot in slots if slot.device]
         accelerator = next((each for each in used if each != "cpu"), "")
         chosen = os.environ.get("CULPA_DEVICE", "")
         self.device = device or ("" if chosen else accelerator)

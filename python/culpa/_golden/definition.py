@@ -60,7 +60,7 @@ class Definition:
     dynamic_inputs: Sequence[int | Sequence[int] | None] | None = None
     dynamic_outputs: Sequence[int | Sequence[int] | None] | None = None
     layouts: Sequence[str] = ()
-    values: Sequence[str] = ("large", "tiny", "signed_zeros")
+    values: Sequence[str] = ("large", "tiny", "signed_zeros", "offset")
     zeroed_outputs: bool = False
     returns: bool | None = None
 

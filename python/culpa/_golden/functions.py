@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from culpa._golden import nests, signatures
+from culpa._golden import gradients, nests, signatures
 from culpa._golden.definition import Definition
 from culpa._golden.records import Buffer, Point
 from culpa._hooks.arrays import snapshot
@@ -37,6 +37,8 @@ class UserFunctions:
         self.test = test
         # The skeleton of the golden's latest results.
         self._results: Any = None
+        # The positions of the golden's results that gradients flow back from.
+        self.roots: list[int] = []
 
     def parameters(self, point: Point) -> dict[str, Any]:
         """What the user's functions may ask for by name."""
@@ -61,18 +63,43 @@ class UserFunctions:
     def run_golden(self, arrays: list[Any], point: Point) -> list[Any]:
         skeleton = self.skeleton(point)
         copies = list(map(_copy_for, nests.slots_of(skeleton), arrays))
-        with np.errstate(all="ignore"):
-            results = signatures.call(
-                self.test.golden, nests.put_together(skeleton, copies), self.parameters(point)
-            )
-        tensors, self._results = nests.take_apart(results, with_numbers=True)
+        inputs = nests.put_together(skeleton, copies)
+        if point.backward and not self.roots:
+            raise gradients.unchecked("the golden is not differentiable")
+        with gradients.recording(skeleton, inputs, point.backward) as leaves:
+            tensors = self._call_golden(inputs, point)
+        grads = gradients.of(tensors, self.roots, leaves, point.seed) if leaves else []
         # A Python float has no format, so it takes the inputs'.
         floats = [each.dtype for each in arrays if "float" in each.dtype.name and each.itemsize > 1]
         widest = max(floats, key=lambda dtype: dtype.itemsize, default=np.float64)
         return [
             tensor.astype(widest) if slot.is_number and tensor.dtype == np.float64 else tensor
             for tensor, slot in zip(tensors, nests.slots_of(self._results), strict=True)
+        ] + grads
+
+    def _call_golden(self, inputs: list[Any], point: Point) -> list[Any]:
+        with np.errstate(all="ignore"):
+            results = signatures.call(self.test.golden, inputs, self.parameters(point))
+        tensors, self._results = nests.take_apart(results, with_numbers=True)
+        return tensors
+
+    def labels(self, point: Point) -> list[str]:
+        """The names of the golden's latest results. Those in plain sequences are numbered."""
+        labels = [
+            name if name.strip("0123456789.") else f"output {k}"
+            for k, name in enumerate(nests.names_in(self._results))
         ]
+        slots = nests.slots_of(self.skeleton(point)) if point.backward else []
+        return labels + [
+            f"gradient of input {k}" for k, slot in enumerate(slots) if slot.requires_grad
+        ]
+
+    def find_roots(self, tensors: list[Any], point: Point) -> None:
+        skeleton = self.skeleton(point)
+        inputs = nests.put_together(skeleton, list(map(snapshot, tensors)))
+        # If the golden fails here, it will again, where that is reported.
+        with contextlib.suppress(Exception), gradients.recording(skeleton, inputs, True):
+            self.roots = gradients.roots_among(self._call_golden(inputs, point))
 
     def returned(self, results: Any, outputs: list[Buffer]) -> list[Any]:
         """The tensors among what a kernel returns, in the golden's order."""

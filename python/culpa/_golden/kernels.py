@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from culpa._golden import devices, fork, nests, signatures
+from culpa._golden import devices, fork, gradients, nests, signatures
 from culpa._golden.definition import Compiled, Extents, Source
 from culpa._golden.functions import UserFunctions
 from culpa._golden.records import Launch, UnavailableError
 from culpa._golden.signatures import Function
+
+_FILLS = "the kernel fills its outputs, where autograd does not see it"
 
 
 class CallableKernel:
@@ -23,6 +25,10 @@ class CallableKernel:
     ) -> None:
         self._kernel, self._functions, self._uses_torch = kernel, functions, uses_torch
         self.is_compiled, self.platform = isinstance(kernel, Compiled), platform
+
+    def survives_fork(self) -> bool:
+        can_differentiate = not self._functions.roots or gradients.survive_fork()
+        return can_differentiate and bool(self.platform.survives_fork())
 
     def compile(self, example: Launch) -> Callable[[Launch], Any]:
         if not isinstance(self._kernel, Compiled):
@@ -40,18 +46,25 @@ class CallableKernel:
         skeleton = self._functions.skeleton(launch.point)
         pairs = zip(launch.inputs, nests.slots_of(skeleton), strict=True)
         inputs = [devices.view(buffer, slot.device is not None) for buffer, slot in pairs]
-        outputs = [devices.view(buffer, self._uses_torch) for buffer in launch.outputs]
+        grads = launch.point.backward * sum(each.requires_grad for each in nests.slots_of(skeleton))
+        own = launch.outputs[: len(launch.outputs) - grads]
+        outputs = [devices.view(buffer, self._uses_torch) for buffer in own]
         return nests.put_together(skeleton, inputs), outputs
 
     def _launch(self, function: Function, launch: Launch) -> list[Any] | None:
         """Gives the results, unless the kernel has filled the outputs."""
         inputs, outputs = self._arguments(launch)
+        functions, point = self._functions, launch.point
+        recording = gradients.recording(functions.skeleton(point), inputs, point.backward)
         try:
-            with self.platform.launching():
+            with self.platform.launching(), recording as leaves:
                 fills, results = self._call(function, inputs, outputs, launch)
+                tensors = outputs if fills else functions.returned(results, launch.outputs)
+                if leaves:
+                    return tensors + gradients.of(tensors, functions.roots, leaves, point.seed)
         finally:
             fork.flush()
-        return None if fills else self._functions.returned(results, launch.outputs)
+        return None if fills else tensors
 
     def _call(
         self, function: Function, inputs: list[Any], outputs: list[Any], launch: Launch
@@ -63,6 +76,8 @@ class CallableKernel:
             if returns is None
             else not returns
         )
+        if fills and launch.point.backward:
+            raise gradients.unchecked(_FILLS)
         if fills is not None:
             arguments = [*inputs, *outputs] if fills else inputs
             _require_fit(function, arguments, len(inputs), offered)
@@ -99,6 +114,8 @@ class SourceKernel:
 
     def grid(self, launch: Launch) -> tuple[list[int], list[int]]:
         """The items to cover, and the threads of a group."""
+        if launch.point.backward:
+            raise gradients.unchecked(_FILLS)
         items = self._source.items
         if items is None:
             items = int(np.prod(launch.outputs[0].shape))

@@ -16,6 +16,7 @@ class Slot:
     # That of a PyTorch tensor. None stands for NumPy.
     device: str | None
     is_number: bool = False
+    requires_grad: bool = False
 
 
 def is_tensor(value: Any) -> bool:
@@ -34,7 +35,9 @@ def transform(nest: Any, function: Callable[[Any], Any]) -> Any:
     items = [transform(item, function) for item in nest]
     if isinstance(nest, list):
         return items
-    return getattr(nest, "_make", tuple)(items)
+    # PyTorch's own named results, such as those of `topk`, take their items as one sequence.
+    plain = type(nest) if hasattr(nest, "n_sequence_fields") else tuple
+    return getattr(nest, "_make", plain)(items)
 
 
 def leaves_of(nest: Any) -> list[Any]:
@@ -54,7 +57,9 @@ def take_apart(nest: Any, *, with_numbers: bool) -> tuple[list[Any], Any]:
         if not is_tensor(leaf):
             return leaf
         tensors.append(leaf)
-        return Slot(str(leaf.device) if is_torch(leaf) else None)
+        if not is_torch(leaf):
+            return Slot(None)
+        return Slot(str(leaf.device), requires_grad=leaf.requires_grad)
 
     skeleton = transform(nest, take)
     return tensors, skeleton
@@ -62,6 +67,21 @@ def take_apart(nest: Any, *, with_numbers: bool) -> tuple[list[Any], Any]:
 
 def slots_of(skeleton: Any) -> list[Slot]:
     return [leaf for leaf in leaves_of(skeleton) if isinstance(leaf, Slot)]
+
+
+def names_in(skeleton: Any, path: str = "") -> list[str]:
+    """The keys, fields and positions that lead to each slot, joined by dots."""
+    if isinstance(skeleton, Slot):
+        return [path]
+    if isinstance(skeleton, Mapping):
+        parts = list(skeleton.items())
+    elif isinstance(skeleton, list | tuple):
+        keys = getattr(skeleton, "__match_args__", range(len(skeleton)))
+        parts = list(zip(keys, skeleton, strict=False))
+    else:
+        return []
+    prefix = f"{path}." if path else ""
+    return [name for key, part in parts for name in names_in(part, f"{prefix}{key}")]
 
 
 def put_together(skeleton: Any, tensors: list[Any]) -> Any:

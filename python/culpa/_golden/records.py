@@ -16,6 +16,8 @@ class Point(NamedTuple):
     sizes: list[tuple[str, int, int]]
     seed: int
     attachment: bytes
+    # Whether gradients follow the results.
+    backward: bool = False
 
 
 class Buffer(NamedTuple):

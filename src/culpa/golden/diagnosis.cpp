@@ -1,6 +1,7 @@
 #include "culpa/golden/diagnosis.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -9,6 +10,7 @@
 #include "culpa/numerics/layout_diagnosis.h"
 #include "culpa/numerics/pattern.h"
 #include "culpa/numerics/precision.h"
+#include "culpa/support/random.h"
 
 namespace culpa::golden {
 namespace {
@@ -17,6 +19,8 @@ constexpr size_t kRepeats = 3;
 /// An error that rounding builds up is this small where it first shows, and needs so long an axis.
 constexpr double kSmallError = 0.1;
 constexpr int64_t kLongAxis = 16;
+/// Among fewer different values, some factor fits by chance.
+constexpr size_t kFewestForFactor = 6;
 
 PointRecord record_of(const PointData& data) {
   PointRecord record{data.point.id(), data.point.seed};
@@ -35,6 +39,26 @@ Tensor with_nibbles_swapped(const Tensor& tensor) {
   return swapped;
 }
 
+/// Replaces the numbers of a tensor of the given shape.
+using Edit = std::function<void(std::span<double>, const Shape&)>;
+
+void subtract_row_maxima(std::span<double> numbers, const Shape& shape) {
+  const size_t length = shape.empty() ? 1 : shape.back();
+  for (size_t first = 0; first < numbers.size(); first += length) {
+    const std::span<double> row = numbers.subspan(first, length);
+    for (const double most = std::ranges::max(row); double& number : row)
+      number -= most;
+  }
+}
+
+Edit drawing(std::function<double(uint64_t bits)> draw) {
+  return [draw = std::move(draw), random = Random(0)](std::span<double> numbers,
+                                                      const Shape&) mutable {
+    std::ranges::generate(numbers, [&] { return draw(random.bits()); });
+  };
+}
+
+/// Each note states what was seen. It names a cause only if a launch or a rerun has confirmed that.
 class Diagnosis {
 public:
   Diagnosis(KernelTester& tester, LaunchCheck& failure)
@@ -54,8 +78,10 @@ public:
     bool is_explained = depends_on_layout() || depends_on_values() || depends_on_sizes();
     is_explained |= finding_.mismatch && (reads_stray_memory() || is_rearranged());
     const std::unique_ptr<LaunchCheck> smallest = shrink(tester_, failure_);
-    if (!is_explained && finding_.kind == Kind::WrongValue)
-      check_precision(smallest ? *smallest : failure_);
+    if (!is_explained && finding_.kind == Kind::WrongValue && finding_.mismatch &&
+        is_continuous(expected().dtype()) && !is_complex(expected().dtype()) &&
+        !is_narrow(smallest ? *smallest : failure_))
+      look_for_factor();
     if (smallest)
       record_smallest(*smallest);
     return std::move(finding_);
@@ -77,6 +103,22 @@ private:
     if (!checked || checked->grading.grade() == Grade::Unchecked)
       return std::nullopt;
     return !checked->fails();
+  }
+
+  /// Launches with edited float inputs. Null if the golden does not take them.
+  std::unique_ptr<LaunchCheck> launch_with(const Edit& edit) {
+    PointData data = failure_.data;
+    for (Tensor& input : data.inputs)
+      if (is_continuous(input.dtype())) {
+        std::vector<double> numbers = to_doubles(input);
+        edit(numbers, input.shape());
+        input = make_tensor(input.dtype(), input.shape(), numbers);
+      }
+    std::optional<Tensors> results = failure_.call.rerun(data.inputs);
+    if (!results || !std::ranges::equal(*results, data.expected, same_type))
+      return nullptr;
+    data.expected = std::move(*results);
+    return tester_.launch(data, failure_.fills);
   }
 
   void locate() {
@@ -149,7 +191,7 @@ private:
       return false;
     if (point_.layout == Layout::Misaligned)
       return say("It passes on aligned inputs: it assumes more alignment than an element's.");
-    return say("It passes on contiguous inputs: it ignores a stride.");
+    return say("It passes on contiguous inputs: it ignores a stride, or misuses one.");
   }
 
   bool depends_on_values() {
@@ -158,8 +200,9 @@ private:
     if (point_.values == Values::AsMade || passes_at(ordinary) != true)
       return false;
     if (point_.values == Values::Large && finding_.kind == Kind::Nan)
-      return say("It passes on ordinary values, and overflows on large ones where the golden does "
-                 "not, as exp does unless the maximum is subtracted first.");
+      if (const auto shifted = launch_with(subtract_row_maxima); shifted && shifted->passes())
+        return say("It passes on ordinary values, and on large ones whose rows have a maximum of "
+                   "0. It overflows as exp does unless the maximum is subtracted first.");
     return say("It passes on ordinary values, and fails on these: {}.", name_of(point_.values));
   }
 
@@ -180,11 +223,10 @@ private:
     const Point::Extent& built = plan_.nominal.sizes[k];
     if (!plan_.is_dynamic(built.name) || point_.sizes[k].value == built.value)
       return false;
-    // Twice the size is as round as the size, so no tile accounts for a failure there.
-    return passes_with(k, built.value) == true && passes_with(k, 2 * built.value) == false &&
-           say("It passes at {}={}, for which it was built, and not at twice that: the size is "
-               "baked into the dynamic axis.",
-               built.name, built.value);
+    return passes_with(k, built.value) == true && tester_.passes_if_built_for(point_) &&
+           say("It passes at {0}={1}, for which it was built, and at {0}={2} if it is built for "
+               "that: the size is baked into the dynamic axis.",
+               built.name, built.value, point_.sizes[k].value);
   }
 
   bool drops_tail(size_t k) {
@@ -198,33 +240,69 @@ private:
                name, whole, tile);
   }
 
-  void check_precision(const LaunchCheck& smallest) {
-    if (!finding_.mismatch || !is_continuous(expected().dtype()) || is_complex(expected().dtype()))
-      return;
-    const auto longest = [](const Tensor& input) {
-      return input.rank() ? std::ranges::max(input.shape()) : 0;
-    };
-    const int64_t length = smallest.data.inputs.empty()
-                               ? 0
-                               : longest(std::ranges::max(smallest.data.inputs, {}, longest));
-    if (std::min(finding_.mismatch->relative_rms_error,
-                 smallest.grading.finding().mismatch->relative_rms_error) > kSmallError)
-      return;
+  bool is_narrow(const LaunchCheck& smallest) {
+    const double error = finding_.mismatch->relative_rms_error;
     for (const DType narrow : {DType::BFloat16, DType::Float16, DType::Float32}) {
       const auto fits = [=](const Tensor& tensor) {
         return identical(cast(cast(tensor, narrow), tensor.dtype()), tensor);
       };
-      if (fits(actual()) && !fits(expected())) {
-        finding_.kind = Kind::Precision;
-        say("Every result is a {0} number: look for a {0} accumulator or intermediate.",
-            name_of(narrow));
-        return;
-      }
+      if (!fits(actual()) || fits(expected()))
+        continue;
+      const bool is_rounded = error <= ulp(narrow, 1);
+      if (!is_rounded && !(error <= kSmallError && rounds_only_long_sums()))
+        break;
+      finding_.kind = Kind::Precision;
+      return say(
+          "Every result is a {0} number, and {1}: look for a {0} accumulator or intermediate.",
+          name_of(narrow),
+          is_rounded ? "no further off than a few roundings would make it"
+                     : "it is exact on inputs of 1 and -1, where nothing is rounded");
     }
-    if (length >= kLongAxis)
-      say("The errors are small, and need an axis of {} to show. They build up as rounding does: "
-          "look for an accumulator that is narrower than float32.",
-          length);
+    return builds_up(smallest) && rounds_only_long_sums() &&
+           say("It is exact on inputs of 1 and -1, whose sums stay small, and not on short "
+               "positive numbers, whose sums need more digits: look for an accumulator that is "
+               "narrower than float32.");
+  }
+
+  bool builds_up(const LaunchCheck& smallest) const {
+    const auto is_long = [](const Tensor& input) {
+      return input.rank() > 0 && std::ranges::max(input.shape()) >= kLongAxis;
+    };
+    return std::ranges::any_of(smallest.data.inputs, is_long) &&
+           std::min(finding_.mismatch->relative_rms_error,
+                    smallest.grading.finding().mismatch->relative_rms_error) <= kSmallError;
+  }
+
+  /// Both kinds of input, and their products, fit every float format. A wrong factor or a missing
+  /// term would show on both.
+  bool rounds_only_long_sums() {
+    const size_t k = failure_.grading.worst();
+    const auto is_exact_on = [&](double (*draw)(uint64_t)) -> std::optional<bool> {
+      const std::unique_ptr<LaunchCheck> checked = launch_with(drawing(draw));
+      if (!checked || k >= checked->call.actual.size())
+        return std::nullopt;
+      return to_doubles(checked->call.actual[k]) == to_doubles(checked->call.expected[k]);
+    };
+    return is_exact_on([](uint64_t bits) { return bits & 1 ? 1.0 : -1.0; }) == true &&
+           is_exact_on([](uint64_t bits) { return static_cast<double>(1 + bits % 15) / 16; }) ==
+               false;
+  }
+
+  /// In 16 bits, rounding leaves too much of a small factor's error for `diagnose_layout`.
+  void look_for_factor() {
+    const std::vector<double> got = to_doubles(actual());
+    std::vector<double> scaled = to_doubles(expected());
+    const double factor = std::inner_product(got.begin(), got.end(), scaled.begin(), 0.0) /
+                          std::inner_product(scaled.begin(), scaled.end(), scaled.begin(), 0.0);
+    if (!(std::abs(factor - 1) < kSmallError) ||
+        std::set(scaled.begin(), scaled.end()).size() < kFewestForFactor)
+      return;
+    for (double& number : scaled)
+      number *= factor;
+    const Tensor guess = make_tensor(expected().dtype(), expected().shape(), scaled);
+    if (judge(actual(), guess, failure_.grading.bound(failure_.grading.worst())).grade ==
+        Grade::Pass)
+      say("It is the expected result scaled by {:.4g}.", factor);
   }
 
   void record_smallest(const LaunchCheck& smallest) {

@@ -14,6 +14,8 @@ struct LaunchRequest {
   Point point;
   std::vector<Block> inputs;
   std::vector<Block> outputs;
+  /// Empty, or the name of each output. They are not sent to the kernel's process.
+  Strings labels;
 };
 
 struct LaunchResult {

@@ -94,6 +94,8 @@ private:
   void launch(const std::vector<Point>& points) {
     bool has_failed = false;
     for (const Point& point : points) {
+      if (point.backward && lacks_gradients_)
+        return;
       const size_t number = recorder().begin_call(name());
       if (has_failed)
         recorder().mark_unchecked(name(), "an earlier point failed");
@@ -109,11 +111,15 @@ private:
       if (const std::optional<PointData> data = try_make_data(plan_.test, point, &reason))
         checked = tester_.check(*data);
     } catch (const Unavailable& error) {
-      if (number == 1 && point.layout == Layout::AsMade)
+      if (number == 1 && point.layout == Layout::AsMade && !point.backward)
         throw;
       reason = error.what();
     }
     if (!checked) {
+      // If the test's own sizes give no gradients, no others will.
+      Point first_backward = plan_.nominal;
+      first_backward.backward = true;
+      lacks_gradients_ |= point.id() == first_backward.id();
       recorder().mark_unchecked(name(), fmt::format("at {}, {}", point.id(), reason));
       return false;
     }
@@ -129,6 +135,7 @@ private:
   Plan plan_;
   Watch watch_;
   KernelTester tester_;
+  bool lacks_gradients_ = false;
 };
 
 } // namespace

@@ -50,9 +50,14 @@ struct Test {
   DynamicAxes dynamic_outputs = {};
   /// The layouts that the kernel claims to take, besides the one that its inputs are made in.
   std::vector<Layout> layouts = {};
-  std::vector<Values> values = {Values::Large, Values::Tiny, Values::SignedZeros};
+  std::vector<Values> values = {Values::Large, Values::Tiny, Values::SignedZeros, Values::Offset};
   /// The kernel adds to its outputs, so they start as zeros rather than poison.
   bool zeroed_outputs = false;
+  /// Whether the sweep goes on to points at which `Point::backward` is set.
+  bool backward = false;
+  /// What the report calls each result that the golden has just given. By default they are
+  /// numbered.
+  std::function<std::vector<std::string>(const Point&)> labels = {};
 };
 
 struct Options {

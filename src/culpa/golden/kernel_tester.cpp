@@ -13,7 +13,9 @@ using End = LaunchResult::End;
 std::string stray_writes(const LaunchRequest& request, const LaunchResult& result) {
   Strings found;
   for (size_t k = 0; k < result.outputs.size(); ++k)
-    found.push_back(request.outputs[k].overrun(result.outputs[k], fmt::format("output {}", k)));
+    found.push_back(request.outputs[k].overrun(
+        result.outputs[k],
+        k < request.labels.size() ? request.labels[k] : fmt::format("output {}", k)));
   for (size_t k = 0; k < result.inputs.size(); ++k) {
     const std::string label = fmt::format("input {}", k);
     const std::string overrun = request.inputs[k].overrun(result.inputs[k], label);
@@ -44,7 +46,8 @@ Call call_for(const Test& test, const PointData& data) {
   Call call{.name = test.name,
             .arguments = data.point.id(),
             .inputs = data.inputs,
-            .expected = data.expected};
+            .expected = data.expected,
+            .labels = data.labels};
   for (const Tensor& input : data.inputs)
     if (is_continuous(input.dtype()))
       call.precision = coarser(call.precision, input.dtype());
@@ -66,6 +69,7 @@ KernelTester::KernelTester(const Plan& plan,
 
 LaunchRequest KernelTester::request_for(const PointData& data, Fills fills) const {
   LaunchRequest request{plan_.example_for(data.point).id(), data.point};
+  request.labels = data.labels;
   for (const Tensor& input : data.inputs)
     request.inputs.push_back(Block::for_input(input, data.point.layout, fills.guards));
   // The guards of inputs and outputs differ, or copying one element too many would change nothing.
@@ -105,9 +109,13 @@ std::optional<Call::Failure> KernelTester::failure_in(const LaunchRequest& reque
     failure = {Kind::Overrun, stray_writes(request, result)};
   if (result.end == End::Done && failure.message.empty())
     return std::nullopt;
+  restart();
+  return failure;
+}
+
+void KernelTester::restart() {
   executor_.reset();
   builds_.clear();
-  return failure;
 }
 
 std::optional<Call::Failure> KernelTester::compile(const PointData& data) {
@@ -147,6 +155,16 @@ std::unique_ptr<LaunchCheck> KernelTester::check(const PointData& data) {
     return first;
   std::unique_ptr<LaunchCheck> second = launch(data, {Fill::Junk, Fill::Junk});
   return std::move(second->grading.grade() > first->grading.grade() ? second : first);
+}
+
+bool KernelTester::passes_if_built_for(const Point& point) {
+  Plan plan = plan_;
+  plan.nominal.sizes = point.sizes;
+  restart(); // A device may serve only one process at a time.
+  KernelTester other(plan, make_executor_);
+  const std::unique_ptr<LaunchCheck> checked = other.check(point);
+  compiles_ += other.compiles_;
+  return checked && checked->passes();
 }
 
 std::unique_ptr<LaunchCheck> KernelTester::check(const Point& point) {

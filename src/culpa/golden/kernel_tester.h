@@ -24,6 +24,7 @@ struct LaunchCheck {
   LaunchCheck& operator=(const LaunchCheck&) = delete;
 
   bool fails() const { return grading.grade() == Grade::Fail; }
+  bool passes() const { return !fails() && grading.grade() != Grade::Unchecked; }
   /// Whether the two launches ended alike, bit for bit.
   bool agrees_with(const LaunchCheck& other) const;
 
@@ -52,8 +53,11 @@ public:
   std::unique_ptr<LaunchCheck> check(const PointData& data);
   /// As above, but gives null where the golden or the device cannot do the point.
   std::unique_ptr<LaunchCheck> check(const Point& point);
+  /// Whether the kernel passes when it is compiled anew for the point's own sizes.
+  bool passes_if_built_for(const Point& point);
 
 private:
+  void restart();
   LaunchRequest request_for(const PointData& data, Fills fills) const;
   LaunchResult prepare(const LaunchRequest& request);
   LaunchResult execute(const LaunchRequest& request);

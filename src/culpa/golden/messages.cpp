@@ -9,7 +9,7 @@
 namespace culpa::golden {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point::Extent, name, value, tile)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, sizes, values, layout, seed, attachment)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Point, sizes, values, layout, seed, attachment, backward)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Buffer, offset, block_size, dtype, shape, strides)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, buffer)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchRequest, build, point, inputs, outputs)

@@ -58,7 +58,10 @@ Tolerances::Setting setting_of(const Limit& limit, size_t outputs, std::string_v
       continue;
     if (!(*limit[k] >= 0))
       throw Error("{} is {}; expected a number from 0 on", name, *limit[k]);
-    (limit.size() == outputs ? setting.by_result[k] : setting.overall.emplace()) = *limit[k];
+    if (limit.size() == outputs)
+      setting.by_result[k] = *limit[k];
+    if (limit.size() == 1)
+      setting.overall = limit[k];
   }
   return setting;
 }
@@ -168,8 +171,10 @@ bool Plan::is_dynamic(std::string_view size) const {
 Point Plan::parse(std::string_view id) const {
   Point point = nominal;
   for (const std::string& word : split(id, '-'))
-    if (!parse_word(word, Values::Ones, point.values) &&
-        !parse_word(word, Layout::Contiguous, point.layout) && !parse_extent(word, point))
+    if (word == "backward" && test.backward)
+      point.backward = true;
+    else if (!parse_word(word, Values::Offset, point.values) &&
+             !parse_word(word, Layout::Contiguous, point.layout) && !parse_extent(word, point))
       throw Error("the point '{}' has the unknown part '{}'; expected an id like '{}-large'", id,
                   word, nominal.id());
   return point;
@@ -177,6 +182,7 @@ Point Plan::parse(std::string_view id) const {
 
 Point Plan::example_for(Point point) const {
   point.values = Values::AsMade;
+  point.backward = false;
   for (Point::Extent& extent : point.sizes)
     if (is_dynamic(extent.name))
       extent.value = nominal[extent.name];

@@ -31,8 +31,8 @@ double draw(Random& random, DType dtype) {
 } // namespace
 
 std::string_view name_of(Values values) {
-  return std::array{"as_made", "large",    "tiny",          "signed_zeros",
-                    "nan",     "infinity", "whole_numbers", "ones"}
+  return std::array{"as_made",  "large",         "tiny", "signed_zeros", "nan",
+                    "infinity", "whole_numbers", "ones", "offset"}
       .at(static_cast<size_t>(values));
 }
 
@@ -68,6 +68,8 @@ std::string Point::id() const {
     parts.emplace_back(name_of(layout));
   if (values != Values::AsMade)
     parts.emplace_back(name_of(values));
+  if (backward)
+    parts.emplace_back("backward");
   return parts.empty() ? std::string(name_of(values)) : join(parts, "-");
 }
 

@@ -20,6 +20,7 @@ enum class Values : uint8_t {
   Infinity,
   WholeNumbers,
   Ones,
+  Offset,
 };
 
 /// How a test's inputs lie in memory.
@@ -55,6 +56,8 @@ struct Point {
   uint64_t seed = 0;
   /// Whatever the making of the inputs wants the kernel and the golden to know.
   std::string attachment;
+  /// Whether the golden and the kernel are to give gradients after their results.
+  bool backward = false;
 };
 
 } // namespace culpa::golden

@@ -17,6 +17,10 @@ constexpr int kLargeExponent = 8;
 /// Products of two tiny numbers stay normal.
 int tiny_exponent(DType dtype) { return dtype == DType::Float16 ? -6 : -20; }
 
+/// A one-pass variance loses twice as many bits as an offset has, and rounding only as many. Three
+/// bits are always left to the data.
+int offset_exponent(DType dtype) { return std::min(mantissa_bits(dtype) - 3, 10); }
+
 /// By a power of two, which rounds nothing, so that the largest is just under 2^`exponent`.
 void scale_to(std::vector<double>& numbers, int exponent) {
   double peak = 0;
@@ -29,14 +33,14 @@ void scale_to(std::vector<double>& numbers, int exponent) {
       number = std::ldexp(number, shift);
 }
 
-Tensor transformed(const Tensor& input, Values values, int large_exponent, Random& random) {
+Tensor transformed(const Tensor& input, Values values, int back_off, Random& random) {
   if (values == Values::AsMade || !is_continuous(input.dtype()) || input.size() == 0)
     return input;
   std::vector<double> numbers = to_doubles(input);
   const auto any = [&]() -> double& { return numbers[random.bits() % numbers.size()]; };
   switch (values) {
   case Values::Large:
-    scale_to(numbers, large_exponent);
+    scale_to(numbers, kLargeExponent - back_off);
     break;
   case Values::Tiny:
     scale_to(numbers, tiny_exponent(input.dtype()));
@@ -62,6 +66,11 @@ Tensor transformed(const Tensor& input, Values values, int large_exponent, Rando
   case Values::Ones:
     std::ranges::fill(numbers, 1);
     break;
+  case Values::Offset:
+    scale_to(numbers, 1);
+    for (double& number : numbers)
+      number += std::exp2(std::max(offset_exponent(input.dtype()) - back_off, 1));
+    break;
   case Values::AsMade:
     break;
   }
@@ -85,17 +94,21 @@ PointData make_data(const Test& test, Point point) {
   const Tensors originals = test.inputs(point);
   point.seed = seed;
   PointData made{std::move(point)};
-  for (int large_exponent = kLargeExponent;; large_exponent -= 2) {
+  const bool can_back_off =
+      made.point.values == Values::Large || made.point.values == Values::Offset;
+  for (int back_off = 0;; back_off += 2) {
     Random random(~seed);
     made.inputs.clear();
     for (const Tensor& input : originals)
-      made.inputs.push_back(transformed(input, made.point.values, large_exponent, random));
+      made.inputs.push_back(transformed(input, made.point.values, back_off, random));
     made.expected = test.golden(made.inputs, made.point);
     if (made.expected.empty())
       throw Error("the golden of '{}' gives no result; expected at least one tensor", test.name);
+    if (test.labels)
+      made.labels = test.labels(made.point);
     if (is_in_range(made))
       return made;
-    if (made.point.values != Values::Large || large_exponent <= 2)
+    if (!can_back_off || back_off + 2 >= kLargeExponent)
       throw Error("the golden gives NaN or infinity on these values");
   }
 }

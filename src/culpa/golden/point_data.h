@@ -9,6 +9,8 @@ struct PointData {
   Point point;
   Tensors inputs;
   Tensors expected;
+  /// Empty, or the name of each result.
+  std::vector<std::string> labels;
 };
 
 /// Passes on what the test's functions throw. Throws `Error` if the point's values take the golden

@@ -32,6 +32,8 @@ void shrink_sizes(std::span<const Size> sizes, Reduction& driver) {
 
 /// Simpler values may fail at smaller sizes.
 void simplify_values(std::span<const Size> sizes, Reduction& driver) {
+  if (driver.best().backward) // Their ties would leave a gradient open.
+    return;
   for (const Values values : {Values::Ones, Values::WholeNumbers}) {
     Point simpler = driver.best();
     simpler.values = values;

@@ -59,6 +59,13 @@ std::vector<Point> Plan::sweep() const {
     point.values = values;
     add(std::move(point));
   }
+  // At zeros and at ties, a function can have several valid gradients.
+  for (Point point : test.backward ? points : std::vector<Point>()) {
+    point.backward = true;
+    if (point.values == Values::AsMade || point.values == Values::Large ||
+        point.values == Values::Tiny)
+      add(std::move(point));
+  }
   return points;
 }
 
