@@ -27,7 +27,7 @@ Node read_node(nb::handle call, size_t position) {
             .attributes = field<std::string>(call, "attributes"),
             .source = field<std::string>(call, "source"),
             .outputs = field<std::vector<ValueId>>(call, "results"),
-            .is_copy = field<bool>(call, "is_copy"),
+            .arithmetic = static_cast<Arithmetic>(field<int>(call, "arithmetic")),
             .is_random = field<bool>(call, "is_random"),
             .position = position};
   for (const ValueId operand : field<std::vector<ValueId>>(call, "operands"))

@@ -12,34 +12,8 @@ from torch import fx
 from torch.utils._pytree import tree_leaves
 
 from culpa._torch import source
+from culpa._torch.arithmetic import Arithmetic, arithmetic_of
 
-# Ops that only select or move elements, and so round nothing.
-COPIES = frozenset(
-    [
-        "abs",
-        "cat",
-        "clamp",
-        "clone",
-        "copy",
-        "embedding",
-        "flip",
-        "gather",
-        "index",
-        "index_select",
-        "lift_fresh_copy",
-        "masked_fill",
-        "max_pool2d",
-        "neg",
-        "relu",
-        "repeat",
-        "roll",
-        "stack",
-        "tril",
-        "triu",
-        "where",
-        "_unsafe_view",
-    ]
-)
 # Their schemas do not say so, but these may return the very memory that they were given.
 UNDECLARED_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
@@ -72,7 +46,7 @@ class Statement:
     results: list[int] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     definitions: list[str] = field(default_factory=list)
-    is_copy: bool = False
+    arithmetic: int = Arithmetic.PLAIN
     is_random: bool = False
 
 
@@ -257,4 +231,6 @@ class Trace:
         for k, result in enumerate(call.results if owners else []):
             self.variables[result].storage = owners[min(k, len(owners) - 1)].storage
         is_view = bool(shared) and not written and op._opname != "to"
-        call.is_copy = op.namespace == "aten" and (is_view or op._opname.rstrip("_") in COPIES)
+        call.arithmetic = (
+            Arithmetic.COPY if is_view and op.namespace == "aten" else arithmetic_of(op)
+        )

@@ -56,10 +56,17 @@ def complaint(actual: Any, expected: Any, noise: Any, limits: dict[str, Any]) ->
         if expected.dtype.kind in "iu":  # Large integers that differ can round to one float.
             error = np.maximum(error, (actual != expected).reshape(-1))
         score = np.where((error == 0) | np.isinf(noise), 0, error / noise)
-        rms = np.sqrt(np.mean(score**2)) if score.size else 0
-    outliers = np.count_nonzero(score > float(limits["worst"]))
-    if outliers <= limits["strays"] and not rms > float(limits["rms"]):
-        return ""
+        outliers = score > float(limits["worst"])
+        rms = np.sqrt(np.mean(np.where(outliers, 0, score) ** 2)) if score.size else 0
+        products = (got - want) / noise * (want / noise)
+        known = np.isfinite(products)
+        factor = products[known].sum() / np.square(want / noise)[known].sum()
+    # A few small outliers may be steps that rounding has flipped.
+    most = min(limits["strays"], 1 + np.count_nonzero(error[~outliers]) // 8)
+    are_strays = outliers.sum() <= most and all(error[outliers] <= float(limits["largest_stray"]))
+    if are_strays and not rms > float(limits["rms"]):
+        is_scaled = abs(factor) > float(limits["factor"])
+        return f"it is {1 + factor:.4f} times the expected result" if is_scaled else ""
     worst = int(np.argmax(score)) * expected.size // score.size
     index = tuple(int(k) for k in np.unravel_index(worst, expected.shape))
     return f"at {list(index)}, expected {expected[index]}, got {actual[index]}"

@@ -67,6 +67,7 @@ void merge(Report& all, Report part) {
   append(all.rows, part.rows);
   append(all.models, part.models);
   append(all.notes, part.notes);
+  all.sensitivity = std::max(all.sensitivity, part.sensitivity);
   all.searched |= part.searched;
   all.node_count += part.node_count;
   all.compiles += part.compiles;

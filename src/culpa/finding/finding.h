@@ -109,6 +109,8 @@ struct Mismatch {
   double worst_limit = 0;
   std::vector<ElementRecord> worst;
   Picture picture;
+  /// Set if the whole result is the expected one times this, by more than rounding explains.
+  std::optional<double> common_factor;
 };
 
 /// How often a failure showed, when it did not always.
@@ -315,6 +317,10 @@ struct Report {
   bool has_unexplained_failure = false;
   /// Apart from what fails, enough was checked for a pass.
   bool has_enough_evidence = false;
+
+  /// The smallest error that the least closely checked float result could not have had and passed,
+  /// as a share of its size. Zero if none was compared, or if all had to be exact.
+  double sensitivity = 0;
 };
 
 /// What all of a hook's checked calls took on the target.

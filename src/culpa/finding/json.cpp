@@ -111,6 +111,7 @@ Json encode(const Mismatch& mismatch) {
           {"worst_score", encode_number(mismatch.worst_score)},
           {"rms_limit", encode_number(mismatch.rms_limit)},
           {"worst_limit", encode_number(mismatch.worst_limit)},
+          {"common_factor", mismatch.common_factor ? Json(*mismatch.common_factor) : Json()},
           {"worst", encode(mismatch.worst)}};
 }
 
@@ -232,6 +233,7 @@ std::string to_json(const Report& report) {
                  {"mismatch", encode(report.mismatch)},
                  {"culprits", encode(report.culprits)},
                  {"healed", report.healed},
+                 {"sensitivity", encode_number(report.sensitivity)},
                  {"workaround", encode(report.workaround)},
                  {"suspects", encode(report.suspects)},
                  {"known", encode(report.known)},

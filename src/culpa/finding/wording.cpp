@@ -226,6 +226,11 @@ std::string headline(const Report& report) {
 std::string summary(const Mismatch& mismatch) {
   if (mismatch.actual_type != mismatch.expected_type)
     return fmt::format("expected {}, got {}", mismatch.expected_type, mismatch.actual_type);
+  if (mismatch.common_factor && mismatch.rms_score <= mismatch.rms_limit &&
+      mismatch.worst_score <= mismatch.worst_limit)
+    return fmt::format(
+        "{}, as a whole {:.4g} times the expected result, which rounding does not explain",
+        mismatch.expected_type, *mismatch.common_factor);
   std::string text = fmt::format("{}, {} of {} elements differ ({:.3g}%)", mismatch.expected_type,
                                  mismatch.mismatches, mismatch.elements,
                                  100 * static_cast<double>(mismatch.mismatches) /

@@ -31,6 +31,18 @@ struct Operand {
   Use use = Use::Data;
 };
 
+/// What an op does that bears on how far rounding can move its result.
+enum class Arithmetic : uint8_t {
+  Plain,
+  /// It moves or selects elements, and so rounds nothing.
+  Copy,
+  /// It adds up many terms, as a reduction, a matrix product or a normalisation does.
+  Sum,
+  /// It is built on a sigmoid, a tanh or an erf, which fast kernels compute to an absolute
+  /// accuracy.
+  Saturating,
+};
+
 struct Node {
   /// The user's own name.
   std::string name;
@@ -43,8 +55,7 @@ struct Node {
   std::vector<ValueId> outputs;
   /// Nodes that a piece must hold as well if it holds this one.
   std::vector<NodeId> companions;
-  /// It moves or selects elements, and so rounds nothing.
-  bool is_copy = false;
+  Arithmetic arithmetic = Arithmetic::Plain;
   bool is_random = false;
   /// It holds further nodes, in a subgraph or a function.
   bool has_body = false;

@@ -213,6 +213,7 @@ void Investigation::conclude() {
   if (first.fails() && first.fault)
     report.failure = first.fault->message;
   report.mismatch = mismatch_of(graph, result.first->cut, first);
+  report.sensitivity = first.sensitivity;
   report.healed = has_examined_all_ && !result.guilty.empty() && !result.unexplained &&
                   result.rest == SearchResult::Rest::Judged;
 

@@ -10,19 +10,30 @@
 namespace culpa {
 namespace {
 
+/// An input or a constant of a cut.
+ResultPair given(const Cut& cut, ValueId id) {
+  ResultPair pair{.expected = cut.values->find(id), .is_computed = false, .is_copy = true};
+  if (pair.expected && is_continuous(pair.expected->dtype()))
+    pair.precision = component_of(pair.expected->dtype());
+  return pair;
+}
+
 /// The cut's outputs, so far with only the reference's side. Each inherits randomness and the
-/// coarsest format from the nodes that compute it.
+/// coarsest format from the values that it is computed from.
 std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut) {
   std::unordered_map<ValueId, ResultPair> computed;
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
-    ResultPair inherited{.is_random = node.is_random};
-    for (const Operand& operand : node.inputs)
-      if (const auto found = computed.find(operand.value); found != computed.end()) {
-        inherited.is_random |= found->second.is_random;
-        if (operand.use == Use::Data)
-          inherited.precision = coarser(inherited.precision, found->second.precision);
-      }
+    ResultPair inherited{.is_random = node.is_random,
+                         .is_copy = node.arithmetic == Arithmetic::Copy};
+    for (const Operand& operand : node.inputs) {
+      const auto found = computed.find(operand.value);
+      const ResultPair source = found != computed.end() ? found->second : given(cut, operand.value);
+      inherited.is_random |= source.is_random;
+      inherited.is_copy &= source.is_copy || operand.use == Use::ShapeOnly;
+      if (operand.use == Use::Data)
+        inherited.precision = coarser(inherited.precision, source.precision);
+    }
     for (const ValueId output : node.outputs) {
       ResultPair& pair = computed[output] = inherited;
       pair.expected = cut.values->find(output);
@@ -31,10 +42,8 @@ std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut) {
     }
   }
   std::vector<ResultPair> pairs;
-  for (const ValueId id : cut.outputs) {
-    const ResultPair handed_on{.expected = cut.values->find(id), .is_computed = false};
-    pairs.push_back(computed.contains(id) ? computed.at(id) : handed_on);
-  }
+  for (const ValueId id : cut.outputs)
+    pairs.push_back(computed.contains(id) ? computed.at(id) : given(cut, id));
   return pairs;
 }
 
@@ -69,6 +78,7 @@ Outcome outcome_of(const Cut& cut, const ProgramResults& results,
     if (const ResultPair& pair = results.pairs[k]; pair.actual && pair.expected && !pair.is_random)
       evidence.actual = *pair.actual;
     outcome.is_clearly_right &= evidence.is_clearly_right;
+    outcome.sensitivity = std::max(outcome.sensitivity, evidence.judgement.sensitivity);
     if (evidence.judgement.grade == Grade::Fail)
       outcome.wrong.push_back(evidence.value);
     outcome.evidence.push_back(std::move(evidence));
@@ -130,7 +140,7 @@ bool has_unstable_shapes(const Model& model, Evaluator& reference, const Compare
 std::vector<std::optional<ErrorBound>> error_bounds(const Model& model, Evaluator& reference,
                                                     const ComparePolicy& policy, const Cut& cut) {
   NoiseMeter meter(model, reference, policy.precision, {cut});
-  const auto measure = [&] { return meter.measure(PerturbationSize::Large).front(); };
+  const auto measure = [&](PerturbationSize size) { return meter.measure(size).front(); };
   const std::vector<ResultPair> pairs = expected_results(model.graph(), cut);
   std::vector<std::optional<ErrorBound>> bounds(pairs.size());
   for (size_t k = 0; k < pairs.size(); ++k)

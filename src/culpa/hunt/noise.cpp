@@ -8,6 +8,7 @@
 #include "culpa/graph/tensor_file.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/summation.h"
 #include "culpa/support/append.h"
 #include "culpa/tensor/storage.h"
 
@@ -25,7 +26,7 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut) {
       candidates.push_back(id);
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
-    if (!node.is_copy)
+    if (node.arithmetic != Arithmetic::Copy)
       candidates.insert(candidates.end(), node.outputs.begin(), node.outputs.end());
     for (const Operand& operand : node.inputs)
       if (operand.use == Use::Static && graph.value(operand.value).known != Known::AtRunTime)
@@ -37,6 +38,39 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut) {
            structural.contains(id);
   });
   return candidates;
+}
+
+/// About how many terms each element of a sum has, judging by the shapes around it.
+int64_t terms_of(const Tensor& first, const Tensor* second, const Tensor& result) {
+  const int64_t reduced = first.size() / result.size();
+  // A product of [m, k] and [k, n]. A normalisation's scale has fewer axes.
+  if (second && second->rank() >= 2)
+    return std::max<int64_t>(reduced, std::llround(std::sqrt(static_cast<double>(first.size()) *
+                                                             static_cast<double>(second->size()) /
+                                                             static_cast<double>(result.size()))));
+  if (first.shape() != result.shape() || first.rank() == 0)
+    return reduced;
+  // Along one axis, or over an image.
+  const Shape& shape = first.shape();
+  return std::max(std::ranges::max(shape),
+                  first.rank() > 2 ? first.size() / (shape[0] * shape[1]) : 1);
+}
+
+Rounding rounding_of(const Graph& graph, const Cut& cut, ValueId id) {
+  const NodeId producer = graph.value(id).producer;
+  if (!holds(cut.nodes, producer))
+    return {};
+  const Node& node = graph.node(producer);
+  std::vector<const Tensor*> operands;
+  for (const Operand& operand : node.inputs)
+    if (const Tensor* tensor = cut.values->find(operand.value);
+        tensor && can_perturb(tensor->dtype()))
+      operands.push_back(tensor);
+  if (node.arithmetic != Arithmetic::Sum || operands.empty())
+    return {.is_absolute = node.arithmetic == Arithmetic::Saturating};
+  std::ranges::stable_sort(operands, std::greater(), &Tensor::size);
+  const Tensor* second = operands.size() > 1 ? operands[1] : nullptr;
+  return {summation_gain(terms_of(*operands[0], second, cut.values->at(id)), *operands[0])};
 }
 
 } // namespace
@@ -56,19 +90,22 @@ NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, DType precision
 
 const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
   using enum PerturbationSize;
-  if (remembered_)
+  if (remembered_ && size <= Large)
     return readings_ = {size == Large ? remembered_->after_large : remembered_->after_small};
-  if (measured_ < Small) {
+  if (measured_ == Unperturbed) {
+    readings_.front() = {std::vector<Reruns>(cuts_.front().outputs.size())};
     std::vector<RerunPlan> plans = noise_schedule(Unperturbed);
     append(plans, noise_schedule(Small));
     rerun(plans);
   }
-  if (measured_ < Large && size == Large) {
+  if (measured_ < Large && size >= Large) {
     const NoiseReading after_small = readings_.front();
     rerun(noise_schedule(Large));
     if (cuts_.size() == 1 && readings_.front().is_measurable)
       reference_.noise_memo().keep({cuts_.front(), precision_, after_small, readings_.front()});
   }
+  if (measured_ < LargeAgain && size == LargeAgain)
+    rerun(noise_schedule(LargeAgain));
   measured_ = std::max(measured_, size);
   return readings_;
 }
@@ -92,7 +129,7 @@ void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturb
   for (const Cut& cut : cuts) {
     append(feeds, cut.feeds());
     for (const ValueId id : cut.perturbed)
-      feeds.push_back(perturbations.at(&cut.values->at(id)));
+      feeds.push_back(perturbations.at(key_of(cut, id)));
   }
   try {
     if (!batch.executable)
@@ -114,26 +151,30 @@ void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturb
   batches_.push_back(std::move(batch));
 }
 
+NoiseMeter::Perturbations::key_type NoiseMeter::key_of(const Cut& cut, ValueId id) const {
+  const NodeId producer = model_.graph().value(id).producer;
+  return {&cut.values->at(id), holds(cut.nodes, producer) &&
+                                   model_.graph().node(producer).arithmetic != Arithmetic::Plain};
+}
+
 NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
   // Together the perturbations are as large as all of a model's values, so they go straight to a
   // file. Candidates for one culprit overlap, so most serve several cuts.
   FileWriter file(reference_.scratch().new_path(".perturbations"));
-  std::unordered_map<const Tensor*, size_t> offsets;
+  std::map<Perturbations::key_type, size_t> offsets;
   for (const Cut& cut : cuts_)
     for (const ValueId id : cut.perturbed)
-      if (const auto [entry, is_new] = offsets.try_emplace(&cut.values->at(id)); is_new) {
+      if (const auto [entry, is_new] = offsets.try_emplace(key_of(cut, id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
-        file.write(plan.perturbation_for(*entry->first, id, precision_).bytes());
+        const Rounding rounding = rounding_of(model_.graph(), cut, id);
+        file.write(plan.perturbation_for(cut.values->at(id), id, precision_, rounding).bytes());
       }
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Perturbations perturbations;
-  for (const Cut& cut : cuts_)
-    for (const ValueId id : cut.perturbed) {
-      const Tensor& value = cut.values->at(id);
-      perturbations.try_emplace(&value, storage, offsets.at(&value),
-                                perturbation_dtype(value.dtype()), value.shape());
-    }
+  for (const auto& [key, offset] : offsets)
+    perturbations.try_emplace(key, storage, offset, perturbation_dtype(key.first->dtype()),
+                              key.first->shape());
   return perturbations;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <map>
 
 #include "culpa/hunt/evaluator.h"
 
@@ -23,12 +23,13 @@ private:
     size_t stop = 0;
     std::unique_ptr<Executable> executable;
   };
-  /// By the value that each is added to.
-  using Perturbations = std::unordered_map<const Tensor*, Tensor>;
+  /// By the value that each is added to, and whether the cut's own op rounds that in a special way.
+  using Perturbations = std::map<std::pair<const Tensor*, bool>, Tensor>;
 
   void rerun(std::span<const RerunPlan> plans);
   /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
   void rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations);
+  Perturbations::key_type key_of(const Cut& cut, ValueId id) const;
   Perturbations make_perturbations(RerunPlan plan) const;
   void record(const Batch& batch, RerunPlan plan, const Results& results);
 

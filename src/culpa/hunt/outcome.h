@@ -30,6 +30,8 @@ struct Outcome {
   double severity = 0;
   double relative_error = 0;
 
+  /// That of the least closely checked output that passes.
+  double sensitivity = 0;
   /// No output fails, and each has at least half of its digits right.
   bool is_clearly_right = false;
   /// The outputs that fail.

@@ -22,6 +22,7 @@ Json encode(const Outcome& outcome) {
                 {"worst", encode_number(outcome.score.worst)},
                 {"severity", encode_number(outcome.severity)},
                 {"relative_error", encode_number(outcome.relative_error)},
+                {"sensitivity", outcome.sensitivity},
                 {"clearly_right", outcome.is_clearly_right},
                 {"wrong", outcome.wrong}};
   if (outcome.fault)
@@ -38,6 +39,7 @@ Outcome decode(const Json& entry) {
                   .score = {decode_number(entry.at("rms")), decode_number(entry.at("worst"))},
                   .severity = decode_number(entry.at("severity")),
                   .relative_error = decode_number(entry.at("relative_error")),
+                  .sensitivity = entry.value("sensitivity", 0.0),
                   .is_clearly_right = entry.at("clearly_right"),
                   .wrong = entry.at("wrong")};
   if (const auto fault = entry.find("fault"); fault != entry.end())

@@ -117,7 +117,10 @@ std::shared_ptr<ProbeCache> open_probe_cache(const Prober& prober, const Values&
   if (options.cache.empty())
     return nullptr;
   Hash hash;
-  hash.add(CULPA_VERSION).add(prober.model->fingerprint()).add(options.cache_key);
+  hash.add(CULPA_VERSION)
+      .add(kJudgeRevision)
+      .add(prober.model->fingerprint())
+      .add(options.cache_key);
   for (Backend* backend : {prober.backend.get(), prober.reference->backend().get()}) {
     const BackendInfo& info = backend->info();
     hash.add(info.spec.text()).add(info.version).add(info.build).add(info.source);

@@ -1,5 +1,6 @@
 #include "culpa/numerics/error_bound.h"
 
+#include "culpa/numerics/noise_floor.h"
 #include "culpa/numerics/precision.h"
 
 namespace culpa {
@@ -11,13 +12,25 @@ constexpr Limits kHardLimits = {.healthy = {kInfinity, 1}, .failing = {kInfinity
 /// A few reruns estimate the noise of a few elements poorly, while many elements average that out.
 /// So for n elements the RMS limits grow by this many times 1/sqrt(n).
 constexpr double kStandardErrors = 3;
+/// The RMS of a small perturbation, which is -1, 0 or 1 units in the last place.
+constexpr double kSmallAmplitude = 0.8165;
 /// Smooth noise grows in step with the perturbation. A large rerun that moves an element this many
 /// times further than that has flipped a step.
 constexpr double kLeastStepGain = 4;
 /// A flipped step gets this multiple of the noise under which it would just score as healthy.
 constexpr double kStepMargin = 1.5;
-/// Where noise flips many elements, the reruns miss a few that it can flip: one for so many seen.
-constexpr int64_t kFlipsPerStray = 8;
+/// A result may have this many times the strays that one more large rerun is expected to have.
+constexpr int64_t kStrayMargin = 4;
+/// One rounded scalar scales a whole result by up to half a unit in the last place of 1.
+constexpr double kLeastFactorLimit = 0.9;
+/// How many standard errors from 1 a common factor must be to count.
+constexpr double kFactorErrors = 8;
+
+bool is_narrow(DType precision) { return bit_width(component_of(precision)) <= 16; }
+
+/// Two roundings of one number differ by half as much as a small perturbation moves it. That
+/// matters only under the tight limits of a 16-bit format.
+double movement_weight(DType precision) { return is_narrow(precision) ? 0.5 : 1; }
 
 Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precision) {
   // Back ends are free to flush subnormal numbers to zero. float16's are too large to give away.
@@ -33,7 +46,7 @@ Block::Buffer half_ulps(Block block, const Block::Buffer& expected, DType precis
 }
 
 Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
-                           const std::vector<Tensor>& reruns) {
+                           std::span<const Tensor> reruns) {
   const double weight = 1 / std::sqrt(static_cast<double>(reruns.size()));
   Block::Buffer movement{};
   for (const Tensor& rerun : reruns) {
@@ -44,31 +57,130 @@ Block::Buffer rms_movement(Block block, const Block::Buffer& expected,
   return movement;
 }
 
-/// A source of noise that applies `change` to each number of another.
-template <typename Source, typename Change>
-Source transformed(const Source& source, Change change) {
-  return [=](Block block, const Block::Buffer& values) {
-    Block::Buffer noise = source(block, values);
-    std::transform(noise.begin(), noise.begin() + block.size, noise.begin(), change);
+Tensor all_noise(const NoiseSource& noise, const Tensor& expected) {
+  Tensor all(DType::Float64, {real_count(expected)});
+  for_each_block(expected,
+                 [&](Block block) { block.write(all, noise(block, block.read(expected))); });
+  return all;
+}
+
+NoiseSource read_from(Tensor noise) {
+  return
+      [noise = std::move(noise)](Block block, const Block::Buffer&) { return block.read(noise); };
+}
+
+/// Computes the noise once, and lets go of the reruns.
+NoiseSource stored(const NoiseSource& noise, const Tensor& expected) {
+  return read_from(all_noise(noise, expected));
+}
+
+/// The noise that the small reruns show, with no floor.
+NoiseSource smooth_noise(const Tensor& expected, DType precision, const Reruns& reruns) {
+  const double weight = movement_weight(precision);
+  const auto measured = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = half_ulps(block, values, precision);
+    const Block::Buffer movement = rms_movement(block, values, reruns.small);
+    // The reference's own error shows cancellation inside an op, which no perturbation reaches.
+    const Block::Buffer own_error =
+        reruns.precise ? rms_movement(block, values, {&*reruns.precise, 1}) : Block::Buffer();
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = std::hypot(noise[i], std::hypot(weight * movement[i], own_error[i]));
     return noise;
   };
+  return stored(measured, expected);
+}
+
+/// Allows for the steps that the large reruns happened not to flip. A rerun flips about as many
+/// elements that no other does as the others did on average (the Good-Turing estimate). A movement
+/// is a flip if it is larger than `least_flip`.
+void allow_strays(Limits& limits, const Tensor& expected, const std::vector<Tensor>& reruns,
+                  const NoiseSource& least_flip) {
+  int64_t flipped_once = 0;
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected), least = least_flip(block, values);
+    std::array<int, Block::kCapacity> flips{};
+    for (const Tensor& rerun : reruns) {
+      const Block::Buffer moved = block.read(rerun);
+      for (size_t i = 0; i < block.size; ++i)
+        if (const double step = error_between(moved[i], values[i]);
+            step > least[i] && step != kInfinity) {
+          ++flips[i];
+          limits.largest_stray = std::max(limits.largest_stray, step);
+        }
+    }
+    flipped_once += std::ranges::count(flips, 1);
+  });
+  limits.strays = reruns.empty() ? 0 : kStrayMargin * flipped_once / std::ssize(reruns);
+}
+
+/// How far from 1 a factor that is common to the whole result may be. It is never less than half of
+/// the result's relative noise, which grows with the number of scalars that were rounded on the
+/// way.
+double factor_limit(const Tensor& expected, DType precision, const NoiseSource& noise,
+                    const std::vector<Tensor>& reruns) {
+  CommonFactor weights;
+  std::vector<CommonFactor> factors(reruns.size());
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected), own = noise(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      weights.add(values[i], values[i], own[i]);
+    for (size_t k = 0; k < reruns.size(); ++k) {
+      const Block::Buffer moved = block.read(reruns[k]);
+      for (size_t i = 0; i < block.size; ++i)
+        factors[k].add(moved[i], values[i], own[i]);
+    }
+  });
+  double spread = 0;
+  for (const CommonFactor& factor : factors)
+    spread = std::hypot(spread, factor.excess() / std::sqrt(static_cast<double>(factors.size())));
+  const double relative_noise =
+      weights.standard_error() * std::sqrt(static_cast<double>(expected.size()));
+  return std::max({kLeastFactorLimit * ulp(precision, 1), relative_noise / 2,
+                   kFactorErrors * weights.standard_error(),
+                   kFactorErrors * movement_weight(precision) * spread});
+}
+
+/// A source of noise that is `gain` times another.
+NoiseSource scaled(NoiseSource source, double gain) {
+  return [source = std::move(source), gain](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = source(block, values);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] *= gain;
+    return noise;
+  };
+}
+
+/// Adds what the large reruns show: flipped steps, and a second estimate of the smooth noise.
+NoiseSource stepped_noise(const Tensor& expected, DType precision, const NoiseSource& smooth,
+                          const std::vector<Tensor>& reruns) {
+  const double least_step = kLeastStepGain * large_amplitude(precision);
+  const double step_weight = kStepMargin / limits_for(precision).healthy.rms;
+  const double smooth_weight =
+      movement_weight(precision) * kSmallAmplitude / large_amplitude(precision);
+  const auto stepped = [&](Block block, const Block::Buffer& values) {
+    Block::Buffer noise = smooth(block, values);
+    const Block::Buffer movement = rms_movement(block, values, reruns);
+    for (size_t i = 0; i < block.size; ++i)
+      noise[i] = movement[i] > least_step * noise[i]
+                     ? step_weight * movement[i]
+                     : std::max(noise[i], smooth_weight * movement[i]);
+    return noise;
+  };
+  return stored(stepped, expected);
 }
 
 } // namespace
 
 Limits limits_for(DType precision) {
   // Kernels for 16-bit floats add up in float32, so they stay far closer to their own last place.
-  if (bit_width(component_of(precision)) <= 16)
+  if (is_narrow(precision))
     return {.healthy = {1, 8}, .failing = {2, 16}};
   return {.healthy = {32, 128}, .failing = {64, 512}};
 }
 
 double large_amplitude(DType precision) { return limits_for(precision).failing.rms; }
 
-ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, Reruns reruns) {
-  // The reference's own error shows cancellation inside an op, which no perturbation reaches.
-  if (reruns.precise && !reruns.small.empty())
-    reruns.small.push_back(*reruns.precise);
+ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, const Reruns& reruns) {
   if (!is_continuous(expected.dtype()))
     return for_steps(expected, reruns);
 
@@ -79,54 +191,42 @@ ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, Rer
   limits.healthy.rms *= margin;
   limits.failing.rms *= margin;
 
-  const auto rounding = [=](Block block, const Block::Buffer& values) {
+  NoiseSource noise = [=](Block block, const Block::Buffer& values) {
     return half_ulps(block, values, precision);
   };
-  if (reruns.small.empty())
-    return ErrorBound(rounding, limits).with_floor(expected);
-
-  const auto measured = [&](Block block, const Block::Buffer& values) {
-    Block::Buffer noise = rounding(block, values);
-    const Block::Buffer movement = rms_movement(block, values, reruns.small);
-    for (size_t i = 0; i < block.size; ++i)
-      noise[i] = std::hypot(noise[i], movement[i]);
-    return noise;
-  };
-  ErrorBound smooth = ErrorBound(measured, limits).stored(expected).with_floor(expected);
-  if (reruns.large.empty())
-    return smooth;
-
-  const double least_step = kLeastStepGain * large_amplitude(precision);
-  const double step_weight = kStepMargin / limits_for(precision).healthy.rms;
-  const auto stepped = [&](Block block, const Block::Buffer& values) {
-    Block::Buffer noise = smooth.noise(block, values);
-    const Block::Buffer movement = rms_movement(block, values, reruns.large);
-    for (size_t i = 0; i < block.size; ++i)
-      if (movement[i] > least_step * noise[i])
-        noise[i] = step_weight * movement[i];
-    return noise;
-  };
-  return ErrorBound(stepped, limits).stored(expected).with_floor(expected);
+  if (!reruns.small.empty())
+    noise = smooth_noise(expected, precision, reruns);
+  noise = with_floor(std::move(noise), expected, precision);
+  if (!reruns.large.empty()) {
+    allow_strays(limits, expected, reruns.large,
+                 scaled(noise, kLeastStepGain * large_amplitude(precision)));
+    noise = stepped_noise(expected, precision, noise, reruns.large);
+  }
+  // In a wider format, the limit on the RMS catches any factor that could matter.
+  if (is_narrow(precision))
+    limits.factor = factor_limit(expected, precision, noise, reruns.small);
+  return {std::move(noise), limits};
 }
 
 ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
   if (reruns.small.empty())
     return for_tolerance({});
-  int64_t flipped = 0;
   const auto reach = [&](Block block, const Block::Buffer& values) {
     Block::Buffer noise{};
-    for (const std::vector<Tensor>* group : {&reruns.small, &reruns.large})
-      for (const Tensor& rerun : *group) {
-        const Block::Buffer moved = block.read(rerun);
-        for (size_t i = 0; i < block.size; ++i)
-          noise[i] = std::max(noise[i], error_between(moved[i], values[i]));
-      }
-    flipped += std::ranges::count_if(noise, [](double step) { return step > 0; });
+    const auto extend = [&](const Tensor& rerun) {
+      const Block::Buffer moved = block.read(rerun);
+      for (size_t i = 0; i < block.size; ++i)
+        noise[i] = std::max(noise[i], error_between(moved[i], values[i]));
+    };
+    std::ranges::for_each(reruns.small, extend);
+    std::ranges::for_each(reruns.large, extend);
+    if (reruns.precise)
+      extend(*reruns.precise);
     return noise;
   };
-  ErrorBound bound = ErrorBound(reach, kHardLimits).stored(expected);
-  bound.limits_.strays = flipped / kFlipsPerStray;
-  return bound;
+  Limits limits = kHardLimits;
+  allow_strays(limits, expected, reruns.large, for_tolerance({}).noise_);
+  return {stored(reach, expected), limits};
 }
 
 ErrorBound ErrorBound::for_tolerance(Tolerance tolerance) {
@@ -141,9 +241,7 @@ ErrorBound ErrorBound::for_tolerance(Tolerance tolerance) {
 }
 
 ErrorBound ErrorBound::from_noise(Tensor noise, Limits limits) {
-  return {
-      [noise = std::move(noise)](Block block, const Block::Buffer&) { return block.read(noise); },
-      limits};
+  return {read_from(std::move(noise)), limits};
 }
 
 ErrorBound ErrorBound::rescaled(DType from, DType to) const {
@@ -155,30 +253,10 @@ ErrorBound ErrorBound::rescaled(DType from, DType to) const {
   for (Score* score : {&limits.healthy, &limits.failing})
     *score = {score->rms * after.rms / before.rms, score->worst * after.worst / before.worst};
   const double gain = ulp(to, 1) / ulp(from, 1);
-  return {transformed(noise_, [=](double noise) { return noise * gain; }), limits};
+  limits.factor *= gain;
+  return {scaled(noise_, gain), limits};
 }
 
-Tensor ErrorBound::noise(const Tensor& expected) const {
-  Tensor all(DType::Float64, {real_count(expected)});
-  for_each_block(expected,
-                 [&](Block block) { block.write(all, noise(block, block.read(expected))); });
-  return all;
-}
-
-ErrorBound ErrorBound::with_floor(const Tensor& expected) const {
-  double squares = 0;
-  double count = 0;
-  for_each_block(expected, [&](Block block) {
-    const Block::Buffer values = block.read(expected);
-    const Block::Buffer own = noise(block, values);
-    for (size_t i = 0; i < block.size; ++i)
-      if (std::abs(values[i]) < kSentinelMagnitude && own[i] < kSentinelMagnitude) {
-        squares += own[i] * own[i];
-        ++count;
-      }
-  });
-  const double floor = count > 0 ? std::sqrt(squares / count) : 0;
-  return {transformed(noise_, [=](double noise) { return std::max(noise, floor); }), limits_};
-}
+Tensor ErrorBound::noise(const Tensor& expected) const { return all_noise(noise_, expected); }
 
 } // namespace culpa

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "culpa/compare/compare.h"
@@ -19,9 +20,36 @@ struct Limits {
   Score healthy;
   /// Past this it fails.
   Score failing;
-  /// How many elements may be past `failing.worst` all the same.
+  /// How many elements may be past `failing.worst` all the same, as steps that noise can flip
+  /// though no rerun did, and the largest error that such an element may have.
   int64_t strays = 0;
+  double largest_stray = 0;
+  /// How far from 1 a factor that is common to all elements may be.
+  double factor = HUGE_VAL;
 };
+
+/// The least-squares factor from the expected values to the actual ones, weighted by noise. It
+/// shows an error of scale that is too small to show in any one element.
+class CommonFactor {
+public:
+  void add(double actual, double expected, double noise) {
+    const double signal = expected / noise, product = (actual - expected) / noise * signal;
+    if (std::isfinite(product)) {
+      products_ += product;
+      squares_ += signal * signal;
+    }
+  }
+  /// The factor, less 1.
+  double excess() const { return squares_ > 0 ? products_ / squares_ : 0; }
+  double standard_error() const { return 1 / std::sqrt(squares_); }
+
+private:
+  double products_ = 0;
+  double squares_ = 0;
+};
+
+/// Gives the noise of a block of elements, from their expected values.
+using NoiseSource = std::function<Block::Buffer(Block, const Block::Buffer&)>;
 
 Limits limits_for(DType precision);
 
@@ -34,7 +62,8 @@ class ErrorBound {
 public:
   /// The noise that rounding to `precision` causes. With no reruns it is a lower bound: half a unit
   /// in the last place. A format that is not continuous may differ only where reruns did.
-  static ErrorBound for_rounding(const Tensor& expected, DType precision, Reruns reruns = {});
+  static ErrorBound for_rounding(const Tensor& expected, DType precision,
+                                 const Reruns& reruns = {});
   static ErrorBound for_tolerance(Tolerance tolerance);
   /// `noise` holds one number for each real number of the result.
   static ErrorBound from_noise(Tensor noise, Limits limits);
@@ -50,18 +79,11 @@ public:
   Tensor noise(const Tensor& expected) const;
 
 private:
-  using Source = std::function<Block::Buffer(Block, const Block::Buffer&)>;
-  ErrorBound(Source noise, Limits limits) : noise_(std::move(noise)), limits_(limits) {}
-
-  /// Raises each element's noise to the RMS noise of the tensor. An element near zero is often a
-  /// difference of large terms, and carries their rounding.
-  ErrorBound with_floor(const Tensor& expected) const;
-  /// Computes the noise once, and lets go of the reruns.
-  ErrorBound stored(const Tensor& expected) const { return from_noise(noise(expected), limits_); }
+  ErrorBound(NoiseSource noise, Limits limits) : noise_(std::move(noise)), limits_(limits) {}
 
   static ErrorBound for_steps(const Tensor& expected, const Reruns& reruns);
 
-  Source noise_;
+  NoiseSource noise_;
   Limits limits_;
 };
 

@@ -6,6 +6,8 @@ namespace culpa {
 namespace {
 
 constexpr size_t kWorstKept = 5;
+/// A healthy back end flips at least this many of the steps that reruns did for one that none did.
+constexpr int64_t kFlipsPerStray = 8;
 
 /// Zero where there is no error, or where the noise allows anything.
 double score_of(double error, double noise) {
@@ -19,26 +21,65 @@ double mismatch_limit(const Limits& limits) {
 
 /// Gathers the scores of a tensor's elements.
 struct Tally {
-  void add(double score) {
+  void add(double error, double score) {
     ++count;
-    squares += score * score;
     worst = std::max(worst, score);
     mismatches += score > mismatch_limit(limits);
-    outliers += score > limits.failing.worst;
+    const bool is_outlier = score > limits.failing.worst;
+    const bool is_stray = is_outlier && error <= limits.largest_stray;
+    differences += error > 0 && !is_outlier;
+    outliers += is_outlier;
+    strays += is_stray;
+    (is_stray ? stray_squares : squares) += score * score;
   }
 
-  double rms() const { return count > 0 ? std::sqrt(squares / count) : 0; }
+  bool excuses_outliers() const {
+    return outliers == strays &&
+           strays <= std::min(limits.strays, 1 + differences / kFlipsPerStray);
+  }
+
+  double rms() const {
+    return count > 0 ? std::sqrt((squares + (excuses_outliers() ? 0 : stray_squares)) / count) : 0;
+  }
 
   Grade grade() const {
-    if (outliers > limits.strays || rms() > limits.failing.rms)
+    if (!excuses_outliers() || rms() > limits.failing.rms)
       return Grade::Fail;
     return worst > limits.healthy.worst || rms() > limits.healthy.rms ? Grade::Suspect
                                                                       : Grade::Pass;
   }
 
   Limits limits;
-  double count = 0, squares = 0, worst = 0;
-  int64_t mismatches = 0, outliers = 0;
+  double count = 0, squares = 0, stray_squares = 0, worst = 0;
+  int64_t differences = 0, mismatches = 0, outliers = 0, strays = 0;
+};
+
+/// RMS error over RMS magnitude, which a mask does not make small.
+class RelativeError {
+public:
+  void add(double error, double value) {
+    Sums& sums = std::abs(value) < kMaskMagnitude ? ordinary_ : large_;
+    sums.errors += error * error;
+    sums.values += value * value;
+    ++sums.count;
+  }
+
+  double value() const {
+    constexpr double kLargestBesideMask = kMaskMagnitude / 64;
+    const bool is_masked =
+        ordinary_.values > 0 &&
+        ordinary_.values < ordinary_.count * kLargestBesideMask * kLargestBesideMask;
+    const Sums all{ordinary_.errors + large_.errors, ordinary_.values + large_.values};
+    return std::max(all.ratio(), is_masked ? ordinary_.ratio() : 0);
+  }
+  bool has_signal() const { return ordinary_.values + large_.values > 0; }
+
+private:
+  struct Sums {
+    double errors = 0, values = 0, count = 0;
+    double ratio() const { return errors == 0 ? 0 : std::sqrt(errors / values); }
+  };
+  Sums ordinary_, large_;
 };
 
 /// The positions of the highest scores. Among equal scores the larger error ranks higher.
@@ -116,7 +157,8 @@ double Judgement::severity() const {
     return kInfinity;
   if (score.worst == 0)
     return 0;
-  return std::max(score.rms / limits.failing.rms, score.worst / limits.failing.worst);
+  return std::max({score.rms / limits.failing.rms, score.worst / limits.failing.worst,
+                   std::abs(common_factor) / limits.factor});
 }
 
 bool same_type(const Tensor& a, const Tensor& b) {
@@ -142,21 +184,26 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
   WorstElements worst;
   const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
   bool non_finite_disagree = false;
-  double error_squares = 0, expected_squares = 0;
+  RelativeError relative_error;
+  CommonFactor factor;
   for_each_block(expected, [&](Block block) {
     const Block::Buffer values = block.read(expected);
     const Block::Buffer noise = bound.noise(block, values);
     const Block::Buffer errors = errors_in(block, actual, expected, values);
     for (size_t i = 0; i < block.size; ++i) {
       const double score = score_of(errors[i], noise[i]);
-      tally.add(score);
+      tally.add(errors[i], score);
       worst.offer(score, errors[i], (block.first + static_cast<int64_t>(i)) / parts);
       non_finite_disagree |= errors[i] == kInfinity && noise[i] != kInfinity;
       if (std::abs(values[i]) < kSentinelMagnitude) {
-        zeros.add(score_of(std::abs(values[i]), noise[i]));
-        error_squares += errors[i] * errors[i];
-        expected_squares += values[i] * values[i];
+        zeros.add(std::abs(values[i]), score_of(std::abs(values[i]), noise[i]));
+        relative_error.add(errors[i], values[i]);
       }
+    }
+    if (std::isfinite(limits.factor)) {
+      const Block::Buffer got = block.read(actual);
+      for (size_t i = 0; i < block.size; ++i)
+        factor.add(got[i], values[i], noise[i]);
     }
   });
 
@@ -164,12 +211,20 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
                       .flaw = non_finite_disagree ? Flaw::NonFinite : Flaw::Value,
                       .score = {tally.rms(), tally.worst},
                       .limits = limits,
-                      .relative_error =
-                          error_squares == 0 ? 0 : std::sqrt(error_squares / expected_squares),
+                      .relative_error = relative_error.value(),
+                      .strays = tally.excuses_outliers() ? tally.strays : 0,
                       .mismatches = std::min(tally.mismatches, expected.size()),
                       .worst = worst.indices()};
+  if (std::abs(factor.excess()) > limits.factor) {
+    judgement.grade = Grade::Fail;
+    judgement.common_factor = factor.excess();
+  }
+  // All zeros are wrong by 100%, and scores are proportional to errors.
+  if (relative_error.has_signal())
+    judgement.sensitivity = std::fmin(limits.factor, std::fmin(limits.failing.rms / zeros.rms(),
+                                                               limits.failing.worst / zeros.worst));
   const bool zeros_would_pass =
-      error_squares > 0 && expected_squares > 0 && zeros.grade() != Grade::Fail;
+      judgement.relative_error > 0 && relative_error.has_signal() && zeros.grade() != Grade::Fail;
   if (judgement.grade != Grade::Fail && zeros_would_pass)
     judgement.grade = Grade::Unchecked;
   return judgement;

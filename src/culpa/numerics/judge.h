@@ -22,12 +22,18 @@ struct Judgement {
   Limits limits;
   /// RMS error over RMS magnitude.
   double relative_error = 0;
+  /// The factor, less 1, by which the whole result is scaled. Zero unless it is past its limit.
+  double common_factor = 0;
+  /// The smallest error that would fail, as a share of each element's value.
+  double sensitivity = 0;
+  /// Elements that are excused as flipped steps, though no rerun flipped them.
+  int64_t strays = 0;
   /// Elements whose score is past the limit for the RMS or, if there is none, for the worst.
   int64_t mismatches = 0;
   /// The row-major positions of the five highest scores, highest first.
   std::vector<int64_t> worst;
 
-  /// The larger of the two scores, as a multiple of its failing limit.
+  /// The larger of the two scores and the factor, as a multiple of its failing limit.
   double severity() const;
   /// Orders judgements by rising concern.
   auto rank() const { return std::tuple(grade, flaw, severity(), score.rms); }

@@ -12,6 +12,11 @@ using Basis = ComparePolicy::Basis;
 /// With fewer samples than this, the noise is unknown.
 constexpr size_t kFewestSamples = 2;
 
+/// An integer result with more wrong elements than one in so many is not wrong by a few flips.
+constexpr int64_t kElementsPerFlip = 16;
+/// The RMS of half a unit in the last place of x, over x times the unit of 1.
+constexpr double kTypicalHalfUlp = 0.36;
+
 double ratio(double error, double bound) { return error == 0 ? 0 : error / bound; }
 
 /// Takes one result through the steps of `judge_results`.
@@ -31,6 +36,12 @@ public:
       tolerance_.emplace();
       lacks_tolerance_ = !is_integral(dtype);
     }
+    // Less than any rounding, but a back end may still flush subnormal numbers to zero.
+    if (!tolerance_ && pair.is_copy && is_continuous(dtype) && precision_ == component_of(dtype))
+      tolerance_ = {.rtol = ulp(precision_, 1) / 8,
+                    .atol =
+                        std::ldexp(1.0, min_exponent(precision_ == DType::Float16 ? DType::Float32
+                                                                                  : precision_))};
   }
 
   void judge_without_noise() {
@@ -55,7 +66,7 @@ public:
     needs_noise_ = grade() >= Grade::Suspect && may_be_noise && !tolerance_ && pair_.is_computed;
   }
 
-  void judge_with_noise(const NoiseReading& reading) {
+  void judge_with_noise(const NoiseReading& reading, PerturbationSize size) {
     const Reruns& reruns = reading.outputs[position_];
     if (judgement().flaw == Flaw::Type) {
       if (reading.is_unstable)
@@ -68,7 +79,7 @@ public:
     } else {
       judge_unmeasured(bound(reading));
     }
-    needs_noise_ = grade() == Grade::Fail;
+    needs_noise_ = size == PerturbationSize::Small ? grade() == Grade::Fail : hangs_on_flips();
   }
 
   void skip_noise() {
@@ -92,6 +103,12 @@ public:
   }
 
   Assessment finish() && {
+    if (grade() == Grade::Unchecked || grade() == Grade::Fail || !is_continuous(precision_))
+      assessment_.judgement.sensitivity = 0;
+    else if (!assessment_.bound)
+      assessment_.judgement.sensitivity =
+          tolerance_ ? tolerance_->rtol
+                     : limits_for(precision_).failing.rms * kTypicalHalfUlp * ulp(precision_, 1);
     assessment_.is_clearly_right = (grade() == Grade::Pass || grade() == Grade::Suspect) &&
                                    (tolerance_ || judgement().relative_error == 0 ||
                                     (is_continuous(precision_) && has_half_its_digits()));
@@ -103,6 +120,12 @@ private:
   Grade grade() const { return judgement().grade; }
   bool has_half_its_digits() const {
     return judgement().relative_error <= std::sqrt(ulp(precision_, 1));
+  }
+  bool hangs_on_flips() const {
+    if (grade() != Grade::Fail)
+      return judgement().strays > 0;
+    return !is_continuous(precision_) && judgement().flaw == Flaw::Value &&
+           judgement().mismatches <= 1 + pair_.expected->size() / kElementsPerFlip;
   }
   static bool has_enough(const Reruns& reruns) {
     return reruns.small.size() + (reruns.precise ? 1 : 0) >= kFewestSamples;
@@ -130,7 +153,7 @@ private:
     const Tensor &actual = *pair_.actual, &expected = *pair_.expected;
     if (!policy_.allows_quick_pass || !same_type(actual, expected))
       return same_bytes(actual, expected);
-    const Comparison comparison = compare(actual, expected, tolerance_.value_or(Tolerance{}));
+    const Comparison comparison = compare(actual, expected, tolerance_.value_or(surely_healthy()));
     assessment_.max_absolute_error = comparison.absolute.error;
     assessment_.has_non_finite = comparison.finite < comparison.elements;
     const std::optional<Score> score = passing_score(comparison);
@@ -140,29 +163,29 @@ private:
     return score.has_value();
   }
 
+  /// Every element within this is healthy, since half a unit in the last place of x is more than a
+  /// quarter of x times the unit of 1.
+  Tolerance surely_healthy() const {
+    return {.rtol = is_continuous(precision_)
+                        ? limits_for(precision_).healthy.rms * ulp(precision_, 1) / 4
+                        : 0};
+  }
+
   /// An upper bound on the score, if the statistics alone show that the result passes.
   std::optional<Score> passing_score(const Comparison& comparison) const {
     const double rms = comparison.rms_error, worst = comparison.absolute.error;
-    if (comparison.matches() && worst == 0)
-      return Score();
-    if (tolerance_) {
-      const auto [rtol, atol] = *tolerance_;
-      if (!comparison.matches() || !(comparison.rms_expected * (1 - rtol) > atol))
-        return std::nullopt; // It fails, or all zeros might pass too.
-      return Score{std::min(1.0, ratio(rms, atol)), std::min(1.0, ratio(worst, atol))};
-    }
-
-    const double largest = comparison.rms_expected * std::sqrt(comparison.elements);
-    if (!is_continuous(precision_) || comparison.finite < comparison.elements ||
-        largest >= kSentinelMagnitude)
+    if (!comparison.matches())
       return std::nullopt;
-    // No element's noise is less than the tensor's RMS of half a unit in the last place, and a unit
-    // in the last place of x is more than half of x times that of 1.
-    const double least_noise = comparison.rms_expected * ulp(precision_, 1) / 4;
-    const Score score{ratio(rms, least_noise), ratio(worst, least_noise)};
-    const Score healthy = limits_for(precision_).healthy;
-    const bool passes = score.rms <= healthy.rms && score.worst <= healthy.worst;
-    return passes ? std::optional(score) : std::nullopt;
+    if (worst == 0)
+      return Score();
+    if (!tolerance_) {
+      const double score = 4 * comparison.relative.error / ulp(precision_, 1);
+      return Score{score, score};
+    }
+    const auto [rtol, atol] = *tolerance_;
+    if (!(comparison.rms_expected * (1 - rtol) > atol))
+      return std::nullopt; // All zeros might pass too.
+    return Score{std::min(1.0, ratio(rms, atol)), std::min(1.0, ratio(worst, atol))};
   }
 
   /// To be closer to the truth than the reference is no fault.
@@ -220,14 +243,14 @@ std::vector<std::vector<Assessment>> judge_results(std::span<const ProgramResult
   const auto is_in_doubt = [&](const NoiseRequest& request) {
     return std::ranges::any_of(assessors[request.program], &Assessor::needs_noise);
   };
-  for (const PerturbationSize size : {PerturbationSize::Small, PerturbationSize::Large}) {
+  for (const PerturbationSize size : kPerturbationSizes) {
     if (std::ranges::none_of(requests, is_in_doubt))
       break;
     const std::vector<NoiseReading> readings = measure(size, requests);
     for (size_t index = 0; index < requests.size(); ++index)
       for (Assessor& assessor : assessors[requests[index].program])
         if (assessor.needs_noise())
-          assessor.judge_with_noise(readings[index]);
+          assessor.judge_with_noise(readings[index], size);
   }
 
   std::vector<std::vector<Assessment>> assessments(programs.size());
@@ -246,10 +269,12 @@ Assessment judge_result(const ResultPair& pair, const ComparePolicy& policy) {
 }
 
 ErrorBound bound_to_save(const ResultPair& pair, size_t position, const ComparePolicy& policy,
-                         const std::function<NoiseReading()>& measure) {
+                         const std::function<NoiseReading(PerturbationSize)>& measure) {
   const Assessor assessor(pair, position, policy);
-  return assessor.tolerance() ? ErrorBound::for_tolerance(*assessor.tolerance())
-                              : assessor.bound(measure());
+  if (assessor.tolerance())
+    return ErrorBound::for_tolerance(*assessor.tolerance());
+  const ErrorBound bound = assessor.bound(measure(PerturbationSize::Large));
+  return bound.limits().strays == 0 ? bound : assessor.bound(measure(PerturbationSize::LargeAgain));
 }
 
 } // namespace culpa

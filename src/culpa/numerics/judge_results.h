@@ -7,6 +7,9 @@
 
 namespace culpa {
 
+/// Raised whenever the same results may get another grade, so that no cache serves the old one.
+inline constexpr int kJudgeRevision = 2;
+
 /// What results are held to. The defaults are a hunt's, and the functions below give every other
 /// job's.
 struct ComparePolicy {
@@ -63,6 +66,8 @@ struct ResultPair {
   bool is_random = false;
   /// False for an input or a constant that is only handed on, which has no noise to measure.
   bool is_computed = true;
+  /// Whether it only copies or selects elements, so that no back end has anything to round.
+  bool is_copy = false;
   /// A reproducer's own bound, which replaces all that the policy says.
   const ErrorBound* saved_bound = nullptr;
 };
@@ -97,7 +102,7 @@ struct NoiseRequest {
 };
 
 /// Reruns the reference with perturbations up to a size, and gives a reading for each request. It
-/// is called at most twice, with the same requests: for the small size, and then for the large one.
+/// is called with the same requests for each size in turn, as long as a grade is in doubt.
 using MeasureNoise =
     std::function<std::vector<NoiseReading>(PerturbationSize, std::span<const NoiseRequest>)>;
 
@@ -111,8 +116,8 @@ std::vector<std::vector<Assessment>> judge_results(std::span<const ProgramResult
 Assessment judge_result(const ResultPair& pair, const ComparePolicy& policy);
 
 /// The bound for a reproducer to hold the result at `position` to. `measure` gives the reading of
-/// its program after the large reruns, and is called only if no tolerance applies.
+/// its program after the reruns up to a size, and is called only if no tolerance applies.
 ErrorBound bound_to_save(const ResultPair& pair, size_t position, const ComparePolicy& policy,
-                         const std::function<NoiseReading()>& measure);
+                         const std::function<NoiseReading(PerturbationSize)>& measure);
 
 } // namespace culpa

@@ -8,19 +8,24 @@
 namespace culpa {
 
 std::vector<RerunPlan> noise_schedule(PerturbationSize size) {
+  if (size == PerturbationSize::Unperturbed)
+    return {RerunPlan()};
   if (size == PerturbationSize::Small)
     return {{size, 0}, {size, 1}, {size, 2}, {size, 3}};
   // Each seed goes both ways, so that every threshold within reach is crossed.
-  if (size == PerturbationSize::Large)
-    return {{size, 4, 1}, {size, 4, -1}, {size, 5, 1}, {size, 5, -1}};
-  return {RerunPlan()};
+  const bool is_first = size == PerturbationSize::Large;
+  std::vector<RerunPlan> plans;
+  for (uint64_t seed = is_first ? 4 : 6; seed < (is_first ? 6 : 12); ++seed)
+    plans.insert(plans.end(), {{size, seed, 1}, {size, seed, -1}});
+  return plans;
 }
 
-Tensor RerunPlan::perturbation_for(const Tensor& value, uint32_t id, DType precision) const {
+Tensor RerunPlan::perturbation_for(const Tensor& value, uint32_t id, DType precision,
+                                   Rounding rounding) const {
   if (size == PerturbationSize::Unperturbed)
     return {perturbation_dtype(value.dtype()), value.shape()};
   const double amplitude = direction * large_amplitude(coarser(precision, value.dtype()));
-  return make_perturbation(value, precision, {Random(seed << 32 | id).bits(), amplitude});
+  return make_perturbation(value, precision, {Random(seed << 32 | id).bits(), amplitude, rounding});
 }
 
 } // namespace culpa

@@ -2,6 +2,7 @@
 // reference with perturbed values, on the one schedule that this file sets.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "culpa/tensor/tensor.h"
@@ -16,6 +17,23 @@ enum class PerturbationSize : uint8_t {
   /// As far as a back end may be off without failing. This finds the steps, such as a comparison or
   /// a quantisation, that a healthy back end may flip though a few small reruns did not.
   Large,
+  /// The same size with further seeds, for a result whose grade hangs on steps that no rerun
+  /// flipped.
+  LargeAgain,
+};
+
+/// In the order in which they are tried.
+inline constexpr std::array kPerturbationSizes = {PerturbationSize::Small, PerturbationSize::Large,
+                                                  PerturbationSize::LargeAgain};
+
+/// How an op's result is rounded, where that is more than once in its last place.
+struct Rounding {
+  /// How many times more, as for a long sum.
+  double gain = 1;
+  /// Whether it may be off by `tail_error` however small it is, as a sigmoid's result may.
+  bool is_absolute = false;
+
+  bool is_plain() const { return gain == 1 && !is_absolute; }
 };
 
 /// One rerun of the reference.
@@ -26,7 +44,8 @@ struct RerunPlan {
   int direction = 0;
 
   /// What to add to `value`. Values with different ids move independently.
-  Tensor perturbation_for(const Tensor& value, uint32_t id, DType precision) const;
+  Tensor perturbation_for(const Tensor& value, uint32_t id, DType precision,
+                          Rounding rounding = {}) const;
 };
 
 /// The reruns to make with perturbations of one size.
@@ -40,7 +59,7 @@ struct Reruns {
   std::optional<Tensor> precise;
 
   std::vector<Tensor>& of(PerturbationSize size) {
-    return size == PerturbationSize::Large ? large : small;
+    return size >= PerturbationSize::Large ? large : small;
   }
 };
 

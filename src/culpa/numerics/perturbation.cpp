@@ -1,6 +1,7 @@
 #include "culpa/numerics/perturbation.h"
 
 #include "culpa/numerics/blocks.h"
+#include "culpa/numerics/error_bound.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/support/random.h"
 
@@ -35,6 +36,13 @@ double perturbation_ceiling(DType dtype) {
   return dtype == DType::Float16 ? 65000 : kSentinelMagnitude;
 }
 
+/// A 16-bit result is summed in float32, so its gain counts only for the error that float32 may
+/// have.
+double gain_in(DType precision, double gain) {
+  const auto allowed = [](DType format) { return large_amplitude(format) * ulp(format, 1); };
+  return std::max(1.0, gain * std::min(1.0, allowed(DType::Float32) / allowed(precision)));
+}
+
 } // namespace
 
 bool can_perturb(DType dtype) { return is_continuous(dtype) && !is_complex(dtype); }
@@ -42,14 +50,22 @@ bool can_perturb(DType dtype) { return is_continuous(dtype) && !is_complex(dtype
 Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan plan) {
   precision = coarser(precision, value.dtype());
   const uint64_t inexact = inexact_bits(precision);
+  const double gain = gain_in(precision, plan.rounding.gain);
+  // The result of such an op may be a round number by chance, or because it saturates.
+  const bool moves_exact = gain > 1 || plan.rounding.is_absolute;
   const double ceiling = perturbation_ceiling(value.dtype());
-  const double smallest_normal = std::ldexp(1.0, min_exponent(precision));
   const double last_place = ulp(precision, 1);
+  const double least_binade =
+      plan.rounding.is_absolute ? tail_error(precision) / (large_amplitude(precision) * last_place)
+                                : std::ldexp(1.0, min_exponent(precision));
+  // Back ends are free to flush subnormal numbers to zero, except in float16.
+  const double flushed_below =
+      precision == DType::Float16 || plan.rounding.is_absolute ? 0 : least_binade;
   Moves moves{};
   for (size_t draw = 0; draw < moves.size(); ++draw)
-    moves[draw] =
-        last_place * (plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
-                                          : (draw & 1 ? plan.amplitude : -plan.amplitude));
+    moves[draw] = gain * last_place *
+                  (plan.amplitude == 0 ? static_cast<double>(draw % 3) - 1
+                                       : (draw & 1 ? plan.amplitude : -plan.amplitude));
   Random random(plan.seed);
   Tensor perturbation(perturbation_dtype(value.dtype()), value.shape());
   for_each_block(value, [&](Block block) {
@@ -59,8 +75,9 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
     for (size_t i = 0; i < block.size; ++i) {
       const double number = numbers[i];
       const auto high_half = std::bit_cast<double>(std::bit_cast<uint64_t>(number) & ~inexact);
-      const double step = std::max(binade_of(number), smallest_normal) * steps[i];
-      const double if_inexact = high_half != number ? step : kNoMove;
+      const double moved = std::max(binade_of(number), least_binade) * steps[i];
+      const double step = std::abs(number) < flushed_below && steps[i] != 0 ? -number : moved;
+      const double if_inexact = high_half != number || moves_exact ? step : kNoMove;
       numbers[i] = std::abs(number) < ceiling ? if_inexact : kNoMove;
     }
     block.write(perturbation, numbers);

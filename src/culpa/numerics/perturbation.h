@@ -1,6 +1,6 @@
 #pragma once
 
-#include "culpa/tensor/tensor.h"
+#include "culpa/numerics/noise.h"
 
 namespace culpa {
 
@@ -10,6 +10,7 @@ struct PerturbationPlan {
   /// 0 moves each element by -1, 0 or 1 units in the last place. Any other number moves each by
   /// that many, up or down, so a plan and its negation cross every threshold within that reach.
   double amplitude = 0;
+  Rounding rounding;
 };
 
 /// Whether a value of this format is moved between reruns.

@@ -38,4 +38,13 @@ inline double error_between(double a, double b) {
 /// Values this large stand in for infinity, as in an attention mask. They are not data.
 inline constexpr double kSentinelMagnitude = 0x1p100;
 
+/// Values this large may be a mask too, of the kind that fits in float16.
+inline constexpr double kMaskMagnitude = 0x1p13;
+
+/// How far off the tail of a sigmoid, a tanh or an erf may be. Fast kernels compute these to a few
+/// units in the last place of 1, however small the result is, and in at least float32.
+inline double tail_error(DType precision) {
+  return 4 * std::min(ulp(precision, 1), ulp(DType::Float32, 1));
+}
+
 } // namespace culpa

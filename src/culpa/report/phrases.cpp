@@ -127,6 +127,9 @@ Strings conversion_lines(const ConversionRecord& conversion, size_t most) {
 
 std::string effort(const Report& report) {
   std::string text = fmt::format("{}, {:.1f} s.", work_done(report), report.seconds);
+  if (report.verdict == Verdict::Pass && report.sensitivity > 0)
+    text.insert(0, fmt::format("This run rules out errors of more than about {:.2g}% of a result. ",
+                               100 * report.sensitivity));
   if (!report.reference.name.empty())
     text += fmt::format(" Reference: {}.", label(report.reference));
   return text;

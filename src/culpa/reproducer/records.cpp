@@ -32,6 +32,8 @@ Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
   mismatch.worst_score = judgement.score.worst;
   mismatch.rms_limit = judgement.limits.failing.rms;
   mismatch.worst_limit = judgement.limits.failing.worst;
+  if (judgement.common_factor != 0)
+    mismatch.common_factor = 1 + judgement.common_factor;
   for (const int64_t index : judgement.worst)
     mismatch.worst.push_back({unravel(index, expected.shape()), format_element(expected, index),
                               format_element(actual, index)});

@@ -144,7 +144,13 @@ private:
     const Tensor& noise = member(noise_, program_.outputs[k], "noise.npz");
     if (noise.size() != real_count(expected))
       throw Error("noise.npz does not fit expected.npz at '{}'", program_.outputs[k]);
-    ErrorBound bound = ErrorBound::from_noise(noise, {failing, failing, saved.at("strays")});
+    // Folders of the first release lack the last two limits.
+    const auto limit = [&](const char* key) {
+      return saved.contains(key) ? decode_number(saved.at(key)) : kInfinity;
+    };
+    const int64_t strays = saved.at("strays");
+    ErrorBound bound = ErrorBound::from_noise(
+        noise, {failing, failing, strays, limit("largest_stray"), limit("factor")});
     if (!info.precision || !is_continuous(expected.dtype()))
       return bound;
     const DType measured_in = coarser(precision_, expected.dtype());

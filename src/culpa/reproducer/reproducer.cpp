@@ -52,7 +52,9 @@ Json write_outputs(const std::vector<Reproducer::Output>& outputs, const fs::pat
     const Limits& limits = bound->limits();
     entry["limits"] = {{"rms", encode_number(limits.failing.rms)},
                        {"worst", encode_number(limits.failing.worst)},
-                       {"strays", limits.strays}};
+                       {"strays", limits.strays},
+                       {"largest_stray", encode_number(limits.largest_stray)},
+                       {"factor", encode_number(limits.factor)}};
   }
   write_npz(folder / "expected.npz", expected);
   write_npz(folder / "noise.npz", noise);

@@ -4,14 +4,28 @@
 
 #include <fmt/core.h>
 
+#include "culpa/numerics/precision.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/watch/poison.h"
 
 namespace culpa {
 
+namespace {
+
+/// The coarsest format in a call. A kernel may round to that of any input on its way.
+DType precision_of(const Call& call) {
+  DType precision = call.precision;
+  for (const Tensor& input : call.inputs)
+    if (is_continuous(input.dtype()))
+      precision = coarser(precision, input.dtype());
+  return precision;
+}
+
+} // namespace
+
 CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
-    : call_(call), policy_(ComparePolicy::for_call(call.precision, tolerances)), rerunner_(call),
-      failure_(call.failure) {
+    : call_(call), policy_(ComparePolicy::for_call(precision_of(call), tolerances)),
+      rerunner_(call), failure_(call.failure) {
   if (!failure_ && call.actual.size() != call.expected.size())
     failure_ = {Kind::WrongShape,
                 fmt::format("expected {}, got {}", counted(call.expected.size(), "result"),
@@ -29,7 +43,7 @@ CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
 
 ErrorBound CallCheck::bound(size_t result) {
   return bound_to_save({.expected = &call_.expected[result]}, result, policy_,
-                       [&] { return rerunner_.measure(PerturbationSize::Large); });
+                       [&](PerturbationSize size) { return rerunner_.measure(size); });
 }
 
 size_t CallCheck::worst() const {

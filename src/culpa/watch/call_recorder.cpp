@@ -97,6 +97,8 @@ CallRecorder::Complaint CallRecorder::record(CallCheck& check, std::optional<Fin
 
   auto lock = edit();
   stats_for(call.name, call.op).add(check);
+  for (const CallCheck::Result& result : check.results())
+    state_.draft.sensitivity = std::max(state_.draft.sensitivity, result.judgement.sensitivity);
   if (grade < Grade::Suspect || !finding)
     return {};
   const RunInfo run = run_;

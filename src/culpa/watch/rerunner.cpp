@@ -4,8 +4,10 @@
 
 #include "culpa/compare/compare.h"
 #include "culpa/numerics/blocks.h"
+#include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
 #include "culpa/numerics/precision.h"
+#include "culpa/numerics/summation.h"
 #include "culpa/tensor/gather.h"
 
 namespace culpa {
@@ -13,12 +15,12 @@ namespace {
 
 /// A perturbed copy in `dtype`. It keeps gaps and overlaps, which a view may read.
 Tensor perturbed_copy(const Tensor& input, DType dtype, RerunPlan plan, uint32_t id,
-                      DType precision) {
+                      DType precision, Rounding rounding = {}) {
   const Tensor original = has_negative_stride(input) ? input.contiguous() : input;
   const Tensor memory = span_view(original);
   Tensor copy = cast(memory, dtype);
   if (plan.size != PerturbationSize::Unperturbed) {
-    const Tensor perturbation = plan.perturbation_for(memory, id, precision);
+    const Tensor perturbation = plan.perturbation_for(memory, id, precision, rounding);
     for_each_block(memory, [&](Block block) {
       Block::Buffer numbers = block.read(memory);
       const Block::Buffer steps = block.read(perturbation);
@@ -44,12 +46,26 @@ bool is_same_function(const Tensor& wide, const Tensor& expected) {
   return gap.rms_error <= kWidestGap * gap.rms_expected;
 }
 
+/// Halves one element near the middle of a copy that `perturbed_copy` made.
+void change_one_element(const Tensor& copy) {
+  Tensor memory = span_view(copy);
+  // Away from the very middle, which is the corner of an image in an even batch.
+  const int64_t first = memory.size() * 3 / 7;
+  const Block block{first, std::min<size_t>(memory.size() - first, Block::kCapacity)};
+  Block::Buffer numbers = block.read(memory);
+  const auto size = [](double number) {
+    return std::abs(number) < kSentinelMagnitude ? std::abs(number) : 0;
+  };
+  *std::ranges::max_element(std::span(numbers).first(block.size), {}, size) /= 2;
+  block.write(memory, numbers);
+}
+
 } // namespace
 
 const NoiseReading& Rerunner::measure(PerturbationSize size) {
   if (measured_ == PerturbationSize::Unperturbed)
     run_unperturbed();
-  for (const PerturbationSize next : {PerturbationSize::Small, PerturbationSize::Large})
+  for (const PerturbationSize next : kPerturbationSizes)
     if (reading_.is_measurable && measured_ < next && next <= size)
       for (const RerunPlan plan : noise_schedule(next))
         record(plan);
@@ -58,37 +74,79 @@ const NoiseReading& Rerunner::measure(PerturbationSize size) {
 }
 
 void Rerunner::run_unperturbed() {
-  std::optional<std::vector<Tensor>> results = run({});
+  std::optional<std::vector<Tensor>> results = run(inputs_for({}));
   is_wide_ = results && std::ranges::equal(*results, call_.expected, is_same_function);
   if (!is_wide_)
-    results = run({});
+    results = run(inputs_for({}));
   reading_ = {std::vector<Reruns>(call_.expected.size()), results.has_value()};
   unperturbed_ = results.value_or(std::vector<Tensor>());
   for (size_t k = 0; is_wide_ && k < unperturbed_.size(); ++k)
     reading_.outputs[k].precise = cast(unperturbed_[k], call_.expected[k].dtype());
+  if (reading_.is_measurable)
+    find_rounding();
+}
+
+// The ops inside a call are not known, but an experiment shows how long its sums are: if one of n
+// inputs changes c of r results, then each result has about n * c / r terms.
+void Rerunner::find_rounding() {
+  rounding_.resize(unperturbed_.size());
+  const auto float_count = [](const Tensor& input) {
+    return can_perturb(input.dtype()) ? input.size() : 0;
+  };
+  const auto largest = std::ranges::max_element(call_.inputs, {}, float_count);
+  if (largest == call_.inputs.end() || float_count(*largest) == 0)
+    return;
+  std::optional<std::vector<Tensor>> changed;
+  if (largest->size() > kLongestShortSum) {
+    const std::vector<Tensor> inputs = inputs_for({});
+    change_one_element(inputs[largest - call_.inputs.begin()]);
+    changed = run(inputs);
+  }
+  for (size_t k = 0; k < rounding_.size(); ++k) {
+    const Tensor& before = unperturbed_[k];
+    // Atomics change the last digits of a float64 result from run to run.
+    const int64_t reach = changed && same_type((*changed)[k], before)
+                              ? compare((*changed)[k], before, {.rtol = 0x1p-40}).mismatches
+                              : 0;
+    const int64_t terms = largest->size() * reach / std::max<int64_t>(before.size(), 1);
+    // A function of each single number, some of which are not small, may well be a sigmoid.
+    const bool may_saturate = call_.inputs.size() == 1 && terms <= 1 &&
+                              before.shape() == largest->shape() &&
+                              compare(*largest, *largest, {}).rms_expected >= 1;
+    rounding_[k] = {summation_gain(terms, *largest), may_saturate};
+  }
 }
 
 void Rerunner::record(RerunPlan plan) {
-  const std::optional<std::vector<Tensor>> results = run(plan);
+  const std::optional<std::vector<Tensor>> results = run(inputs_for(plan), plan);
   for (size_t k = 0; results && k < results->size(); ++k) {
     const Tensor& expected = call_.expected[k];
     // A step is taken by the rounded number, while a continuous result keeps its finer movement.
     const auto rounded = [&](const Tensor& result) {
       return is_continuous(expected.dtype()) ? result : cast(result, expected.dtype());
     };
+    Tensor result = (*results)[k];
+    if (!rounding_[k].is_plain() && can_perturb(expected.dtype()) && result.size() > 0)
+      result = perturbed_copy(result.contiguous(), result.dtype(), plan, call_.inputs.size() + k,
+                              coarser(call_.precision, expected.dtype()), rounding_[k]);
     reading_.outputs[k].of(plan.size).push_back(
-        rebased(rounded((*results)[k]), rounded(unperturbed_[k]), expected));
+        rebased(rounded(result), rounded(unperturbed_[k]), expected));
   }
 }
 
-std::optional<std::vector<Tensor>> Rerunner::run(RerunPlan plan) const {
-  if (!call_.rerun && !call_.rerun_with_plan)
-    return std::nullopt;
+std::vector<Tensor> Rerunner::inputs_for(RerunPlan plan) const {
   std::vector<Tensor> inputs = call_.inputs;
   for (uint32_t id = 0; id < inputs.size(); ++id)
     if (Tensor& input = inputs[id]; can_perturb(input.dtype()) && input.size() > 0)
       input = perturbed_copy(input, is_wide_ ? DType::Float64 : input.dtype(), plan, id,
                              call_.precision);
+  return inputs;
+}
+
+std::optional<std::vector<Tensor>> Rerunner::run(std::span<const Tensor> inputs,
+                                                 RerunPlan plan) const {
+  if (!call_.rerun && !call_.rerun_with_plan)
+    return std::nullopt;
   std::optional<std::vector<Tensor>> results =
       call_.rerun_with_plan ? call_.rerun_with_plan(inputs, plan) : call_.rerun(inputs);
   return results && std::ranges::equal(*results, call_.expected, fits) ? results : std::nullopt;

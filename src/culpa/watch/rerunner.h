@@ -17,13 +17,17 @@ public:
 
 private:
   void run_unperturbed();
+  void find_rounding();
   void record(RerunPlan plan);
-  std::optional<std::vector<Tensor>> run(RerunPlan plan) const;
+  std::vector<Tensor> inputs_for(RerunPlan plan) const;
+  std::optional<std::vector<Tensor>> run(std::span<const Tensor> inputs, RerunPlan plan = {}) const;
 
   const Call& call_;
   /// Whether the reruns are in float64.
   bool is_wide_ = true;
   std::vector<Tensor> unperturbed_;
+  /// One for each result.
+  std::vector<Rounding> rounding_;
   PerturbationSize measured_ = PerturbationSize::Unperturbed;
   NoiseReading reading_;
 };

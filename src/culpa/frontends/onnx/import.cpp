@@ -149,7 +149,8 @@ std::optional<int64_t> index_bound(const Imported& model, ValueId value) {
       const NodeProto& proto = model.proto_of(user);
       if (const std::optional<int64_t> bound = bound_at(model, proto, current.name))
         least = std::min(*bound, least.value_or(*bound));
-      else if ((node.is_copy || proto.is("Cast")) && passed.insert(user).second)
+      else if ((node.arithmetic == Arithmetic::Copy || proto.is("Cast")) &&
+               passed.insert(user).second)
         append(pending, node.outputs);
     }
   }

@@ -1,6 +1,7 @@
 #include "culpa/frontends/onnx/ops.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "culpa/support/append.h"
@@ -99,6 +100,24 @@ const std::unordered_set<std::string_view> kRandom = {"Bernoulli",     "Multinom
                                                       "RandomNormal",  "RandomNormalLike",
                                                       "RandomUniform", "RandomUniformLike"};
 
+/// Parts of the names of ops, which also find the fused ops of vendors' domains.
+constexpr std::array kSumWords = {"Attention", "AveragePool", "Conv",   "CumSum",
+                                  "Einsum",    "Gemm",        "Loss",   "LpPool",
+                                  "MatMul",    "Norm",        "Reduce", "Softmax"};
+constexpr std::array kSaturatingWords = {"Celu",     "Elu",   "Erf", "GRU",  "Gelu",
+                                         "LSTM",     "Mish",  "RNN", "Selu", "Sigmoid",
+                                         "Softplus", "Swish", "Tanh"};
+
+Arithmetic arithmetic_of(const NodeProto& node) {
+  const auto is_in_name = [&](std::string_view word) { return contains(node.op, word); };
+  if (node.domain.empty() && kCopies.contains(node.op))
+    return Arithmetic::Copy;
+  if (std::ranges::any_of(kSumWords, is_in_name))
+    return Arithmetic::Sum;
+  return std::ranges::any_of(kSaturatingWords, is_in_name) ? Arithmetic::Saturating
+                                                           : Arithmetic::Plain;
+}
+
 Use use_of_operand(const NodeProto& node, size_t index) {
   if (!node.domain.empty())
     return Use::Data;
@@ -151,7 +170,7 @@ Node describe_node(const NodeProto& proto, size_t position) {
   Node node{.name = proto.name.empty() ? fmt::format("{}#{}", proto.op, position)
                                        : std::string(proto.name),
             .op = std::string(proto.op),
-            .is_copy = proto.domain.empty() && kCopies.contains(proto.op),
+            .arithmetic = arithmetic_of(proto),
             .position = position};
   Strings described;
   for (const AttributeProto& attribute : proto.attributes) {
