@@ -135,3 +135,17 @@ def test_optimisers_that_share_a_mistake_do_not_blame_the_standard(tmp_path):
     (culprit,) = hunt(saved, OPENVINO, "--reference", "onnx", command="check")["culprits"]
 
     assert culprit["blame"] == "unclear"
+
+
+@pytest.mark.parametrize(
+    ("op", "x"),
+    [
+        ("GlobalAveragePool", np.full((1, 16, 112, 112), 114 / 255, np.float32)),
+        ("ReduceL2", normal(1, 1 << 18)),
+    ],
+)
+def test_a_long_sum_in_another_order_passes(op, x, tmp_path):
+    sizes, ones = ",".join(map(str, x.shape)), ",".join("?" * x.ndim)
+    text = f"g (float[{sizes}] x) => (float[{ones}] y) {{ y = {op} (x) }}"
+
+    assert hunt(write(tmp_path, text, {"x": x}), OPENVINO)["verdict"] == "pass"

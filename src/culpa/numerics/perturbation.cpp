@@ -76,9 +76,9 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
       const double number = numbers[i];
       const auto high_half = std::bit_cast<double>(std::bit_cast<uint64_t>(number) & ~inexact);
       const double moved = std::max(binade_of(number), least_binade) * steps[i];
-      const double step = std::abs(number) < flushed_below && steps[i] != 0 ? -number : moved;
-      const double if_inexact = high_half != number || moves_exact ? step : kNoMove;
-      numbers[i] = std::abs(number) < ceiling ? if_inexact : kNoMove;
+      const double if_inexact = high_half != number || moves_exact ? moved : kNoMove;
+      const bool is_flushed = std::abs(number) < flushed_below && number != 0 && steps[i] != 0;
+      numbers[i] = is_flushed ? -number : std::abs(number) < ceiling ? if_inexact : kNoMove;
     }
     block.write(perturbation, numbers);
   });

@@ -43,7 +43,7 @@ bool is_same_function(const Tensor& wide, const Tensor& expected) {
   if (!is_continuous(expected.dtype()))
     return true;
   const Comparison gap = compare(cast(wide, expected.dtype()), expected, {});
-  return gap.rms_error <= kWidestGap * gap.rms_expected;
+  return gap.rms_error <= std::max(kWidestGap * gap.rms_expected, tail_error(expected.dtype()));
 }
 
 /// Halves one element near the middle of a copy that `perturbed_copy` made.
@@ -109,12 +109,31 @@ void Rerunner::find_rounding() {
                               ? compare((*changed)[k], before, {.rtol = 0x1p-40}).mismatches
                               : 0;
     const int64_t terms = largest->size() * reach / std::max<int64_t>(before.size(), 1);
-    // A function of each single number, some of which are not small, may well be a sigmoid.
+    // A function of each single number may well be a sigmoid. Where all the numbers are small, only
+    // one that levels off as a tanh does is excused, so that expm1 and sinh are held to every
+    // digit.
     const bool may_saturate = call_.inputs.size() == 1 && terms <= 1 &&
                               before.shape() == largest->shape() &&
-                              compare(*largest, *largest, {}).rms_expected >= 1;
+                              (compare(*largest, *largest, {}).rms_expected >= 1 || levels_off(k));
     rounding_[k] = {summation_gain(terms, *largest), may_saturate};
   }
+}
+
+bool Rerunner::levels_off(size_t result) const {
+  const auto value_at = [&](double number) {
+    const std::vector<Tensor> inputs = inputs_for({});
+    Tensor memory = span_view(inputs.front());
+    Block::Buffer numbers;
+    numbers.fill(number);
+    for_each_block(memory, [&](Block block) { block.write(memory, numbers); });
+    double value = NAN;
+    if (const std::optional<std::vector<Tensor>> results = run(inputs))
+      load((*results)[result], 0, std::span(&value, 1));
+    return value;
+  };
+  constexpr double kFar = 40;
+  const double low = value_at(-kFar), high = value_at(kFar);
+  return low != high && high == value_at(2 * kFar) && low == value_at(-2 * kFar);
 }
 
 void Rerunner::record(RerunPlan plan) {

@@ -18,6 +18,8 @@ public:
 private:
   void run_unperturbed();
   void find_rounding();
+  /// Whether a result of an elementwise call takes one value far below zero and another far above.
+  bool levels_off(size_t result) const;
   void record(RerunPlan plan);
   std::vector<Tensor> inputs_for(RerunPlan plan) const;
   std::optional<std::vector<Tensor>> run(std::span<const Tensor> inputs, RerunPlan plan = {}) const;
