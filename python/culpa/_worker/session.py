@@ -146,6 +146,14 @@ class Session:
         names = backend.passes(path, inputs) if hasattr(backend, "passes") else []
         return {"passes": list(map(str, names))}
 
+    def review(self, method: str, options: dict[str, str], **program: Any) -> Message:
+        ask = getattr(make_backend(self.module, options), method, lambda *_: "")
+        return {"answer": ask(*arguments_for(**program)[:2])}
+
+    check_model = functools.partialmethod(review, "_check_model")
+    check_nodes = functools.partialmethod(review, "_check_nodes")
+    open_results = functools.partialmethod(review, "_open_results")
+
     def compile(self, options: dict[str, str], **program: Any) -> Message:
         backend = make_backend(self.module, options)
         self.compiled = backend.compile(*arguments_for(**program))

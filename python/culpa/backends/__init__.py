@@ -5,8 +5,8 @@ import anything from here. The names in `__all__` are public, and so is `torch_b
 the base class for a back end that takes PyTorch modules.
 
 The other files here are the built-in back ends. A reproducer is one of them with the neighbours
-that it imports written out in place. So each starts with a docstring, imports a neighbour on one
-line, and shares no name with it.
+that it imports written out in place. So each starts with a docstring, and shares no name with a
+neighbour.
 """
 
 from collections.abc import Callable
@@ -28,8 +28,9 @@ class Metadata(TypedDict, total=False):
     # What to give `pip install` if an import fails. `culpa backends` shows the first one's version.
     packages: list[str]
     # Only a back end that declares this is asked for a second opinion, under `oracle_options`. A
-    # plain one runs each op as written; a definitive one defines what the model means.
-    trust: Literal["definitive", "plain", "optimising"]
+    # plain one runs each op as written; one of the specification computes by its formulas; and a
+    # definitive one defines what the model means.
+    trust: Literal["definitive", "specification", "plain", "optimising"]
     oracle_options: dict[str, str]
     # For built-in back ends: the name, if it is not the file's; the place among those of one
     # format; and whether it is left out of `culpa backends`.

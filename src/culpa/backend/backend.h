@@ -106,6 +106,16 @@ public:
   virtual Results run(const Member& member, std::span<const Tensor> inputs) = 0;
 };
 
+/// What a back end that knows the format's specification can be asked about a program.
+enum class Question : uint8_t {
+  /// Which rule it breaks.
+  ValidModel,
+  /// The same, whatever shapes it declares for its results.
+  ValidNodes,
+  /// What is left open about its results on its examples.
+  OpenResults,
+};
+
 /// Every method may be called from several threads at once.
 class Backend {
 public:
@@ -122,12 +132,18 @@ private:
   virtual std::unique_ptr<Executable> compile(const Program& program, const Budget& budget) = 0;
   virtual std::unique_ptr<Library> open_library(const Budget& /*budget*/) { return nullptr; }
   virtual Strings passes(const Program& /*program*/, const Budget& /*budget*/) { return {}; }
+  virtual std::string review(const Program& /*program*/, Question /*question*/,
+                             const Budget& /*budget*/) {
+    return "";
+  }
 };
 
 /// How far a back end is to be trusted, most first.
 enum class TrustLevel : uint8_t {
   /// What it computes is what the model means.
   Definitive,
+  /// It computes each op by its specified formula, with no thought of speed.
+  Specification,
   /// It runs each op as written, so it shares no bug with an optimiser.
   Plain,
   Optimising,

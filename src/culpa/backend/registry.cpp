@@ -11,6 +11,7 @@ namespace culpa {
 
 NLOHMANN_JSON_SERIALIZE_ENUM(TrustLevel, {{TrustLevel::Optimising, "optimising"},
                                           {TrustLevel::Plain, "plain"},
+                                          {TrustLevel::Specification, "specification"},
                                           {TrustLevel::Definitive, "definitive"}})
 
 namespace {

@@ -49,6 +49,10 @@ public:
   Strings passes(const Program& program, Workload workload) const {
     return backend_->passes(program, budget(workload));
   }
+  /// The answer in words, which is empty if all is well. Throws `Fault`.
+  std::string review(const Program& program, Question question, Workload workload) const {
+    return backend_->review(program, question, budget(workload));
+  }
 
 private:
   std::shared_ptr<Backend> backend_;

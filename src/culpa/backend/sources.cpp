@@ -1,6 +1,7 @@
 #include "culpa/backend/sources.h"
 
 #include <set>
+#include <utility>
 
 #include "culpa/support/file.h"
 #include "culpa/support/text.h"
@@ -18,8 +19,12 @@ std::string expand(const fs::path& file, std::set<fs::path>& expanded) {
   const std::string_view source = worker_sources().at(file.string()).substr(kQuotes.size());
   const size_t end = source.find(kQuotes);
   std::string script = "\n\n# " + split(source.substr(0, end), '\n').front() + '\n';
+  bool is_in_import = false;
   for (const std::string& line : split(trim(source.substr(end + kQuotes.size())), '\n')) {
     const bool is_neighbour = line.starts_with(kImport);
+    if (std::exchange(is_in_import,
+                      is_in_import ? line != ")" : is_neighbour && line.ends_with('(')))
+      continue;
     script +=
         is_neighbour
             ? expand(file.parent_path() / (split(line.substr(kImport.size()), ' ').front() + ".py"),

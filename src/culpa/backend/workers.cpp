@@ -131,6 +131,14 @@ public:
         .at("passes");
   }
 
+  std::string review(const Program& program, Question question, const Budget& budget) override {
+    constexpr std::array kActions = {"check_model", "check_nodes", "open_results"};
+    std::unique_ptr<Channel> channel;
+    return ask_about(program, kActions.at(static_cast<size_t>(question)), budget,
+                     temporary({scratch_.new_path(".inputs")}), channel)
+        .at("answer");
+  }
+
   Strings notes() override {
     const std::scoped_lock lock(mutex_);
     return {notes_.begin(), notes_.end()};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "culpa/hunt/review.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -31,11 +32,25 @@ bool sides_with_target(const Outcome& oracle, const Outcome& target) {
 }
 
 bool is_plain(const Prober& prober, Backend& backend) {
-  return std::ranges::any_of(prober.context->backends.oracles(prober.model->format()),
-                             [&](const Oracle& candidate) {
-                               return candidate.trust < TrustLevel::Optimising &&
-                                      candidate.spec.name == backend.info().spec.name;
-                             });
+  return trust_in(prober, backend) < TrustLevel::Optimising;
+}
+
+/// The specification needs no second. But its code can be wrong too, so blame is withheld if
+/// several oracles contradict it and none agrees.
+BlameDecision against_specification(const Case& culprit) {
+  int for_target = 0;
+  Oracles others(culprit.prober);
+  while (const std::optional<Prober> oracle = others.next()) {
+    const Outcome opinion = oracle->probe(culprit.cut);
+    if (opinion.passes())
+      return {Blame::Target, oracle->backend};
+    for_target += opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome);
+  }
+  if (for_target < kMarginAgainstReference)
+    return {Blame::Target};
+  return {.note = fmt::format("{} other back ends agree with the target, and none with the "
+                              "specification's formula.",
+                              for_target)};
 }
 
 /// Other runtimes are given what the same exporter writes.
@@ -43,7 +58,7 @@ BlameDecision exporter_or_runtime(const Case& culprit, const BackendInfo& target
   const std::optional<Fault>& fault = culprit.outcome.fault;
   if (fault && contains(fault->message, target.exporter))
     return {Blame::Exporter};
-  Oracles others(culprit.prober, Oracles::Order::PlainFirst, target.exports_to);
+  Oracles others(culprit.prober, TrustLevel::Optimising, target.exports_to);
   while (const std::optional<Prober> oracle = others.next()) {
     if (oracle->backend->info().exporter != target.exporter)
       break;
@@ -59,24 +74,30 @@ BlameDecision exporter_or_runtime(const Case& culprit, const BackendInfo& target
 
 } // namespace
 
+TrustLevel trust_in(const Prober& prober, Backend& backend) {
+  for (const Oracle& oracle : prober.context->backends.oracles(prober.model->format()))
+    if (oracle.spec.name == backend.info().spec.name)
+      return oracle.trust;
+  return TrustLevel::Optimising;
+}
+
 bool is_definitive(const Prober& prober) {
   const Oracle first = prober.context->backends.oracles(prober.model->format()).front();
   return first.trust == TrustLevel::Definitive &&
          first.spec.text() == prober.reference->backend()->info().spec.text();
 }
 
-Oracles::Oracles(const Prober& prober, Order order, const std::string& format)
-    : prober_(prober), format_(format.empty() ? prober.model->format() : format) {
+Oracles::Oracles(const Prober& prober, TrustLevel least, const std::string& format)
+    : prober_(prober), least_(least), format_(format.empty() ? prober.model->format() : format) {
   add(prober.context->backends.oracles(format_));
-  if (order == Order::PlainFirst)
-    std::ranges::stable_sort(untried_, {}, &Oracle::trust);
 }
 
 void Oracles::add(const std::vector<Oracle>& oracles) {
   for (const Oracle& oracle : oracles)
-    if (oracle.spec.name != prober_.backend->info().spec.name &&
+    if (oracle.trust <= least_ && oracle.spec.name != prober_.backend->info().spec.name &&
         oracle.spec.name != prober_.reference->backend()->info().spec.name)
       untried_.push_back(oracle);
+  std::ranges::stable_sort(untried_, {}, &Oracle::trust);
 }
 
 std::optional<Prober> Oracles::next() {
@@ -93,7 +114,7 @@ std::optional<Prober> Oracles::next() {
 }
 
 bool Oracles::add_installed() {
-  if (!std::exchange(has_installed_, true))
+  if (least_ == TrustLevel::Optimising && !std::exchange(has_installed_, true))
     add(prober_.context->backends.installed_oracles(format_));
   return !untried_.empty();
 }
@@ -109,23 +130,27 @@ void Oracles::prepare_next() const {
 
 void start_first_oracle(const Prober& prober) {
   if (!is_definitive(prober))
-    Oracles(prober, Oracles::Order::PlainFirst).prepare_next();
+    Oracles(prober).prepare_next();
 }
 
 BlameDecision assign_blame(const Case& culprit) {
+  require_valid(culprit.prober, culprit.cut);
   const BackendInfo& target = culprit.prober.backend->info();
   if (!target.exporter.empty())
     return exporter_or_runtime(culprit, target);
   if (culprit.outcome.fault || is_definitive(culprit.prober))
     return {Blame::Target};
 
+  const Prober& prober = culprit.prober;
+  if (trust_in(prober, *prober.reference->backend()) == TrustLevel::Specification)
+    return against_specification(culprit);
+
   // Optimisers often share a blind spot, such as an attribute that is newer than their importers.
   // So no number of them outweighs a back end that runs the op as written, on either side.
-  const Prober& prober = culprit.prober;
   const bool is_reference_plain = is_plain(prober, *prober.reference->backend());
   std::vector<std::shared_ptr<Backend>> for_target, for_reference;
   const auto lead = [&] { return std::ssize(for_target) - std::ssize(for_reference); };
-  Oracles others(prober, Oracles::Order::PlainFirst);
+  Oracles others(prober);
   bool was_asked = false, has_plain_support = false;
   while (lead() >= 0 && lead() < kMarginAgainstReference) {
     const std::optional<Prober> oracle = others.next();
@@ -138,7 +163,8 @@ BlameDecision assign_blame(const Case& culprit) {
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
       for_target.push_back(oracle->backend);
     has_plain_support = !for_target.empty() && is_plain(prober, *for_target.front());
-    if (has_plain_support && !is_reference_plain)
+    if (has_plain_support &&
+        trust_in(prober, *for_target.front()) < trust_in(prober, *prober.reference->backend()))
       return {Blame::Reference, for_target.front()};
   }
   if (lead() < 0 && !has_plain_support)

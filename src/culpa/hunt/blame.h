@@ -4,13 +4,14 @@
 
 namespace culpa {
 
-/// The installed back ends whose library is none of those that `prober` compares, in the order that
-/// `Backends::oracles` gives. Each is started only when it is asked for.
+/// The installed back ends whose library is none of those that `prober` compares, the most trusted
+/// first. Each is started only when it is asked for.
 class Oracles {
 public:
-  enum class Order : uint8_t { FastestFirst, PlainFirst };
-  /// They take `format`, which is that of the model unless it is given.
-  Oracles(const Prober& prober, Order order, const std::string& format = "");
+  /// They are trusted at least as far as `least`. They take `format`, which is that of the model
+  /// unless it is given.
+  explicit Oracles(const Prober& prober, TrustLevel least = TrustLevel::Optimising,
+                   const std::string& format = "");
 
   /// A prober for the next one, against the same reference.
   std::optional<Prober> next();
@@ -23,10 +24,14 @@ private:
   bool add_installed();
 
   const Prober& prober_;
+  TrustLevel least_;
   std::string format_;
   bool has_installed_ = false;
   std::vector<Oracle> untried_;
 };
+
+/// How far the library of `backend` is trusted as an oracle.
+TrustLevel trust_in(const Prober& prober, Backend& backend);
 
 /// Whether the prober's reference defines what the model means, as eager PyTorch does.
 bool is_definitive(const Prober& prober);
@@ -41,7 +46,8 @@ struct BlameDecision {
 /// Starts the back end that `assign_blame` will ask first about wrong results, without waiting.
 void start_first_oracle(const Prober& prober);
 
-/// Asks other back ends who is right, since references have bugs too.
+/// Asks other back ends who is right, since references have bugs too. Throws an `Error` if the
+/// nodes are invalid.
 BlameDecision assign_blame(const Case& culprit);
 
 /// The same culprit as a case against the reference, with the oracle's values as the expected

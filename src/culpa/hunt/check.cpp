@@ -10,7 +10,7 @@ Report check(std::shared_ptr<const Model> model, const std::vector<Sample>& samp
   try {
     investigation.examine(samples);
     investigation.run_each_node();
-    investigation.check_shared_kernels();
+    investigation.ask_for_second_opinion();
     investigation.report.rows = investigation.follow_error();
   } catch (const Cancelled& cancelled) {
     investigation.report.stopped = cancelled.what();

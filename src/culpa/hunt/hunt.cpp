@@ -148,7 +148,7 @@ Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& sampl
     const std::optional<Outcome>& unexplained = search->result().unexplained;
     if (search->prober().compares() && !(unexplained && unexplained->fault))
       investigation.run_each_node();
-    investigation.check_shared_kernels();
+    investigation.ask_for_second_opinion();
     if (context.options.explain) {
       explain_the_rest(investigation);
       investigation.culprits.name_passes();

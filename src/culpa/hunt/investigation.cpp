@@ -5,6 +5,8 @@
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/review.h"
+#include "culpa/hunt/second_opinion.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -51,6 +53,9 @@ void Investigation::examine(const std::vector<Sample>& samples) {
   if (search_->result().earlier && culprits.cases().empty())
     report.notes.emplace_back(
         "The model fails only if the compiled program was called on other inputs before.");
+  // A model can be invalid in ways that none of its subgraphs is.
+  if (search_->result().unexplained && culprits.cases().empty())
+    require_valid(context_, *model_);
   has_examined_all_ = true;
 }
 
@@ -103,80 +108,31 @@ void Investigation::add_culprit(Case culprit, size_t compiles) {
   culprits.add(std::move(culprit));
 }
 
-void Investigation::check_shared_kernels() {
-  const Prober& prober = search_->prober();
-  if (report.target.name != report.reference.name || is_definitive(prober) ||
-      prober.backend->info().is_external || has_failed())
+void Investigation::ask_for_second_opinion() {
+  const Prober prober = search_->prober().fresh();
+  const auto search = [&](const Prober& with, const SharedValues& values,
+                          const Search::OnCulprit& on_culprit) {
+    Search anew(with, /*attempts=*/1, method_.refine(on_culprit));
+    std::invoke(method_.examine, anew, values);
+    return anew.result();
+  };
+  SecondOpinion opinion(prober, culprits, report, search, [&](Case culprit) {
+    add_culprit(std::move(culprit), context_.locating_compiles);
+  });
+  if (has_failed() || !opinion.is_wanted())
     return;
-  context_.progress.begin("Checking the kernels that both sides share");
-  Oracles oracles(prober, Oracles::Order::FastestFirst);
-  while (const std::optional<Prober> oracle = oracles.next())
-    if (ask_for_second_opinion(*oracle, oracles))
-      return;
-  report.unchecked.push_back(
-      {"", "the kernels that the target shares with the reference went unchecked, since no "
-           "independent back end that is installed could run the model"});
-}
-
-/// If the oracle disagrees, the search is made again with it as the reference. False if it cannot
-/// run the model.
-bool Investigation::ask_for_second_opinion(const Prober& oracle, Oracles& others) {
-  const Outcome opinion = oracle.probe(search_->result().first->cut);
-  if (opinion.fault)
-    return false;
-  const std::string name = label(record(oracle.backend->info()));
-  if (!opinion.is_clearly_right || samples_.size() > 1) {
-    const auto second = std::make_shared<Evaluator>(Runner(oracle.backend, Runner::Role::Reference),
-                                                    context_.options.max_memory);
-    Search search(Prober(context_, model_, search_->prober().backend, second), /*attempts=*/1,
-                  method_.refine([&](Case culprit, size_t) {
-                    weigh_dissent(culprits.with_blame(std::move(culprit)), name);
-                  }));
-    try {
-      for (sample_ = 0; sample_ < samples_.size(); ++sample_)
-        std::invoke(method_.examine, search, second->capture(*model_, samples_[sample_]));
-    } catch (const Fault&) {
-      return false;
-    }
-    const bool is_unexplained =
-        search.result().unexplained && search.result().rest != SearchResult::Rest::NotRun;
-    if (is_unexplained && is_upheld_by(others)) {
-      report.notes.push_back(fmt::format("{} is itself wrong on the whole model.", name));
-    } else if (is_unexplained) {
-      is_disputed_ = true;
-      report.unchecked.push_back({"", fmt::format("{} gives other results than both sides, for "
-                                                  "no cause that could be found",
-                                                  name)});
-    }
+  for (sample_ = 0; sample_ < samples_.size(); ++sample_) {
+    const SharedValues values =
+        sample_ == 0 ? first_values_ : prober.reference->capture(*model_, samples_[sample_]);
+    if (const NodeSet left = opinion.ask(values); sample_ < samples_.size() - traits_.size())
+      opinion.list_as_unchecked(left);
   }
-  report.notes.push_back(fmt::format("{} checked the kernels that both sides share.", name));
-  return true;
-}
-
-/// Whether the next oracle that can run the model agrees with both sides.
-bool Investigation::is_upheld_by(Oracles& others) const {
-  if (samples_.size() > 1)
-    return false;
-  while (const std::optional<Prober> oracle = others.next())
-    if (const Outcome opinion = oracle->probe(search_->result().first->cut); !opinion.fault)
-      return opinion.is_clearly_right;
-  return false;
-}
-
-/// `culprit` is a place where both sides differ from the oracle, which stood as the reference.
-void Investigation::weigh_dissent(Case culprit, const std::string& oracle) {
-  Finding& finding = culprit.finding;
-  if (finding.blame == Blame::Reference || culprit.outcome.fault) {
-    report.notes.push_back(fmt::format("{} is itself wrong on {}.", oracle, subject(finding)));
-    return;
+  lacks_second_opinion_ = !opinion.suffices();
+  if (has_failed() && opinion.suffices()) {
+    const NodeSet rest = without(model_->graph().all_nodes(), opinion.guilty());
+    report.healed =
+        run_whole_model(prober, first_values_, rest, [] { return nullptr; }, 1).outcome.passes();
   }
-  finding.notes.push_back(fmt::format(
-      "The reference gives the same result as the target; the expected values are those of {}.",
-      oracle));
-  if (finding.blame == Blame::Target)
-    return add_culprit(std::move(culprit), context_.locating_compiles);
-  is_disputed_ = true;
-  report.suspects.push_back(std::move(finding));
 }
 
 std::vector<Row> Investigation::follow_error() {
@@ -214,8 +170,8 @@ void Investigation::conclude() {
     report.failure = first.fault->message;
   report.mismatch = mismatch_of(graph, result.first->cut, first);
   report.sensitivity = first.sensitivity;
-  report.healed = has_examined_all_ && !result.guilty.empty() && !result.unexplained &&
-                  result.rest == SearchResult::Rest::Judged;
+  report.healed |= has_examined_all_ && !result.guilty.empty() && !result.unexplained &&
+                   result.rest == SearchResult::Rest::Judged;
 
   // A default timeout is only a guess, so to overrun it with no culprit proves nothing.
   const bool may_be_slow =
@@ -225,8 +181,8 @@ void Investigation::conclude() {
   const bool has_judged_most_nodes =
       result.per_node && 2 * result.per_node->judged() > graph.nodes().size();
   report.has_unexplained_failure = result.unexplained && !may_be_slow;
-  report.has_enough_evidence =
-      (result.unchecked_outputs.empty() || has_judged_most_nodes) && !may_be_slow && !is_disputed_;
+  report.has_enough_evidence = (result.unchecked_outputs.empty() || has_judged_most_nodes) &&
+                               !may_be_slow && !lacks_second_opinion_;
   report.verdict = verdict_of(report);
 }
 

@@ -24,9 +24,8 @@ public:
   void examine(const std::vector<Sample>& samples);
   /// Runs each node of the first sample alone, unless the search has done so.
   void run_each_node() { search_->run_each_node(first_values_); }
-  /// Two configurations of one library share their kernels' bugs, so before such a pair passes, an
-  /// oracle runs the model too.
-  void check_shared_kernels();
+  /// Has oracles check a model that would otherwise pass.
+  void ask_for_second_opinion();
   /// Runs the model with every value exposed, to see where its error grows. It adds a note on the
   /// first NaN that only the target makes, and gives a row for each node.
   std::vector<Row> follow_error();
@@ -48,9 +47,6 @@ private:
   void try_hard_samples(std::vector<HardSample> hard_samples);
   bool has_failed() const;
   void add_culprit(Case culprit, size_t compiles);
-  bool ask_for_second_opinion(const Prober& oracle, Oracles& others);
-  bool is_upheld_by(Oracles& others) const;
-  void weigh_dissent(Case culprit, const std::string& oracle);
 
   std::shared_ptr<const Model> model_;
   HuntContext& context_;
@@ -65,8 +61,7 @@ private:
   size_t sample_ = 0;
   std::vector<SharedValues> failing_;
   bool has_examined_all_ = false;
-  /// An oracle disagrees with both sides, and nothing settles who is right.
-  bool is_disputed_ = false;
+  bool lacks_second_opinion_ = false;
 };
 
 } // namespace culpa

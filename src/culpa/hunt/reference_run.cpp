@@ -5,6 +5,7 @@
 #include "culpa/finding/wording.h"
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/review.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/support/error.h"
 
@@ -101,6 +102,8 @@ ReferenceRun run_reference(const HuntContext& context, const Model& model,
                                         shorten(first_failure, 400)));
       return run;
     } catch (const Fault& fault) {
+      if (first_failure.empty())
+        require_valid(context, model);
       failure = fmt::format("the reference, {}, cannot run the model{}: {}", candidate.spec.text(),
                             samples.empty() ? " on made-up inputs" : "", fault.message);
       were_inputs_refused |=

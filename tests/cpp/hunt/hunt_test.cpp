@@ -396,8 +396,27 @@ TEST_F(Hunting, SaysWhetherSharedKernelsWereChecked) {
 
   backends.libraries.erase("witness");
   report = run(chain(50));
+  EXPECT_EQ(report.verdict, Verdict::Inconclusive);
+  EXPECT_EQ(report.unchecked.size(), 50);
+
+  options.reference = Spec::parse("reference:opt=none");
+  report = run(chain(50));
   EXPECT_EQ(report.verdict, Verdict::Pass);
-  EXPECT_THAT(report.unchecked, ElementsAre(Field(&Unchecked::reason, HasSubstr("kernels"))));
+  EXPECT_EQ(report.unchecked.size(), 50);
+}
+
+TEST_F(Hunting, AsksEachOracleAboutTheNodesThatTheLastCouldNotRun) {
+  options.target = {"reference"};
+  const std::vector<Step> steps = chain(50, {{17, "Odd"}});
+  library("witness").bugs = {fault({17}, Phase::Compile, Cause::Exception, "not implemented")};
+  const Report report = run(steps);
+  EXPECT_EQ(report.verdict, Verdict::Inconclusive);
+  EXPECT_THAT(report.unchecked, ElementsAre(Field(&Unchecked::name, "n17")));
+
+  backends.libraries["arbiter"] = {};
+  EXPECT_EQ(run(steps).verdict, Verdict::Pass);
+  library("reference").bugs = {wrong_value({30})};
+  EXPECT_EQ(nodes_of(run(steps).culprits), NodeSets{{30}});
 }
 
 TEST_F(Hunting, OnlySuspectsAPieceThatFailsInARightModel) {
