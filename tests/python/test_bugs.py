@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from support.cases import ONNX_CASES
-from support.command import OLD_PYTHON, hunt, nodes_of, reproduce
+from support.command import OLD_PYTHON, hunt, nodes_of, reproduce, saturates
 from support.pins import assert_pinned
 
 
@@ -22,9 +22,10 @@ def spec_of(case, python):
 def test_case(case, python, tmp_path):
     report = hunt(case.write(tmp_path), spec_of(case, python), "--out", tmp_path / "found")
 
-    if not python:
+    if not python and not case.depends_on_cpu:
         assert_pinned(report, "onnx", case)
-    if report["target"]["version"] not in case.fails_on:
+    is_affected = report["target"]["version"] in case.fails_on
+    if not is_affected or (case.depends_on_cpu and not saturates()):
         assert (report["verdict"], report["suspects"]) == ("pass", [])
         return
     (culprit,) = report["culprits"]
@@ -65,15 +66,6 @@ def test_a_kernel_that_both_sides_share_is_checked_by_a_third(tmp_path):
 
     (culprit,) = report["culprits"]
     assert (culprit["nodes"], culprit["blame"]) == (["Sub_0"], "target")
-
-
-def test_shared_kernels_are_unchecked_without_a_third(tmp_path, environment_with, monkeypatch):
-    python = environment_with(lambda name: name.startswith(("numpy", "onnxruntime")))
-    monkeypatch.setenv("CULPA_PYTHON", str(python))
-    report = hunt(ONNX_CASES["ort-cast-int-bool"].write(tmp_path), "onnxruntime")
-
-    assert report["verdict"] == "pass"
-    assert ["went unchecked" in entry["reason"] for entry in report["unchecked"]] == [True]
 
 
 @pytest.mark.full

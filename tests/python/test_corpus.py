@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from culpa.backends.onnx import Amended
 from onnx.reference import ReferenceEvaluator
 from support import models
 from support.cases import ONNX_CASES, load_arrays
@@ -21,7 +22,8 @@ def run_unoptimised(saved):
 
 @each_onnx_case
 def test_expected_values_agree_with_the_standards_evaluator(case):
-    evaluator = ReferenceEvaluator(case.model())
+    is_standard = not any(node.domain for node in case.model().graph.node)
+    evaluator = (ReferenceEvaluator if is_standard else Amended)(case.model())
     outputs = dict(zip(evaluator.output_names, evaluator.run(None, case.inputs()), strict=True))
 
     assert outputs.keys() == case.expected().keys()

@@ -57,7 +57,7 @@ def install_and_hunt(folder, *requirements):
 @pytest.mark.full
 def test_the_wheel_is_self_contained(tmp_path):
     (wheel,) = (ROOT / "dist").glob("*manylinux*.whl")
-    packages = install_and_hunt(tmp_path, f"{wheel}[onnxruntime,onnx]")
+    packages = install_and_hunt(tmp_path, f"{wheel}[onnxruntime]")
 
     assert {"culpa/py.typed", "culpa/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     libraries = output_of("ldd", *packages.glob("culpa/_core*.so"))

@@ -6,7 +6,9 @@ Whether a back end is right on a test is found without culpa, in a fork of a pla
 import argparse
 import collections
 import json
+import multiprocessing
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,22 +16,32 @@ import sys
 import warnings
 from pathlib import Path
 
+import direct
 import ml_dtypes
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-TARGETS = {"onnxruntime": "onnxruntime", "openvino": "openvino:precision=f32"}
+TARGETS = {
+    "onnxruntime": "onnxruntime",
+    "openvino": "openvino:precision=f32",
+    "tvm": "tvm",
+    "iree": "iree",
+}
+# Their compiles take seconds, so they get a sample of the tests.
+COMPILERS = ("tvm", "iree")
+MISTAKES = ("false pass", "false alarm", "reference wrongly blamed", "internal error")
 RIGHT, ROUNDED, WRONG, REFUSED = range(4)
 
 
-def write_tests(folder, every):
+def write_tests(folder, every, pattern):
     """Those whose inputs and outputs are all tensors of numbers."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = sorted(collect_testcases(None), key=lambda case: case.name)[::every]
+        cases = sorted(collect_testcases(None), key=lambda case: case.name)
+    cases = [case for case in cases if re.search(pattern, case.name)][::every]
     shutil.rmtree(folder, ignore_errors=True)
     for case in cases:
         inputs, outputs = ([as_array(each) for each in side] for side in case.data_sets[0])
@@ -89,10 +101,20 @@ def grade(results, answers, limits):
     return ROUNDED if all(is_within_rounding(*pair, scale) for pair in missed) else WRONG
 
 
+def is_beside_a_tie(x):
+    """Where the last bit of DynamicQuantizeLinear's scale decides which way an element rounds."""
+    extent = float(x.max(initial=0)) - float(x.min(initial=0))
+    steps = np.abs(x.astype(float) / float(np.float32(extent / 255 or 1)))
+    gap = np.abs(steps % 1 - 0.5)
+    return (gap > 0) & (gap <= steps * np.finfo(np.float32).eps)
+
+
 def defined_part(test, inputs, outputs):
     """The standard leaves open what a float becomes as an integer that cannot hold it."""
     source = next(iter(inputs.values()), None)
     ops = {node.op_type for node in onnx.load(test / "model.onnx").graph.node}
+    if test.name.startswith("test_dynamicquantizelinear"):
+        return [outputs[0][~is_beside_a_tie(source)], *outputs[1:]]
     is_cast = ops <= {"Cast", "CastLike"} and outputs[0].shape == source.shape
     if not is_cast or "float" not in source.dtype.name or "int" not in outputs[0].dtype.name:
         return outputs
@@ -100,7 +122,7 @@ def defined_part(test, inputs, outputs):
     return [outputs[0][(limits.min <= source) & (source <= limits.max)]]
 
 
-def truth_of(backend, test):
+def truth_of(run, test):
     if pid := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         return code if code in (RIGHT, ROUNDED, WRONG) else REFUSED
@@ -108,7 +130,7 @@ def truth_of(backend, test):
         signal.alarm(60)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         inputs, expected = tensors_of(test, "input"), tensors_of(test, "output")
-        results = backend.compile(str(test / "model.onnx"), inputs, [*expected])([*inputs.values()])
+        results = run(str(test / "model.onnx"), inputs)
         limits = json.loads((test / "limits.json").read_text())
         sides = (defined_part(test, inputs, each) for each in (results, [*expected.values()]))
         os._exit(grade(*sides, limits))
@@ -117,11 +139,9 @@ def truth_of(backend, test):
 
 
 def truths(name, folder):
-    from culpa._worker import session
-
-    options = dict([TARGETS[name].partition(":")[2].split("=")]) if ":" in TARGETS[name] else {}
-    backend = session.make_backend(session.load(name), options)
-    return {test.name: truth_of(backend, test) for test in sorted(folder.iterdir())}
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    run = getattr(direct, name)()
+    return {test.name: truth_of(run, test) for test in sorted(folder.iterdir())}
 
 
 def classify(model, blames, truth, is_random):
@@ -146,8 +166,8 @@ def classify(model, blames, truth, is_random):
     return "disagreement, no one blamed" if blames == {"unclear"} else "false alarm"
 
 
-def sweep(name, root, jobs):
-    culpa, tests = Path(sys.executable).with_name("culpa"), root / "tests"
+def sweep(name, tests, jobs):
+    culpa = Path(sys.executable).with_name("culpa")
     command = [
         culpa,
         "check",
@@ -160,8 +180,9 @@ def sweep(name, root, jobs):
         "--json",
     ]
     text = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
-    (root / f"{name}.json").write_text(text)
-    report, truth = json.loads(text), truths(name, tests)
+    tests.with_name(f"{name}.json").write_text(text)
+    with multiprocessing.get_context("fork").Pool(1) as pool:  # One framework to a process.
+        report, truth = json.loads(text), pool.apply(truths, (name, tests))
     blames, classes = collections.defaultdict(set), collections.defaultdict(list)
     unchecked = report["unchecked"]
     random = {each["name"].split("/")[0] for each in unchecked if "random" in each["reason"]}
@@ -171,7 +192,7 @@ def sweep(name, root, jobs):
         test = Path(model["name"]).parent.name
         kind = classify(model, blames[model["name"]], truth[test], test in random)
         classes[kind].append(test)
-    (root / f"{name}-classes.json").write_text(json.dumps(classes, indent=1))
+    tests.with_name(f"{name}-classes.json").write_text(json.dumps(classes, indent=1))
     return classes
 
 
@@ -180,16 +201,31 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--jobs", default="1")
     parser.add_argument("--every", type=int, default=1, help="take one test in so many")
+    parser.add_argument("--sample", type=int, default=40, help="the same again, for the compilers")
+    parser.add_argument("--match", default="", help="take the tests whose names match this")
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     arguments = parser.parse_args()
-    total = write_tests(arguments.folder / "tests", arguments.every)
-    results = {name: sweep(name, arguments.folder, arguments.jobs) for name in TARGETS}
+    tests, sample = arguments.folder / "tests", arguments.folder / "sample"
+    total = write_tests(tests, arguments.every, arguments.match)
+    shutil.rmtree(sample, ignore_errors=True)
+    for test in sorted(tests.iterdir())[:: arguments.sample]:
+        shutil.copytree(test, sample / test.name)
+    results = {
+        name: sweep(name, sample if name in COMPILERS else tests, arguments.jobs)
+        for name in arguments.targets
+    }
 
-    print(
-        f"{len(list((arguments.folder / 'tests').iterdir()))} of {total} tests hold only numbers."
-    )
-    print(f"| Verdict | {' | '.join(results)} |\n|---|---|---|")
+    print(f"{len(list(tests.iterdir()))} of {total} tests hold only numbers.")
+    print(f"| Verdict | {' | '.join(results)} |\n|---|{'---|' * len(results)}")
     for kind in sorted({kind for classes in results.values() for kind in classes}):
         print(f"| {kind} | {' | '.join(str(len(each[kind])) for each in results.values())} |")
+    mistakes = [
+        f"{name}, {kind}: {test}"
+        for name, classes in results.items()
+        for kind in MISTAKES
+        for test in classes[kind]
+    ]
+    sys.exit("\n".join(mistakes) or 0)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,18 @@ def reproduce(folder, python=sys.executable):
     return subprocess.run([python, folder / "repro.py"], capture_output=True, text=True)
 
 
+def saturates(python=sys.executable):
+    """Whether ONNX Runtime clips pairs of 8-bit products, as it does on AVX2 without VNNI."""
+    script = """if True:
+        import numpy, onnx.parser, onnxruntime
+        model = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["": 17]>
+            g (uint8[1, 2] x) => (int32[1, 1] y) <int8[2, 1] w = {120, 110}> {
+                y = MatMulInteger (x, w) }''')
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        print(session.run(None, {"x": numpy.uint8([[250, 240]])})[0].item())"""
+    return int(subprocess.check_output([python, "-c", script])) != 250 * 120 + 240 * 110
+
+
 def faulty(*flags, precision=""):
     """The spec of ONNX Runtime with planted faults; see faulty_tool.py."""
     command = shlex.join([sys.executable, str(Path(__file__).with_name("faulty_tool.py")), *flags])
