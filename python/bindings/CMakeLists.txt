@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  compare.cpp golden.cpp golden_kernel.cpp hunt.cpp module.cpp pytorch.cpp op_runner.cpp tensor.cpp watch.cpp)
+  compare.cpp golden.cpp golden_kernel.cpp hunt.cpp module.cpp pytorch.cpp op_runner.cpp open_ops.cpp
+  tensor.cpp watch.cpp)
 target_link_libraries(_core PRIVATE culpa_cli culpa_golden culpa_torch culpa_report)
 culpa_configure(_core)
 install(TARGETS _core LIBRARY DESTINATION culpa COMPONENT python)

@@ -11,6 +11,7 @@
 #include "convert.h"
 #include "culpa/golden/host.h"
 #include "culpa/golden/runtime.h"
+#include "open_ops.h"
 #include "tensor.h"
 #include "watch.h"
 
@@ -103,8 +104,9 @@ auto check_test(nb::handle adapter, const nb::dict& settings) {
                         .isolate = get<bool>(settings, "isolate"),
                         .timeout = get<double>(settings, "timeout"),
                         .out = get<std::optional<fs::path>>(settings, "out").value_or("")};
-  return without_gil(
-      [&] { return renderings(check(test, options, {fork_interpreter, check_signals})); });
+  return without_gil([&] {
+    return renderings(check(test, options, {fork_interpreter, check_signals, intercept_torch}));
+  });
 }
 
 Strings point_ids(nb::handle adapter) {

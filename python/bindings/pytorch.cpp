@@ -5,6 +5,7 @@
 #include "culpa/frontends/torch/pytorch.h"
 #include "culpa/support/error.h"
 #include "hunt.h"
+#include "open_ops.h"
 #include "tensor.h"
 #include "watch.h"
 
@@ -29,7 +30,8 @@ Node read_node(nb::handle call, size_t position) {
             .outputs = field<std::vector<ValueId>>(call, "results"),
             .arithmetic = static_cast<Arithmetic>(field<int>(call, "arithmetic")),
             .is_random = field<bool>(call, "is_random"),
-            .position = position};
+            .position = position,
+            .latitude = read_latitude(call.attr("latitude"))};
   for (const ValueId operand : field<std::vector<ValueId>>(call, "operands"))
     node.inputs.push_back({operand});
   return node;

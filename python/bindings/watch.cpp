@@ -16,6 +16,7 @@
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
 #include "culpa/watch/poison.h"
+#include "open_ops.h"
 #include "tensor.h"
 
 namespace culpa {
@@ -77,6 +78,7 @@ Call read_call(nb::handle call) {
       const nb::gil_scoped_acquire gil;
       return rerun_in_python(call.attr("rerun_with_plan"), inputs, plan);
     };
+  made.intercept = intercept_torch;
   if (!call.attr("save").is_none())
     made.save = [call](const fs::path& folder) {
       const nb::gil_scoped_acquire gil;

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from culpa._torch import source
 from culpa._torch.arithmetic import Arithmetic, arithmetic_of
+from culpa._torch.latitude import Latitude, latitude_of
 
 # Their schemas do not say so, but these may return the very memory that they were given.
 UNDECLARED_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
@@ -48,6 +49,7 @@ class Statement:
     definitions: list[str] = field(default_factory=list)
     arithmetic: int = Arithmetic.PLAIN
     is_random: bool = False
+    latitude: Latitude | None = None
 
 
 @dataclass
@@ -221,6 +223,7 @@ class Trace:
         call.attributes = ", ".join(f"{name}={given[name]}" for name in plain)
         defaults = {each.name: each.default_value for each in formals if each.has_default_value()}
         call.is_random = is_random(op, defaults | given)
+        call.latitude = latitude_of(op, args, kwargs)
 
         shared = [each for each in formals if each.alias_info and variables.get(each.name)]
         written = [v for each in shared if each.alias_info.is_write for v in variables[each.name]]

@@ -20,7 +20,7 @@ public:
   TestRun(const Test& test, const Options& options, const Runtime& runtime)
       : options_(options), runtime_(runtime), settings_(options, test.kernel.platform),
         plan_(test, settings_.seed), watch_(writing_to(options.out)),
-        tester_(plan_, [this] { return make_executor(); }) {}
+        tester_(plan_, [this] { return make_executor(); }, runtime.intercept) {}
 
   Report run() && {
     const std::vector<Point> points =

@@ -64,8 +64,9 @@ Call call_for(const Test& test, const PointData& data) {
 }
 
 KernelTester::KernelTester(const Plan& plan,
-                           std::function<std::unique_ptr<Executor>()> make_executor)
-    : plan_(plan), make_executor_(std::move(make_executor)) {}
+                           std::function<std::unique_ptr<Executor>()> make_executor,
+                           Intercept intercept)
+    : plan_(plan), make_executor_(std::move(make_executor)), intercept_(std::move(intercept)) {}
 
 LaunchRequest KernelTester::request_for(const PointData& data, Fills fills) const {
   LaunchRequest request{plan_.example_for(data.point).id(), data.point};
@@ -126,6 +127,7 @@ std::optional<Call::Failure> KernelTester::compile(const PointData& data) {
 std::unique_ptr<LaunchCheck> KernelTester::launch(const PointData& data, Fills fills) {
   const LaunchRequest request = request_for(data, fills);
   Call call = call_for(plan_.test, data);
+  call.intercept = intercept_;
   // A kernel may take its sizes from its first call, so the example is launched as well as built.
   if (const Point example = plan_.example_for(data.point);
       !builds_.contains(request.build) &&
@@ -161,7 +163,7 @@ bool KernelTester::passes_if_built_for(const Point& point) {
   Plan plan = plan_;
   plan.nominal.sizes = point.sizes;
   restart(); // A device may serve only one process at a time.
-  KernelTester other(plan, make_executor_);
+  KernelTester other(plan, make_executor_, intercept_);
   const std::unique_ptr<LaunchCheck> checked = other.check(point);
   compiles_ += other.compiles_;
   return checked && checked->passes();

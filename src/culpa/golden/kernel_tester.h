@@ -39,7 +39,8 @@ class KernelTester {
 public:
   /// `make_executor` is called again whenever a kernel may have corrupted its process or its
   /// device.
-  KernelTester(const Plan& plan, std::function<std::unique_ptr<Executor>()> make_executor);
+  KernelTester(const Plan& plan, std::function<std::unique_ptr<Executor>()> make_executor,
+               Intercept intercept);
 
   const Plan& plan() const { return plan_; }
   const std::string& device() const { return device_; }
@@ -65,6 +66,7 @@ private:
 
   const Plan& plan_;
   std::function<std::unique_ptr<Executor>()> make_executor_;
+  Intercept intercept_;
   std::unique_ptr<Executor> executor_;
   /// The builds that the executor has.
   std::set<std::string> builds_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "culpa/golden/golden.h"
+#include "culpa/watch/call.h"
 
 namespace culpa::golden {
 
@@ -11,6 +12,8 @@ struct Runtime {
   std::function<pid_t()> fork = ::fork;
   /// Called now and then during a wait. It throws `Cancelled` to end the test.
   std::function<void()> poll = [] {};
+  /// Sees the ops that the golden runs.
+  Intercept intercept = {};
 };
 
 Report check(const Test& test, const Options& options, const Runtime& runtime);

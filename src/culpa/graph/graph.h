@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "culpa/numerics/latitude.h"
 #include "culpa/tensor/dtype.h"
 
 namespace culpa {
@@ -63,6 +64,8 @@ struct Node {
   bool holds_data = false;
   /// Its place in the user's file, which tells apart nodes of one name.
   size_t position = 0;
+  /// What its definition leaves open, if anything.
+  std::optional<Latitude> latitude;
 };
 
 /// The earliest time at which a value can be known, earliest first.

@@ -5,6 +5,7 @@
 
 #include "culpa/graph/neighbourhood.h"
 #include "culpa/hunt/noise.h"
+#include "culpa/hunt/open_ops.h"
 #include "culpa/numerics/precision.h"
 
 namespace culpa {
@@ -68,6 +69,25 @@ std::vector<Reruns> in_order_of(const Cut& cut, const Cut& part,
   return ordered;
 }
 
+std::vector<std::vector<Assessment>> assess(const Model& model, Evaluator& reference,
+                                            const ComparePolicy& policy, std::span<const Cut> cuts,
+                                            std::span<const ProgramResults> programs) {
+  std::vector<Cut> parts;
+  std::optional<NoiseMeter> meter;
+  const auto measure = [&](PerturbationSize size, std::span<const NoiseRequest> requests) {
+    if (!meter) {
+      for (const NoiseRequest& request : requests)
+        parts.push_back(part_for(model.graph(), cuts[request.program], request.results));
+      meter.emplace(model, reference, policy.precision, parts);
+    }
+    std::vector<NoiseReading> readings = meter->measure(size);
+    for (size_t k = 0; k < readings.size(); ++k)
+      readings[k].outputs = in_order_of(cuts[requests[k].program], parts[k], readings[k].outputs);
+    return readings;
+  };
+  return judge_results(programs, policy, measure);
+}
+
 Outcome outcome_of(const Cut& cut, const ProgramResults& results,
                    std::vector<Assessment> assessments) {
   if (assessments.empty())
@@ -108,20 +128,17 @@ std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
         programs[index].pairs[k].actual = &*actual;
   }
 
-  std::vector<Cut> parts;
-  std::optional<NoiseMeter> meter;
-  const auto measure = [&](PerturbationSize size, std::span<const NoiseRequest> requests) {
-    if (!meter) {
-      for (const NoiseRequest& request : requests)
-        parts.push_back(part_for(model.graph(), cuts[request.program], request.results));
-      meter.emplace(model, reference, policy.precision, parts);
-    }
-    std::vector<NoiseReading> readings = meter->measure(size);
-    for (size_t k = 0; k < readings.size(); ++k)
-      readings[k].outputs = in_order_of(cuts[requests[k].program], parts[k], readings[k].outputs);
-    return readings;
-  };
-  std::vector<std::vector<Assessment>> assessments = judge_results(programs, policy, measure);
+  std::vector<std::vector<Assessment>> assessments =
+      assess(model, reference, policy, cuts, programs);
+  for (size_t index = 0; index < cuts.size(); ++index) {
+    const auto judge_again = [&](const ProgramResults& program) -> std::vector<Assessment> {
+      return std::move(
+          assess(model, reference, policy, cuts.subspan(index, 1), {&program, 1}).front());
+    };
+    if (any_in_doubt(assessments[index]))
+      allow_for(open_ops_in(model, reference, cuts[index]), programs[index], judge_again,
+                assessments[index]);
+  }
 
   std::vector<Outcome> outcomes;
   outcomes.reserve(cuts.size());

@@ -7,6 +7,7 @@
 #include "culpa/backend/spec.h"
 #include "culpa/finding/finding.h"
 #include "culpa/numerics/noise.h"
+#include "culpa/numerics/valid_answers.h"
 
 namespace culpa {
 
@@ -21,6 +22,12 @@ struct SavedProgram {
 
 /// Runs the reference on other inputs. Unset if it cannot take them.
 using Rerun = std::function<std::optional<std::vector<Tensor>>(std::span<const Tensor>)>;
+
+/// Is shown an op that has just run, and gives other results to go on with, or none.
+using ChooseAnswer = std::function<std::vector<Tensor>(const OpenOp&)>;
+/// Calls `run`, and meanwhile shows `choose` each op that may leave something open. It need not
+/// call `run` if it could see none.
+using Intercept = std::function<void(const ChooseAnswer& choose, const std::function<void()>& run)>;
 
 /// One call of an op or a kernel, with the results of both sides.
 struct Call {
@@ -59,6 +66,8 @@ struct Call {
   Rerun rerun;
   /// Used in place of `rerun` by a reference that also perturbs the values that it computes.
   std::function<Rerun::result_type(std::span<const Tensor>, RerunPlan)> rerun_with_plan;
+  /// Sees into the reruns, where that is possible.
+  Intercept intercept;
   /// Writes the call's program into a dump's folder. Throws `Error`.
   std::function<SavedProgram(const std::filesystem::path&)> save;
 

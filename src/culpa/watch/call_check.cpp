@@ -6,6 +6,7 @@
 
 #include "culpa/numerics/precision.h"
 #include "culpa/reproducer/records.h"
+#include "culpa/watch/open_ops.h"
 #include "culpa/watch/poison.h"
 
 namespace culpa {
@@ -38,7 +39,12 @@ CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
   const auto measure = [&](PerturbationSize size, std::span<const NoiseRequest> /*requests*/) {
     return std::vector{rerunner_.measure(size)};
   };
-  results_ = std::move(judge_results({&program, 1}, policy_, measure).front());
+  const auto judge_all = [&](const ProgramResults& given) -> std::vector<Result> {
+    return std::move(judge_results({&given, 1}, policy_, measure).front());
+  };
+  results_ = judge_all(program);
+  if (any_in_doubt(results_))
+    allow_for(open_ops_in(call), program, judge_all, results_);
 }
 
 ErrorBound CallCheck::bound(size_t result) {

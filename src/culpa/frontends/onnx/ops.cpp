@@ -138,6 +138,19 @@ bool may_be_random(const NodeProto& node) {
   return node.domain.empty() && kRandom.contains(node.op);
 }
 
+/// ONNX does define how ArgMax, ArgMin and TopK break ties.
+std::optional<Latitude> latitude_of(const NodeProto& node) {
+  using enum Latitude::Kind;
+  if (node.is("TopK") && node.integer("sorted", 1) == 0)
+    return Latitude{Order, {node.integer("axis", -1)}};
+  if (const AttributeProto* reduction = node.attribute("reduction");
+      reduction && reduction->strings != Views{"none"})
+    return std::nullopt;
+  if (node.is("Scatter") || node.is("ScatterElements"))
+    return Latitude{ScatterElements, {node.integer("axis", 0)}};
+  return node.is("ScatterND") ? std::optional(Latitude{ScatterCoordinates}) : std::nullopt;
+}
+
 void absorb(Effects& outer, const Effects& inner) {
   outer.may_be_random |= inner.may_be_random;
   outer.functions.insert(inner.functions.begin(), inner.functions.end());
@@ -171,7 +184,8 @@ Node describe_node(const NodeProto& proto, size_t position) {
                                        : std::string(proto.name),
             .op = std::string(proto.op),
             .arithmetic = arithmetic_of(proto),
-            .position = position};
+            .position = position,
+            .latitude = latitude_of(proto)};
   Strings described;
   for (const AttributeProto& attribute : proto.attributes) {
     const Strings items = items_of(attribute);
