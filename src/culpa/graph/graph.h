@@ -58,6 +58,10 @@ struct Node {
   std::vector<NodeId> companions;
   Arithmetic arithmetic = Arithmetic::Plain;
   bool is_random = false;
+  /// It multiplies its first operand by a matrix, which is its second.
+  bool is_matrix_product = false;
+  /// How few bits the model allows it to keep of its first operand. Zero if it allows no loss.
+  int input_bits = 0;
   /// It holds further nodes, in a subgraph or a function.
   bool has_body = false;
   /// It holds data that `attributes` does not show in full, as a tree ensemble does.

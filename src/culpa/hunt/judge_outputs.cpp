@@ -78,7 +78,7 @@ std::vector<std::vector<Assessment>> assess(const Model& model, Evaluator& refer
     if (!meter) {
       for (const NoiseRequest& request : requests)
         parts.push_back(part_for(model.graph(), cuts[request.program], request.results));
-      meter.emplace(model, reference, policy.precision, parts);
+      meter.emplace(model, reference, policy, parts);
     }
     std::vector<NoiseReading> readings = meter->measure(size);
     for (size_t k = 0; k < readings.size(); ++k)
@@ -149,14 +149,14 @@ std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
 
 bool has_unstable_shapes(const Model& model, Evaluator& reference, const ComparePolicy& policy,
                          const Cut& cut) {
-  NoiseMeter meter(model, reference, policy.precision, {cut});
+  NoiseMeter meter(model, reference, policy, {cut});
   return meter.measure(PerturbationSize::Small).front().is_unstable ||
          meter.measure(PerturbationSize::Large).front().is_unstable;
 }
 
 std::vector<std::optional<ErrorBound>> error_bounds(const Model& model, Evaluator& reference,
                                                     const ComparePolicy& policy, const Cut& cut) {
-  NoiseMeter meter(model, reference, policy.precision, {cut});
+  NoiseMeter meter(model, reference, policy, {cut});
   const auto measure = [&](PerturbationSize size) { return meter.measure(size).front(); };
   const std::vector<ResultPair> pairs = expected_results(model.graph(), cut);
   std::vector<std::optional<ErrorBound>> bounds(pairs.size());

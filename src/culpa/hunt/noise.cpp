@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "culpa/graph/tensor_file.h"
+#include "culpa/hunt/quantised_inputs.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
 #include "culpa/numerics/summation.h"
@@ -18,7 +19,8 @@ namespace {
 /// Larger weights meet in long sums, where perturbing the other operand has the same effect.
 constexpr int64_t kLargestPerturbedWeight = 1 << 16;
 
-std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut) {
+std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
+                                       const ComparePolicy& policy) {
   std::vector<ValueId> candidates = cut.inputs;
   std::unordered_set<ValueId> structural;
   for (const ValueId id : cut.constants)
@@ -26,8 +28,9 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut) {
       candidates.push_back(id);
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
-    if (node.arithmetic != Arithmetic::Copy)
-      candidates.insert(candidates.end(), node.outputs.begin(), node.outputs.end());
+    for (const ValueId output : node.outputs)
+      if (node.arithmetic != Arithmetic::Copy || input_bits(graph, cut, output, policy) > 0)
+        candidates.push_back(output);
     for (const Operand& operand : node.inputs)
       if (operand.use == Use::Static && graph.value(operand.value).known != Known::AtRunTime)
         structural.insert(operand.value);
@@ -75,17 +78,17 @@ Rounding rounding_of(const Graph& graph, const Cut& cut, ValueId id) {
 
 } // namespace
 
-NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, DType precision,
+NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, ComparePolicy policy,
                        std::vector<Cut> cuts)
-    : model_(model), reference_(reference), precision_(precision), cuts_(std::move(cuts)) {
+    : model_(model), reference_(reference), policy_(std::move(policy)), cuts_(std::move(cuts)) {
   for (Cut& cut : cuts_) {
-    cut.perturbed = values_to_perturb(model.graph(), cut);
+    cut.perturbed = values_to_perturb(model.graph(), cut, policy_);
     unperturbed_.emplace_back(cut.outputs.size());
     readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
   }
   batches_.push_back({0, cuts_.size()});
   if (cuts_.size() == 1)
-    remembered_ = reference.noise_memo().find(cuts_.front(), precision);
+    remembered_ = reference.noise_memo().find(cuts_.front(), policy_);
 }
 
 const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
@@ -102,7 +105,9 @@ const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
     const NoiseReading after_small = readings_.front();
     rerun(noise_schedule(Large));
     if (cuts_.size() == 1 && readings_.front().is_measurable)
-      reference_.noise_memo().keep({cuts_.front(), precision_, after_small, readings_.front()});
+      reference_.noise_memo().keep({cuts_.front(), policy_.precision,
+                                    policy_.allows_quantised_inputs, after_small,
+                                    readings_.front()});
   }
   if (measured_ < LargeAgain && size == LargeAgain)
     rerun(noise_schedule(LargeAgain));
@@ -153,8 +158,10 @@ void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturb
 
 NoiseMeter::Perturbations::key_type NoiseMeter::key_of(const Cut& cut, ValueId id) const {
   const NodeId producer = model_.graph().value(id).producer;
-  return {&cut.values->at(id), holds(cut.nodes, producer) &&
-                                   model_.graph().node(producer).arithmetic != Arithmetic::Plain};
+  return {&cut.values->at(id),
+          holds(cut.nodes, producer) &&
+              model_.graph().node(producer).arithmetic != Arithmetic::Plain,
+          input_bits(model_.graph(), cut, id, policy_)};
 }
 
 NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
@@ -167,14 +174,17 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
       if (const auto [entry, is_new] = offsets.try_emplace(key_of(cut, id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
         const Rounding rounding = rounding_of(model_.graph(), cut, id);
-        file.write(plan.perturbation_for(cut.values->at(id), id, precision_, rounding).bytes());
+        const auto& [value, is_special, bits] = entry->first;
+        file.write((bits > 0 ? quantisation_noise(*value, id, bits, plan)
+                             : plan.perturbation_for(*value, id, policy_.precision, rounding))
+                       .bytes());
       }
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Perturbations perturbations;
   for (const auto& [key, offset] : offsets)
-    perturbations.try_emplace(key, storage, offset, perturbation_dtype(key.first->dtype()),
-                              key.first->shape());
+    perturbations.try_emplace(key, storage, offset, perturbation_dtype(std::get<0>(key)->dtype()),
+                              std::get<0>(key)->shape());
   return perturbations;
 }
 

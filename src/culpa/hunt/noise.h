@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 
 #include "culpa/hunt/evaluator.h"
+#include "culpa/numerics/judge_results.h"
 
 namespace culpa {
 
@@ -10,8 +12,7 @@ namespace culpa {
 /// far rounding can move their outputs. All the cuts share one compile.
 class NoiseMeter {
 public:
-  /// `precision` is the widest format that floats are taken to be computed in.
-  NoiseMeter(const Model& model, Evaluator& reference, DType precision, std::vector<Cut> cuts);
+  NoiseMeter(const Model& model, Evaluator& reference, ComparePolicy policy, std::vector<Cut> cuts);
 
   /// Makes the reruns up to `size` that are not made yet, and gives a reading for each cut.
   const std::vector<NoiseReading>& measure(PerturbationSize size);
@@ -23,8 +24,9 @@ private:
     size_t stop = 0;
     std::unique_ptr<Executable> executable;
   };
-  /// By the value that each is added to, and whether the cut's own op rounds that in a special way.
-  using Perturbations = std::map<std::pair<const Tensor*, bool>, Tensor>;
+  /// By the value that each is added to, whether the cut's own op rounds that in a special way, and
+  /// how few bits of it the cut may keep.
+  using Perturbations = std::map<std::tuple<const Tensor*, bool, int>, Tensor>;
 
   void rerun(std::span<const RerunPlan> plans);
   /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
@@ -35,7 +37,7 @@ private:
 
   const Model& model_;
   Evaluator& reference_;
-  DType precision_;
+  ComparePolicy policy_;
   std::vector<Cut> cuts_;
   std::vector<NoiseReading> readings_;
   /// For each output of each cut, its result with no perturbation, if that is not the expected one.

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "culpa/graph/cut.h"
-#include "culpa/numerics/noise.h"
+#include "culpa/numerics/judge_results.h"
 
 namespace culpa {
 
@@ -14,14 +14,16 @@ public:
   struct Entry {
     Cut cut;
     DType precision = DType::Float64;
+    bool allows_quantised_inputs = false;
     NoiseReading after_small;
     NoiseReading after_large;
   };
 
   /// Null if it holds another cut.
-  std::shared_ptr<const Entry> find(const Cut& cut, DType precision) const {
+  std::shared_ptr<const Entry> find(const Cut& cut, const ComparePolicy& policy) const {
     const std::scoped_lock lock(mutex_);
-    const bool is_same = last_ && last_->precision == precision &&
+    const bool is_same = last_ && last_->precision == policy.precision &&
+                         last_->allows_quantised_inputs == policy.allows_quantised_inputs &&
                          last_->cut.values == cut.values && last_->cut.dynamic == cut.dynamic &&
                          last_->cut.nodes == cut.nodes && last_->cut.outputs == cut.outputs;
     return is_same ? last_ : nullptr;

@@ -366,6 +366,7 @@ std::vector<Outcome> Prober::judge_calls(std::span<const Cut> cuts, const Calls&
 std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {
   Hash hash;
   hash.add(attempt_number).add(retry.calls).add(name_of(policy.precision));
+  hash.add(policy.allows_quantised_inputs);
   for (const Cut& cut : cuts) {
     hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(is_screened && is_screened(cut));
     if (cut.feeds_shapes)

@@ -13,10 +13,12 @@ namespace {
 
 // The strategies, cheapest first. The first that finds anything ends the round.
 constexpr std::array kForFaults = {strategies::repeats, strategies::bisection};
-constexpr std::array kForWrongResults = {strategies::lower_precision, strategies::single_nodes,
-                                         strategies::windows, strategies::bisection};
+constexpr std::array kForWrongResults = {strategies::lower_precision, strategies::quantised_inputs,
+                                         strategies::single_nodes, strategies::windows,
+                                         strategies::bisection};
 constexpr std::array kWithoutBatches = {strategies::bisection};
-constexpr std::array kForChecking = {strategies::lower_precision, strategies::single_nodes};
+constexpr std::array kForChecking = {strategies::lower_precision, strategies::quantised_inputs,
+                                     strategies::single_nodes};
 
 /// So many single nodes that fail in a batch and pass alone show that batches mislead.
 constexpr size_t kMostUnconfirmedNodes = 2;
@@ -153,7 +155,7 @@ Search::Change Search::run_strategies(Strategies strategies, const WholeRun& who
     result_.side_failures.merge(found.side_failures);
     if (found.lower_precision) {
       on_culprit_(std::move(found.lower_precision->example), prober_.context->locating_compiles);
-      prober_.policy = {found.lower_precision->format};
+      prober_.policy = found.lower_precision->policy;
       result_.per_node.reset();
     }
     const size_t culprits = confirm_all(found.candidates, whole.outcome, scope);

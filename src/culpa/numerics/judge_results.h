@@ -36,6 +36,8 @@ struct ComparePolicy {
   /// Whether a result may pass on statistics that take one vectorised pass. Its scores are then
   /// upper bounds.
   bool allows_quick_pass = false;
+  /// Whether a product with quantised weights may quantise its input unasked.
+  bool allows_quantised_inputs = false;
 
   /// Hooks and golden tests judge very many calls. Both sides of one call get the same inputs, so
   /// no earlier rounding can explain a different shape.

@@ -118,6 +118,12 @@ Arithmetic arithmetic_of(const NodeProto& node) {
                                                            : Arithmetic::Plain;
 }
 
+/// The levels stand for float32, float16, bfloat16 and int8.
+int input_bits_of(const NodeProto& node) {
+  const int64_t level = node.integer("accuracy_level", 0);
+  return level < 2 ? 0 : level == 2 ? 11 : 8;
+}
+
 Use use_of_operand(const NodeProto& node, size_t index) {
   if (!node.domain.empty())
     return Use::Data;
@@ -184,6 +190,8 @@ Node describe_node(const NodeProto& proto, size_t position) {
                                        : std::string(proto.name),
             .op = std::string(proto.op),
             .arithmetic = arithmetic_of(proto),
+            .is_matrix_product = contains(proto.op, "MatMul") || contains(proto.op, "Gemm"),
+            .input_bits = input_bits_of(proto),
             .position = position,
             .latitude = latitude_of(proto)};
   Strings described;

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <set>
 
+#include "culpa/hunt/quantised_inputs.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/strategies/strategy.h"
 
@@ -44,18 +45,29 @@ std::vector<Cut> explained_by(DType format, Grade limit, Prober prober,
   return explained;
 }
 
-/// Makes one node's finding stand for all of `cuts`.
-void generalise(Case& example, DType format, const std::vector<Cut>& cuts) {
+/// Makes one cut's finding stand for all of `cuts`.
+void generalise(Case& example, std::string_view cause, const std::vector<Cut>& cuts) {
   Finding& finding = example.finding;
   finding.kind = Kind::Precision;
   finding.notes.push_back(fmt::format(
       "These nodes are as far off as {} would make them; the rest of the hunt allows for that. The "
       "mismatch and the reproducer are those of '{}'.",
-      name_of(format), finding.nodes.front().name));
+      cause, finding.nodes.back().name));
   finding.nodes.clear();
   for (const Cut& cut : cuts)
     finding.nodes.push_back(record(example.prober.graph(), *cut.values, cut.nodes.back()));
   example.group = name_of(Kind::Precision);
+}
+
+/// One finding for all the cuts that `cause` explains, and that `allowing` allows for.
+Found as_one_finding(const Prober& prober, const std::vector<Cut>& explained,
+                     std::string_view cause, const ComparePolicy& allowing) {
+  for (size_t k = 0; k < std::min(explained.size(), kMostExamplesTried); ++k)
+    if (std::optional<Case> example = confirm(prober, explained[k], 1)) {
+      generalise(*example, cause, explained);
+      return {.lower_precision = {{allowing, std::move(*example)}}};
+    }
+  return {};
 }
 
 } // namespace
@@ -82,13 +94,30 @@ Found strategies::lower_precision(const ModelFailure& failure) {
     explained = std::move(cuts);
     format = finer;
   }
+  return as_one_finding(prober, explained, name_of(format), {format});
+}
 
-  for (size_t k = 0; k < std::min(explained.size(), kMostExamplesTried); ++k)
-    if (std::optional<Case> example = confirm(prober, explained[k], 1)) {
-      generalise(*example, format, explained);
-      return {.lower_precision = {{format, std::move(*example)}}};
-    }
-  return {};
+Found strategies::quantised_inputs(const ModelFailure& failure) {
+  const Prober& prober = failure.prober;
+  if (prober.policy.allows_quantised_inputs)
+    return {};
+  std::vector<Cut> products, failing, explained;
+  for (const NodeId node : failure.nodes)
+    if (std::optional<NodeSet> nodes =
+            with_quantised_weights(prober.graph(), *failure.cut.values, node))
+      products.push_back(prober.cut({std::move(*nodes), failure.cut.values}));
+  const std::vector<Outcome> before = prober.probe_all(products);
+  for (size_t k = 0; k < products.size(); ++k)
+    if (before[k].has_wrong_results())
+      failing.push_back(products[k]);
+
+  Prober allowing = prober;
+  allowing.policy = {.precision = prober.policy.precision, .allows_quantised_inputs = true};
+  const std::vector<Outcome> after = allowing.probe_all(failing);
+  for (size_t k = 0; k < failing.size(); ++k)
+    if (!after[k].fails())
+      explained.push_back(failing[k]);
+  return as_one_finding(prober, explained, "quantising their inputs to 8 bits", allowing.policy);
 }
 
 } // namespace culpa

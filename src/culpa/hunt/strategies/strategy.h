@@ -40,7 +40,8 @@ struct Found {
   };
   /// The target computes in a narrower format than it declares.
   struct LowerPrecision {
-    DType format;
+    /// What allows for that.
+    ComparePolicy policy;
     Case example;
   };
 
@@ -66,6 +67,9 @@ Found repeats(const ModelFailure& failure);
 
 /// Sees whether many nodes are as far off as a narrower format would make them.
 Found lower_precision(const ModelFailure& failure);
+
+/// Sees whether products with quantised weights are as far off as quantised inputs would make them.
+Found quantised_inputs(const ModelFailure& failure);
 
 /// Runs each node alone, all in one compile. That shows every faulty kernel at once.
 Found single_nodes(const ModelFailure& failure);

@@ -1,0 +1,23 @@
+// A matrix product with quantised weights is faster if its input is quantised too. A model can
+// allow that, and some back ends do it unasked.
+#pragma once
+
+#include <optional>
+
+#include "culpa/graph/cut.h"
+#include "culpa/numerics/judge_results.h"
+
+namespace culpa {
+
+/// If `node` is a matrix product of a float input and quantised weights, it and the nodes that
+/// dequantise its operands.
+std::optional<NodeSet> with_quantised_weights(const Graph& graph, const Values& values,
+                                              NodeId node);
+
+/// How few bits a node of the cut may keep of `value`. Zero if all must take it as it is.
+int input_bits(const Graph& graph, const Cut& cut, ValueId value, const ComparePolicy& policy);
+
+/// A perturbation under which it is healthy to keep only `bits` of each row of `value`.
+Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const RerunPlan& plan);
+
+} // namespace culpa
