@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "culpa/numerics/precision.h"
 #include "culpa/tensor/gather.h"
 
 namespace culpa::golden {
@@ -48,9 +47,6 @@ Call call_for(const Test& test, const PointData& data) {
             .inputs = data.inputs,
             .expected = data.expected,
             .labels = data.labels};
-  for (const Tensor& input : data.inputs)
-    if (is_continuous(input.dtype()))
-      call.precision = coarser(call.precision, input.dtype());
   call.rerun = [&test, point = data.point](std::span<const Tensor> inputs) {
     try {
       return std::optional(test.golden({inputs.begin(), inputs.end()}, point));
