@@ -88,14 +88,14 @@ std::vector<NodeId> by_distance(const Graph& graph, const NodeSet& centre,
   return order;
 }
 
-NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within) {
+NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within,
+                  size_t limit) {
   std::vector<NodeId> roots;
   for (const ValueId value : values)
     if (holds(within, graph.value(value).producer))
       roots.push_back(graph.value(value).producer);
   const NodeSet start = make_set(std::move(roots));
-  return with(start,
-              make_set(breadth_first(start, within.size(), producers_within(graph, within))));
+  return with(start, make_set(breadth_first(start, limit, producers_within(graph, within))));
 }
 
 } // namespace culpa

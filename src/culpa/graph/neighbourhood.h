@@ -1,6 +1,7 @@
 // Which nodes lie near each other. Compilers fuse neighbours, so that is where joint bugs are.
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "culpa/graph/graph.h"
@@ -14,7 +15,9 @@ std::vector<NodeSet> windows(const Graph& graph, const NodeSet& nodes);
 std::vector<NodeId> by_distance(const Graph& graph, const NodeSet& centre,
                                 const NodeSet& candidates);
 
-/// The nodes of `within` that `values` depend on by paths inside it.
-NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within);
+/// The nodes of `within` that `values` depend on by paths inside it. Beyond their producers, only
+/// the nearest `limit` are taken.
+NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within,
+                  size_t limit = std::numeric_limits<size_t>::max());
 
 } // namespace culpa

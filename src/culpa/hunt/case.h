@@ -34,6 +34,13 @@ FailureRate repeat_failure(const Prober& prober, const Cut& cut, size_t attempts
 /// In how many fresh processes a model must pass: what the user asked for, else a default.
 size_t attempts_for_a_pass(const Prober& prober);
 
+/// Where in the user's model a culprit was found. For one inside a body, its nodes are the node
+/// that holds it. `exposed` is empty unless the model's own outputs do not show the bug.
+struct Site : Piece {
+  /// The results at which it is grossly wrong.
+  std::vector<ValueId> gross;
+};
+
 /// A subgraph that has been seen to fail alone, with all that it takes to run it again.
 struct Case {
   /// For the model that it lies in, which may be the body of a node. It has no cache.
@@ -46,6 +53,8 @@ struct Case {
   FailureRate rate;
   /// Repeats of one bug share this.
   std::string group;
+  /// It has no values unless the search found it against the target.
+  Site site;
 };
 
 /// Runs a cut alone in `attempts` fresh processes, against values that the reference computes anew

@@ -1,11 +1,13 @@
 #include "culpa/hunt/hunt.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fmt/core.h>
 
 #include "culpa/hunt/investigation.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/workaround.h"
+#include "culpa/support/append.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
@@ -20,6 +22,7 @@ bool search_inside(const Case& outer, NodeId node, const Search::OnCulprit& on_c
   bool found = false;
   const auto on_inner = [&](Case inner, size_t compiles) {
     found = true;
+    inner.site = outer.site;
     Strings& within = inner.finding.within;
     within.insert(within.begin(), outer.prober.graph().node(node).name);
     on_culprit(std::move(inner), compiles);
@@ -78,6 +81,26 @@ void follow_side_failures(Investigation& investigation) {
           .emplace_back(finding_of(prober.graph(), *cut, prober.probe(*cut)))
           .notes.emplace_back("It fails alone, though the whole model does not fail so.");
   }
+}
+
+/// Unset unless the whole model was seen to be right without its culprits.
+std::optional<HealedModel> healed_model(const Investigation& investigation) {
+  const Search& search = *investigation.search();
+  const SearchResult& result = search.result();
+  if (result.unexplained || result.rest != SearchResult::Rest::Judged ||
+      search.prober().context->options.largest_piece > 0)
+    return std::nullopt;
+  return HealedModel{search.prober().fresh(), result.guilty};
+}
+
+bool culprits_made_no_difference(const SearchResult& result) {
+  constexpr double kSameWithin = 1e-4;
+  const Outcome& before = result.first->outcome;
+  const std::optional<Outcome>& after = result.unexplained;
+  return after && after->has_wrong_results() && before.has_wrong_results() &&
+         before.flaw == Flaw::Value && result.rest == SearchResult::Rest::Judged &&
+         without(make_set(before.wrong), make_set(after->wrong)).empty() &&
+         std::abs(after->relative_error / before.relative_error - 1) < kSameWithin;
 }
 
 /// Where no culprit shows the way, says where the error grows or the first NaN is made.
@@ -148,12 +171,17 @@ Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& sampl
     const std::optional<Outcome>& unexplained = search->result().unexplained;
     if (search->prober().compares() && !(unexplained && unexplained->fault))
       investigation.run_each_node();
+    std::optional<HealedModel> healed = healed_model(investigation);
+    if (healed)
+      append(investigation.report.suspects, investigation.culprits.drop_harmless(*healed));
     investigation.ask_for_second_opinion();
     if (context.options.explain) {
       explain_the_rest(investigation);
-      investigation.culprits.name_passes();
+      investigation.culprits.name_passes(healed);
       look_for_workaround(investigation, context);
     }
+    if (culprits_made_no_difference(search->result()))
+      investigation.culprits.doubt("The model is just as wrong without it, so it may not be why.");
   } catch (const Cancelled& cancelled) {
     investigation.report.stopped = cancelled.what();
   }

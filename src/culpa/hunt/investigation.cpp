@@ -46,6 +46,7 @@ void Investigation::examine(const std::vector<Sample>& samples) {
     } catch (const Fault& fault) {
       throw Error("the reference cannot run sample {}: {}", sample_ + 1, fault.message);
     }
+    search_->set_scrutiny(sample_ == 0 ? Search::Scrutiny::Close : Search::Scrutiny::Usual);
     examine_sample(values);
   }
   try_hard_samples(std::move(run.hard_samples));
@@ -72,7 +73,7 @@ bool Investigation::has_failed() const {
 }
 
 void Investigation::try_hard_samples(std::vector<HardSample> hard_samples) {
-  search_->begin_extra_samples();
+  search_->set_scrutiny(Search::Scrutiny::Light);
   for (HardSample& hard : hard_samples) {
     if (has_failed() || context_.options.depth == Depth::Compile)
       break;

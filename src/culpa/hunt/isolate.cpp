@@ -6,6 +6,7 @@
 #include "culpa/graph/neighbourhood.h"
 #include "culpa/hunt/case.h"
 #include "culpa/reduce/bisect.h"
+#include "culpa/reduce/list_passes.h"
 
 namespace culpa {
 namespace {
@@ -20,17 +21,28 @@ std::optional<Cut> Isolator::isolate(Piece piece, const FindAxes& dynamic_axes) 
   const Graph& graph = prober_.graph();
   prober_.context->progress.begin("Bisecting", std::bit_width(piece.nodes.size()) + 2);
   piece.dynamic = nullptr;
+  piece.feeds_shapes = false;
   const auto fails = [&](const NodeSet& nodes) { return reproduces(piece.with_nodes(nodes)); };
 
-  const std::vector<NodeSet> named =
+  std::vector<NodeSet> named =
       nodes_named_by(failure_.fault ? failure_.fault->message : "", graph, piece.nodes);
-  if (const auto part = std::ranges::find_if(named, fails); part != named.end()) {
-    piece.nodes = *part;
-  } else if (graph.has_dynamic_inputs() && !reproduces(piece)) {
+  // A node that gives no tensor, such as one that makes a sequence, can run only with a reader.
+  for (NodeSet& part : named)
+    if (const NodeSet readers = graph.consumers(part.back());
+        !readers.empty() && holds(piece.nodes, readers.front()) &&
+        prober_.cut(piece.with_nodes(part)).outputs.empty())
+      part.push_back(readers.front());
+
+  auto part = std::ranges::find_if(named, fails);
+  if (part == named.end() && graph.has_dynamic_inputs() && !reproduces(piece)) {
     piece.dynamic = dynamic_axes();
-    if (!reproduces(piece))
+    piece.feeds_shapes = true;
+    part = std::ranges::find_if(named, fails);
+    if (part == named.end() && !reproduces(piece))
       return std::nullopt;
   }
+  if (part != named.end())
+    piece.nodes = *part;
 
   const std::optional<NodeSet> guilty = reduce::bisect(
       graph, piece.nodes, fails,
@@ -38,9 +50,26 @@ std::optional<Cut> Isolator::isolate(Piece piece, const FindAxes& dynamic_axes) 
       failure_.is_hang() ? kLargestHang : kLargestCulprit);
   if (!guilty)
     return std::nullopt;
-  if (piece.dynamic && reproduces({*guilty, piece.values}))
-    piece.dynamic = nullptr;
-  return prober_.cut(piece.with_nodes(*guilty));
+  piece = without_shape_arithmetic(piece.with_nodes(*guilty));
+  const Piece pinned{piece.nodes, piece.values};
+  return prober_.cut(piece.dynamic && reproduces(pinned) ? pinned : piece);
+}
+
+Piece Isolator::without_shape_arithmetic(const Piece& piece) {
+  const Graph& graph = prober_.graph();
+  Piece rest = piece;
+  rest.feeds_shapes = !piece.feeds_shapes;
+  std::erase_if(rest.nodes, [&](NodeId node) {
+    const std::vector<ValueId>& outputs = graph.node(node).outputs;
+    return !outputs.empty() && graph.value(outputs.front()).known == Known::FromShapes;
+  });
+  if (rest.nodes.empty() || prober_.cut(rest).nodes == prober_.cut(piece).nodes ||
+      !reproduces(rest))
+    return piece;
+  reduce::Driver<NodeSet> driver(
+      rest.nodes, [&](const NodeSet& nodes) { return reproduces(rest.with_nodes(nodes)); });
+  reduce::drop_each(driver);
+  return rest.with_nodes(driver.best());
 }
 
 bool Isolator::reproduces(const Piece& piece) {

@@ -33,8 +33,12 @@ public:
         on_progress_(std::move(on_progress)) {}
 
   /// The least part of `piece` that fails in the same way. Its shapes are pinned, unless that
-  /// loses the bug.
+  /// loses the bug. Then its axes are dynamic, and what it computes from them is fed at run time.
   std::optional<Cut> isolate(Piece piece, const FindAxes& dynamic_axes);
+
+  /// A piece may hold the nodes that compute a shape only because the bug needs that operand at run
+  /// time, or built in. If so, this gives it without them.
+  Piece without_shape_arithmetic(const Piece& piece);
 
   /// Whether the piece fails in the same way. One that the reference rejects is not run.
   bool reproduces(const Piece& piece);

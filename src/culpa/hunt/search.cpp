@@ -4,6 +4,7 @@
 #include <array>
 
 #include "culpa/hunt/blame.h"
+#include "culpa/hunt/dilution.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/whole_model.h"
 #include "culpa/support/append.h"
@@ -17,6 +18,7 @@ constexpr std::array kForWrongResults = {strategies::lower_precision, strategies
                                          strategies::single_nodes, strategies::windows,
                                          strategies::bisection};
 constexpr std::array kWithoutBatches = {strategies::bisection};
+constexpr std::array kForRightResults = {strategies::diluted};
 constexpr std::array kForChecking = {strategies::lower_precision, strategies::quantised_inputs,
                                      strategies::single_nodes};
 
@@ -121,12 +123,16 @@ Search::Strategies Search::strategies_for(const Outcome& outcome) const {
     return outcome.fails() && !(last_culprit_ && last_culprit_->prober.earlier)
                ? Strategies(kWithoutBatches)
                : Strategies();
-  if (are_samples_extra_ && !outcome.fails())
+  if (scrutiny_ == Scrutiny::Light && !outcome.fails())
     return {};
   if (outcome.fails() && outcome.fault)
     return kForFaults;
-  if (outcome.is_clearly_right || !prober_.compares() || result_.has_varying_culprit)
+  if (!prober_.compares() || result_.has_varying_culprit)
     return {};
+  if (outcome.is_clearly_right)
+    return scrutiny_ == Scrutiny::Close && !batches_mislead_ && !result_.unexplained
+               ? Strategies(kForRightResults)
+               : Strategies();
   return batches_mislead_ ? Strategies(kWithoutBatches) : Strategies(kForWrongResults);
 }
 
@@ -178,11 +184,11 @@ size_t Search::confirm_all(const std::vector<Found::Candidate>& candidates, cons
                            Scope& scope) {
   const bool misled_before = batches_mislead_;
   size_t culprits = 0, unconfirmed_nodes = 0;
-  for (const auto& [cut, compiles, notes] : candidates) {
+  for (const auto& [cut, compiles, notes, gross] : candidates) {
     if (without(cut.nodes, result_.guilty).empty() || !scope.tried.insert(cut.nodes).second)
       continue;
     std::optional<Case> culprit =
-        batches_mislead_ == misled_before ? confirm_one(cut) : std::nullopt;
+        batches_mislead_ == misled_before ? confirm_one(cut, whole) : std::nullopt;
     if (!culprit) {
       result_.unconfirmed.insert(cut.nodes);
       unconfirmed_nodes += cut.nodes.size() == 1;
@@ -190,6 +196,7 @@ size_t Search::confirm_all(const std::vector<Found::Candidate>& candidates, cons
       continue;
     }
     append(culprit->finding.notes, notes);
+    place(*culprit, whole, scope);
     last_culprit_ = *culprit;
     on_culprit_(std::move(*culprit), compiles);
     result_.guilty = with(result_.guilty, cut.nodes);
@@ -200,13 +207,22 @@ size_t Search::confirm_all(const std::vector<Found::Candidate>& candidates, cons
   return culprits;
 }
 
-std::optional<Case> Search::confirm_one(const Cut& cut) {
+void Search::place(Case& culprit, const Outcome& whole, Scope& scope) const {
+  culprit.site = {{culprit.cut.nodes, scope.values, dynamic_axes_of(scope)()},
+                  gross_errors(prober_.graph(), culprit.outcome)};
+  if (whole.is_clearly_right)
+    mark_as_diluted(culprit);
+}
+
+std::optional<Case> Search::confirm_one(const Cut& cut, const Outcome& whole) {
   prober_.context->progress.begin("Confirming", 1);
   const bool is_repeat = !confirmed_ops_.insert(ops_of(prober_.graph(), cut)).second;
   std::optional<Case> culprit = batches_mislead_
                                     ? confirm_as_flaky(prober_, cut)
                                     : confirm(prober_, cut, is_repeat ? 1 : kConfirmations);
-  if (!culprit || !culprit->rate.is_flaky())
+  if (!culprit || !Signatures(prober_.graph()).may_explain(culprit->outcome, whole))
+    return std::nullopt;
+  if (!culprit->rate.is_flaky())
     return culprit;
   // Narrowing that took a flaky failure for a steady one has left spare nodes, so it starts again.
   const bool may_have_spares = prober_.retry.attempts == 1 && cut.nodes.size() > 1;
@@ -229,7 +245,7 @@ bool Search::proves_flaky(const WholeRun& whole, Scope& scope) {
 
 void Search::finish(const Outcome& whole) {
   const auto list_once = [&](const Unchecked& output) {
-    if (!are_samples_extra_ && std::ranges::count(result_.unchecked_outputs, output) == 0)
+    if (scrutiny_ != Scrutiny::Light && std::ranges::count(result_.unchecked_outputs, output) == 0)
       result_.unchecked_outputs.push_back(output);
   };
   for (const Evidence& evidence : whole.evidence)

@@ -53,6 +53,16 @@ public:
   /// A way to examine one sample's values.
   using Method = void (Search::*)(const SharedValues&);
 
+  /// When a sample is searched.
+  enum class Scrutiny : uint8_t {
+    /// Only if the whole model fails. What it leaves unchecked is not listed.
+    Light,
+    /// Unless the model's outputs are clearly right.
+    Usual,
+    /// Even then, for errors that later nodes dilute.
+    Close,
+  };
+
   /// `attempts` is in how many fresh processes the whole model must pass on the first sample.
   Search(Prober prober, size_t attempts, OnCulprit on_culprit)
       : prober_(std::move(prober)), attempts_(attempts), on_culprit_(std::move(on_culprit)) {}
@@ -61,9 +71,8 @@ public:
   void locate(const SharedValues& values);
   /// Runs the whole model once, and looks no further than at single nodes.
   void check(const SharedValues& values);
-  /// The samples from here on are extra. They are searched only if the whole model fails on them,
-  /// and what they leave unchecked is not listed.
-  void begin_extra_samples() { are_samples_extra_ = true; }
+  /// For the samples from here on.
+  void set_scrutiny(Scrutiny scrutiny) { scrutiny_ = scrutiny; }
   /// Frees the program that the samples have shared.
   void end_samples() { sequence_.reset(); }
   /// Runs each node alone, unless a strategy has done so already.
@@ -103,7 +112,8 @@ private:
   /// Gives how many of the candidates proved guilty.
   size_t confirm_all(const std::vector<Found::Candidate>& candidates, const Outcome& whole,
                      Scope& scope);
-  std::optional<Case> confirm_one(const Cut& cut);
+  std::optional<Case> confirm_one(const Cut& cut, const Outcome& whole);
+  void place(Case& culprit, const Outcome& whole, Scope& scope) const;
   bool proves_flaky(const WholeRun& whole, Scope& scope);
   void finish(const Outcome& whole);
   void end_sample(const SharedValues& values);
@@ -115,7 +125,7 @@ private:
   SearchResult result_;
   /// Set once a sample has been examined, for as long as the model has not failed.
   std::optional<SampleSequence> sequence_;
-  bool are_samples_extra_ = false;
+  Scrutiny scrutiny_ = Scrutiny::Usual;
   std::optional<Case> last_culprit_;
   std::set<std::string> confirmed_ops_;
   /// Nodes have failed beside others and then passed alone, so only bisection is to be trusted.

@@ -76,6 +76,16 @@ std::string Signatures::of(const Outcome& outcome) const {
                      detail);
 }
 
+bool Signatures::may_explain(const Outcome& part, const Outcome& whole) const {
+  // A process whose memory was overwritten does not die in the same way each time.
+  const auto crashes = [](const Outcome& outcome) {
+    return outcome.fault && outcome.fault->cause == Fault::Cause::Crash;
+  };
+  if (!whole.fails())
+    return part.has_wrong_results();
+  return of(part) == of(whole) || (crashes(part) && crashes(whole));
+}
+
 std::string Signatures::gist(std::string_view message) const {
   std::istringstream stream(without_enclosures(message));
   Strings words;

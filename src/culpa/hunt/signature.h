@@ -17,6 +17,9 @@ public:
   /// signature. Empty for an outcome that does not fail.
   std::string of(const Outcome& outcome) const;
 
+  /// Whether a part fails as the whole does: with the same fault, or else with wrong results.
+  bool may_explain(const Outcome& part, const Outcome& whole) const;
+
 private:
   std::string gist(std::string_view message) const;
   bool is_name(std::string_view word) const;

@@ -5,9 +5,11 @@
 #include <fmt/core.h>
 
 #include "culpa/finding/wording.h"
+#include "culpa/hunt/dilution.h"
 #include "culpa/hunt/per_node.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/reduce/list_passes.h"
+#include "culpa/support/append.h"
 
 namespace culpa {
 namespace {
@@ -30,13 +32,6 @@ Prober under(const Prober& prober, const Spec& spec) {
 Outcome probe_without(const Case& culprit, const Strings& passes) {
   const Prober& prober = culprit.prober;
   return under(prober, disabling(prober.backend->info().spec, passes)).probe(culprit.cut);
-}
-
-Cut whole_with(const Graph& graph, const SharedValues& values,
-               const std::vector<ValueId>& exposed) {
-  Cut whole = untouched(graph, values);
-  whole.outputs.insert(whole.outputs.end(), exposed.begin(), exposed.end());
-  return whole;
 }
 
 class WorkaroundSearch {
@@ -74,7 +69,7 @@ public:
       return std::nullopt;
     fs::create_directory(folder / kPatchedFolder);
     const Program patched =
-        prober_.model->save(whole_with(prober_.graph(), samples_.front(), exposed),
+        prober_.model->save(also_giving(untouched(prober_.graph(), samples_.front()), exposed),
                             folder / kPatchedFolder, /*anonymous=*/false);
     return Workaround{
         .summary = fmt::format("Use the patched model, which also outputs {} to break the fusion.",
@@ -112,12 +107,14 @@ private:
     return std::nullopt;
   }
 
-  bool works(Prober prober, const std::vector<ValueId>& exposed) const {
+  bool works(Prober prober, std::vector<ValueId> exposed) const {
     const Graph& graph = prober.graph();
+    for (const Case& culprit : culprits_)
+      append(exposed, culprit.site.exposed);
     const NodeSet steady = deterministic(graph, graph.all_nodes());
     prober.retry.raise_to({.calls = 2});
     return std::ranges::all_of(samples_, [&](const SharedValues& values) {
-      const Outcome outcome = prober.probe(whole_with(graph, values, exposed));
+      const Outcome outcome = prober.probe(also_giving(untouched(graph, values), exposed));
       if (outcome.fails() || steady.size() == graph.nodes().size())
         return outcome.passes();
       return prober.probe(prober.cut({.nodes = steady, .values = values, .exposed = exposed}))
@@ -162,6 +159,15 @@ Strings guilty_passes(const Case& culprit) {
     candidates.erase(candidates.begin(), candidates.begin() + std::ssize(shortest));
   }
   return guilty;
+}
+
+Strings passes_that_cure(Case whole, Strings passes) {
+  const size_t spurious = std::erase_if(
+      passes, [&](const std::string& pass) { return probe_without(whole, {pass}).fails(); });
+  if (spurious == 0 || !passes.empty())
+    return passes;
+  whole.outcome = whole.prober.probe(whole.cut);
+  return whole.outcome.fails() ? guilty_passes(whole) : passes;
 }
 
 std::optional<Workaround> find_workaround(const Prober& prober,

@@ -108,6 +108,9 @@ Vector compute(const Node& node, const std::unordered_map<ValueId, Vector>& valu
   for (const Operand& operand : node.inputs)
     std::ranges::transform(result, values.at(operand.value), result.begin(),
                            [=](float sum, float number) { return sum + weight * number; });
+  if (node.op == "Fade")
+    for (float& number : result)
+      number = 1 + number / 3;
   if (node.op == "Chaos")
     for (float& number : result)
       number = std::sin(number * 1e6F);
@@ -173,7 +176,7 @@ private:
   }
 
   void run_cut(const Cut& cut, std::span<const Tensor> inputs, const std::vector<Bug>& bugs,
-               Results& results) const {
+               Results& results) {
     const Graph& graph = *code_->graph;
     std::unordered_map<ValueId, Bug::Effect> spoilt;
     for (const Bug& bug : bugs)
@@ -196,6 +199,8 @@ private:
         vector[3] += 1;
       if (suffers(id, Bug::Effect::Nan))
         vector[3] = std::numeric_limits<float>::quiet_NaN();
+      if (suffers(id, Bug::Effect::Stale))
+        vector = first_results_.try_emplace({&cut, id}, vector).first->second;
       values[id] = vector;
     };
     for (size_t k = 0; k < cut.inputs.size(); ++k)
@@ -214,6 +219,7 @@ private:
   FakeLibrary library_;
   Random random_;
   size_t calls_ = 0;
+  std::map<std::pair<const Cut*, ValueId>, Vector> first_results_;
 };
 
 class FakeBackend : public Backend {

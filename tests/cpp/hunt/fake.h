@@ -9,7 +9,8 @@
 namespace culpa::fake {
 
 /// Each op scales and shifts the mean of its operands, so an error neither fades nor explodes.
-/// But "Chaos" makes a large error of the least, and "Forget" gives a constant.
+/// But "Chaos" makes a large error of the least, "Fade" keeps a third of one, and "Forget" gives a
+/// constant.
 struct Step {
   std::string op;
   /// Value 0 is the model's input, and value `k + 1` is the result of node `k`.
@@ -23,7 +24,8 @@ std::vector<Step> chain(size_t length, const std::map<NodeId, std::string>& ops 
 std::shared_ptr<const Model> make_model(const std::vector<Step>& steps);
 
 struct Bug {
-  enum class Effect : uint8_t { WrongValue, Nan, WrongShape, Fault };
+  /// `Stale` gives the result of the program's first call for ever.
+  enum class Effect : uint8_t { WrongValue, Nan, WrongShape, Fault, Stale };
   enum class When : uint8_t { Always, SecondCall, OneCallInThree, OneCompileInThree, FirstCompile };
 
   /// It shows in a piece that holds all of these, and spoils the result of the last.

@@ -238,6 +238,48 @@ TEST_F(Hunting, PassesAChaoticModelWhoseNodesAreRight) {
   EXPECT_THAT(report.culprits, IsEmpty());
 }
 
+TEST_F(Hunting, FindsAGrossErrorThatLaterNodesDilute) {
+  std::map<NodeId, std::string> fading;
+  for (NodeId node = 60; node < 100; ++node)
+    fading[node] = "Fade";
+  for (const bool is_hunt : {true, false})
+    for (const auto& steps :
+         {chain(100, fading), chain(100, {{60, "Forget"}}), chain(62, {{60, "Forget"}})})
+      for (const Bug& bug : {bad_fusion(57, 3, "FuseNorm"), wrong_value({59})}) {
+        searches = is_hunt;
+        library("target").bugs = {bug};
+        const Report report = run(steps);
+        EXPECT_EQ(report.verdict, Verdict::Fail);
+        ASSERT_EQ(nodes_of(report.culprits), NodeSets{bug.nodes});
+        EXPECT_THAT(report.culprits[0].notes, Contains(HasSubstr("dilute")));
+      }
+}
+
+TEST_F(Hunting, TriesAWorkaroundWhereADilutedErrorShows) {
+  const Report report = find(chain(8, {{5, "Forget"}}), {bad_fusion(2, 3, "Unlisted")});
+  ASSERT_TRUE(report.workaround);
+  EXPECT_EQ(report.workaround->spec, "target:opt=none");
+  EXPECT_FALSE(find(chain(8, {{5, "Forget"}}), {bad_fusion(2, 3)}).workaround);
+}
+
+TEST_F(Hunting, FindsAResultThatIsKeptFromAnEarlierCall) {
+  for (const size_t attempts : {0, 1}) {
+    // With one attempt, only the later samples can show it.
+    options.attempts = attempts;
+    options.inputs.iterations = 1 + 2 * attempts;
+    const Report report = find(chain(30), {{{17}, Bug::Effect::Stale}});
+    EXPECT_EQ(culprit_at(report, 17).call, 2);
+    EXPECT_FALSE(culprit_at(report, 17).flaky);
+  }
+}
+
+TEST_F(Hunting, CompilesOnceForAllLaterSamples) {
+  options.inputs.iterations = 2;
+  const size_t compiles = run(chain(20)).total_compiles;
+  options.inputs.iterations = 9;
+  EXPECT_EQ(run(chain(20)).total_compiles, compiles);
+}
+
 TEST_F(Hunting, KeepsToOneProgramAtATime) {
   library("target").programs_loaded = std::make_shared<std::atomic<int>>(0);
   find(chain(200), {bad_fusion(90, 5), bad_fusion(170, 2)});
@@ -426,6 +468,30 @@ TEST_F(Hunting, OnlySuspectsAPieceThatFailsInARightModel) {
   EXPECT_EQ(report.verdict, Verdict::Pass);
   EXPECT_THAT(report.culprits, IsEmpty());
   EXPECT_EQ(nodes_of(report.suspects), NodeSets{{17}});
+}
+
+TEST_F(Hunting, OnlySuspectsAPieceThatIsNotWhyTheModelFails) {
+  library("target").bugs = {{{17}, Bug::Effect::WrongShape}, wrong_value({30})};
+  const Report report = run(chain(50));
+  EXPECT_EQ(nodes_of(report.culprits), NodeSets{{30}});
+  EXPECT_EQ(nodes_of(report.suspects), NodeSets{{17}});
+}
+
+TEST_F(Hunting, DoubtsACulpritWithoutWhichTheModelIsJustAsWrong) {
+  // The second is too large to be a culprit.
+  library("target").bugs = {{{1}, Bug::Effect::WrongShape}, bad_fusion(5, 45)};
+  const Report report = run(chain(50));
+  EXPECT_FALSE(report.healed);
+  EXPECT_EQ(culprit_at(report, 1).blame, Blame::Unclear);
+}
+
+TEST_F(Hunting, NamesNoPassThatCuresOnlyTheCulprit) {
+  // Without that pass, the same nodes go wrong with a distant one.
+  library("target").bugs = {bad_fusion(10, 3, "FuseNorm"), wrong_value({10, 11, 12, 90})};
+  const Report report = run(chain(100));
+  ASSERT_EQ(nodes_of(report.culprits), (NodeSets{{10, 11, 12}}));
+  EXPECT_THAT(report.culprits[0].passes, IsEmpty());
+  EXPECT_FALSE(report.workaround);
 }
 
 TEST_F(Hunting, NamesTheGuiltyPassesAndDisablesThem) {

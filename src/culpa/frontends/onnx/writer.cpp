@@ -189,14 +189,26 @@ private:
     }
   }
 
+  /// Optimisers rely on the sizes that the model declares, so those are kept. The others are left
+  /// open, so that a wrong one is computed and not refused.
+  std::vector<Dimension> result_shape(ValueId id) const {
+    const ValueSource& source = model_.sources[id];
+    const ValueInfoProto* info = source.output ? source.output : source.info;
+    const Tensor& tensor = cut_.values->at(id);
+    std::vector<Dimension> shape(tensor.rank());
+    if (info && info->shape && describes(*info, tensor))
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        shape[axis].size = (*info->shape)[axis].size;
+    return shape;
+  }
+
   void write_output(ValueId id) {
     const std::string& name = program_.outputs.emplace_back(as_read(name_of(id)));
     const Tensor* tensor = cut_.values->find(id);
     if (const ValueInfoProto* declared = model_.sources[id].output; declared && cut_.is_untouched)
       graph_.add(GraphTag::Output, declared->bytes);
-    else if (tensor) // Sizes are left open, so that a wrong one is computed and not refused.
-      graph_.add(GraphTag::Output,
-                 make_value_info(name, tensor->dtype(), std::vector<Dimension>(tensor->rank())));
+    else if (tensor)
+      graph_.add(GraphTag::Output, make_value_info(name, tensor->dtype(), result_shape(id)));
     else
       graph_.add(GraphTag::Output, Message().add(ValueInfoTag::Name, name));
   }

@@ -12,7 +12,7 @@
 
 namespace culpa {
 
-/// A run of the whole model, without its known culprits, that was not clearly right.
+/// A run of the whole model, without its known culprits, that is to be searched.
 struct ModelFailure {
   const Prober& prober;
   const Cut& cut;
@@ -37,6 +37,8 @@ struct Found {
     /// How many compiles the hunt had spent on locating when this was found.
     size_t compiles = 0;
     Strings notes;
+    /// The outputs at which it is grossly wrong, if the strategy has looked.
+    std::vector<ValueId> gross;
   };
   /// The target computes in a narrower format than it declares.
   struct LowerPrecision {
@@ -60,6 +62,9 @@ struct Found {
 
 using Strategy = Found (*)(const ModelFailure&);
 
+/// Runs the windows side by side, and narrows down those with wrong results.
+Found search_windows(const ModelFailure& failure, std::vector<NodeSet> windows);
+
 namespace strategies {
 
 /// Tries the places where the ops of the last culprit are wired in the same way.
@@ -77,6 +82,9 @@ Found single_nodes(const ModelFailure& failure);
 /// Runs overlapping windows of neighbouring nodes, and narrows those that fail. That shows faulty
 /// fusions, which exposing every value would hide.
 Found windows(const ModelFailure& failure);
+
+/// In a model whose outputs are right, looks for a gross error that later nodes dilute.
+Found diluted(const ModelFailure& failure);
 
 /// Bisects the intact graph, one compile for each step. It is the way for a fault, which takes a
 /// whole batch down, and for wrong results that no small subgraph shows.

@@ -1,4 +1,5 @@
 #include "culpa/graph/neighbourhood.h"
+#include "culpa/hunt/dilution.h"
 #include "culpa/hunt/narrow.h"
 #include "culpa/hunt/strategies/strategy.h"
 
@@ -37,31 +38,38 @@ std::vector<Failing> disjoint(const Graph& graph, const std::vector<Failing>& wi
 
 } // namespace
 
-Found strategies::windows(const ModelFailure& failure) {
+Found search_windows(const ModelFailure& failure, std::vector<NodeSet> windows) {
   const Prober& prober = failure.prober;
   const Graph& graph = prober.graph();
   Found found;
   NodeSet located;
-  std::vector<NodeSet> pending = culpa::windows(graph, deterministic(graph, failure.nodes));
   // A window may hold two bugs, so one that failed is run again without what was found in it.
-  for (std::vector<Failing> failing; !(failing = failing_windows(failure, pending)).empty();) {
+  for (std::vector<Failing> failing; !(failing = failing_windows(failure, windows)).empty();) {
     failure.on_progress(prober.cut(failing.front().piece), failing.front().outcome);
     prober.context->progress.begin("Narrowing down", 2);
     const size_t located_before = located.size();
     for (const Failing& least : narrow(prober, disjoint(graph, failing))) {
       found.is_gradual |= least.is_gradual;
       if (!least.is_gradual && least.piece.nodes.size() <= kLargestCulprit) {
-        found.add(prober, prober.cut(least.piece));
+        found.add(
+            prober,
+            prober.cut(Isolator(prober, least.outcome).without_shape_arithmetic(least.piece)));
+        found.candidates.back().gross = gross_errors(graph, least.outcome);
         located = with(located, least.piece.nodes);
       }
     }
     if (located.size() == located_before)
       break;
-    pending.clear();
+    windows.clear();
     for (const Failing& window : failing)
-      pending.push_back(without(window.piece.nodes, located));
+      windows.push_back(without(window.piece.nodes, located));
   }
   return found;
+}
+
+Found strategies::windows(const ModelFailure& failure) {
+  const Graph& graph = failure.prober.graph();
+  return search_windows(failure, culpa::windows(graph, deterministic(graph, failure.nodes)));
 }
 
 } // namespace culpa

@@ -1,0 +1,144 @@
+#include "culpa/hunt/dilution.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "culpa/numerics/precision.h"
+#include "culpa/reduce/example.h"
+#include "culpa/support/random.h"
+
+namespace culpa {
+namespace {
+
+/// A relative RMS error. Approximations that back ends make on purpose stay below it.
+constexpr double kGrossError = 0.02;
+/// A gross error that keeps this share of its weight still costs float32 half of its digits.
+constexpr double kLeastWeight = 0.02;
+
+/// A node, and one of its operands.
+using Edge = std::pair<NodeId, ValueId>;
+
+/// Whether it is a float that several nodes have made, so that a faulty fusion could end in it.
+bool may_end_a_fusion(const Graph& graph, const Values& values, ValueId id) {
+  const Value& value = graph.value(id);
+  const Tensor* tensor = values.find(id);
+  return tensor && is_float(tensor->dtype()) && value.known == Known::AtRunTime &&
+         value.producer != kNoNode && !graph.producers(value.producer).empty();
+}
+
+/// The edges on which an error could lose weight.
+std::vector<Edge> lossy_edges(const Graph& graph, const Values& values, const NodeSet& nodes) {
+  std::vector<Edge> edges;
+  for (const NodeId id : nodes) {
+    const Node& node = graph.node(id);
+    const bool only_moves_it = node.arithmetic == Arithmetic::Copy &&
+                               std::ranges::count(node.inputs, Use::Data, &Operand::use) == 1;
+    for (const Operand& operand : node.inputs)
+      if (!only_moves_it && operand.use == Use::Data &&
+          may_end_a_fusion(graph, values, operand.value))
+        edges.emplace_back(id, operand.value);
+  }
+  return edges;
+}
+
+/// The edge's node, with a gross error in that operand and with the results that it had before.
+Cut with_spoilt_operand(const Graph& graph, const SharedValues& values, Edge edge) {
+  Cut cut = cut_out(graph, {{edge.first}, values});
+  const auto own = std::make_shared<Values>();
+  for (const std::vector<ValueId>& ids : {cut.inputs, cut.constants, cut.outputs})
+    for (const ValueId id : ids)
+      if (const Tensor* tensor = values->find(id))
+        own->set(id, *tensor);
+  Random random(edge.second);
+  own->set(edge.second, reduce::mapped(values->at(edge.second), [&](double number, size_t) {
+             return number * (random.bits() % 2 == 0 ? 1 + kGrossError : 1 - kGrossError);
+           }));
+  cut.values = own;
+  return cut;
+}
+
+/// For each edge, the share of a relative error that comes out of the node, on the reference.
+std::map<Edge, double> measure_shares(const Prober& target, const SharedValues& values,
+                                      const std::vector<Edge>& edges) {
+  Prober prober(*target.context, target.model, target.reference->backend(), target.reference);
+  prober.purpose = Prober::Purpose::SecondOpinion;
+  prober.policy = ComparePolicy::for_saved_values({});
+  std::map<Edge, double> shares;
+  for (auto next = edges.begin(); next != edges.end();) {
+    // The spoilt operands are held in memory, so only one batch of them is made at a time.
+    auto edge = next;
+    std::vector<Cut> cuts;
+    for (size_t bytes = 0; next != edges.end() && bytes <= prober.context->batch_bytes(); ++next)
+      bytes += footprint(prober.graph(),
+                         cuts.emplace_back(with_spoilt_operand(prober.graph(), values, *next)));
+    for (const Outcome& outcome : prober.probe_all(cuts)) {
+      const bool is_measured =
+          outcome.flaw == Flaw::Value && (outcome.passes() || !outcome.evidence.empty());
+      shares[*edge++] = is_measured ? std::min(1.0, outcome.relative_error / kGrossError) : 1;
+    }
+  }
+  return shares;
+}
+
+} // namespace
+
+std::vector<ValueId> gross_errors(const Graph& graph, const Outcome& outcome) {
+  if (outcome.flaw != Flaw::Value || !(outcome.relative_error >= kGrossError))
+    return {};
+  // Back ends may clamp sizes and bounds, such as the end of a slice, that mean "no limit".
+  std::vector<ValueId> gross = outcome.wrong;
+  std::erase_if(gross, [&](ValueId id) { return graph.value(id).known != Known::AtRunTime; });
+  return gross;
+}
+
+Cut also_giving(Cut cut, const std::vector<ValueId>& values) {
+  for (const ValueId id : values)
+    if (std::ranges::count(cut.outputs, id) == 0)
+      cut.outputs.push_back(id);
+  return cut;
+}
+
+bool is_diluted(const Prober& prober, const Cut& whole, const std::vector<ValueId>& values) {
+  if (values.empty())
+    return false;
+  // If the model's own outputs now fail too, then exposing has made the bug, by undoing a fusion.
+  const Outcome outcome = prober.fresh().probe(also_giving(whole, values));
+  return outcome.has_wrong_results() && without(make_set(outcome.wrong), make_set(values)).empty();
+}
+
+void mark_as_diluted(Case& culprit) {
+  culprit.site.exposed = culprit.site.gross;
+  culprit.finding.notes.emplace_back(
+      "It is wrong inside the whole model too, but on these inputs later nodes dilute its error, "
+      "so that the model's outputs do not show it.");
+}
+
+std::vector<ValueId> swamped_values(const Prober& prober, const SharedValues& values,
+                                    const NodeSet& nodes) {
+  const Graph& graph = prober.graph();
+  const std::map<Edge, double> shares =
+      measure_shares(prober, values, lossy_edges(graph, *values, nodes));
+  // For each result, the least weight in it of any error that was made since the last swamping.
+  std::unordered_map<ValueId, double> weights;
+  std::vector<ValueId> swamped;
+  for (const NodeId id : nodes) {
+    double least = 1;
+    for (const Operand& operand : graph.node(id).inputs) {
+      if (!weights.contains(operand.value) || operand.use != Use::Data)
+        continue;
+      const auto share = shares.find({id, operand.value});
+      const double weight = weights[operand.value] * (share == shares.end() ? 1 : share->second);
+      if (weight < kLeastWeight)
+        swamped.push_back(operand.value);
+      else
+        least = std::min(least, weight);
+    }
+    for (const ValueId output : graph.node(id).outputs)
+      weights[output] = least;
+  }
+  return make_set(std::move(swamped));
+}
+
+} // namespace culpa
