@@ -14,6 +14,7 @@
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
 #include "culpa/tensor/storage.h"
+#include "culpa/tensor/strings.h"
 
 namespace culpa {
 namespace {
@@ -172,12 +173,23 @@ std::vector<Tensor> to_tensors(nb::handle values) {
 }
 
 DType parse_dtype(std::string_view name) {
-  if (const std::optional<DType> dtype = dtype_named(name))
+  if (const std::optional<DType> dtype = dtype_named(name); dtype && dtype != DType::String)
     return *dtype;
   throw Error("expected numbers of a supported format, found {}", name);
 }
 
+Tensor to_model_input(nb::handle value) {
+  const nb::object parts = python_half.attr("model_input")(value);
+  const nb::object array = parts[0], strings = parts[1];
+  const Tensor tensor = strings.is_none() ? to_tensor(array).contiguous()
+                                          : make_string_tensor(nb::cast<Shape>(array.attr("shape")),
+                                                               nb::cast<Strings>(strings));
+  return tensor.with_nesting(nb::cast<std::string>(parts[2]));
+}
+
 nb::object to_numpy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String)
+    return python_half.attr("string_array")(to_strings(tensor), tensor.shape());
   const nb::object view = python_half.attr("view_bytes");
   const std::string_view dtype = name_of(tensor.dtype());
   if (bit_width(tensor.dtype()) == 4)

@@ -12,6 +12,8 @@ namespace nb = nanobind;
 /// viewed, such as a tensor on a GPU, is copied. The result keeps the memory alive, and can be
 /// released without the GIL.
 Tensor to_tensor(nb::handle value);
+/// Also takes strings, and a list, a dict or None for a sequence, a map or an empty optional.
+Tensor to_model_input(nb::handle value);
 
 /// As `to_tensor`, for writing to. Throws `Error` unless that reaches the value's own memory.
 Tensor to_writable_tensor(nb::handle value);

@@ -1,5 +1,6 @@
 """The Python half of passing tensors to and from C++. No framework is imported before its use."""
 
+import json
 import sys
 from typing import Any
 
@@ -28,6 +29,26 @@ def _materialize(tensor: Any, torch: Any) -> Any:
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
     return tensor if tensor.is_cpu else tensor.cpu()
+
+
+def model_input(value: Any) -> tuple[Any, list[str] | None, str]:
+    """Returns an array, its strings if it holds any, and its nesting as JSON if it has one."""
+    from ._worker.nesting import flatten
+
+    is_nested = value is None or isinstance(value, list | tuple | dict)
+    kind = getattr(getattr(value, "dtype", None), "kind", "")
+    if not (is_nested or isinstance(value, str) or kind in ("O", "S", "T", "U")):
+        return value, None, ""
+    array, nesting = flatten(value)
+    strings = array.ravel().tolist() if array.dtype.kind == "U" else None
+    text = json.dumps(nesting, separators=(",", ":"), ensure_ascii=False)
+    return array, strings, text if is_nested else ""
+
+
+def string_array(strings: list[str], shape: list[int]) -> Any:
+    import numpy as np
+
+    return np.array(strings, str).reshape(shape)
 
 
 def is_writable(value: Any) -> bool:

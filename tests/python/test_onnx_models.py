@@ -147,3 +147,18 @@ def test_paths_with_spaces_and_accents(tmp_path):
 
     assert nodes_of(report) == [["sub"]]
     assert "'\\''s found/culprit-1/repro.py'" in report["culprits"][0]["command"]
+
+
+def test_a_model_in_a_download_cache_gives_the_result_of_a_copy(tmp_path):
+    model = parse("g (float[1, 8] x) => (float[1, 512] y) { m = MatMul (x, w)  y = Tanh (m) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(8, 512), "w"))
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "abc"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    onnx.save(model, snapshot / "model.onnx", save_as_external_data=True, location="weights")
+    for name, blob in (("model.onnx", "1a2b"), ("weights", "3c4d")):
+        (snapshot / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+
+    for target in (OPENVINO, "onnx"):
+        assert report_of("hunt", snapshot / "model.onnx", "--target", target)["verdict"] == "pass"

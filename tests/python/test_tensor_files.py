@@ -101,11 +101,17 @@ def test_reads_a_zip64_directory(npz, monkeypatch):
     assert_same(_core.read_npz(npz)["b"], sample("q"))
 
 
+@pytest.mark.parametrize("dtype", ["<U5", ">U5", "S5"])
+def test_strings_are_read(npz, dtype):
+    words = [["", "007"], ["7", "Köln" if "U" in dtype else "Bonn"]]
+    np.savez(npz, x=np.asfortranarray(np.array(words, dtype)))
+    assert _core.read_npz(npz)["x"].tolist() == words
+
+
 @pytest.mark.parametrize(
     ("array", "message"),
     [
         (np.array([{}]), "pickled Python objects"),
-        (np.array(["text"]), "strings"),
         (np.zeros(1, [("x", "f4")]), "records"),
         (np.zeros(1, "datetime64[s]"), "type code"),
         (sample(ml_dtypes.int4), "raw bytes"),

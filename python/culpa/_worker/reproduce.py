@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .nesting import flatten, unflatten
 from .processes import adopt_orphans, descendants_of, end_descendants, try_to_kill
 
 HERE = Path(__file__).resolve().parent
@@ -25,7 +26,7 @@ def load_arrays(file: str, entries: list[dict[str, Any]]) -> list[Any]:
     with np.load(HERE / file) as archive:
         for entry in entries:
             array = archive[entry["name"] + ".npy"]
-            if array.dtype.name != entry["dtype"]:
+            if entry["dtype"] not in (array.dtype.name, "string"):
                 import ml_dtypes
 
                 array = array.view(getattr(ml_dtypes, entry["dtype"]))
@@ -35,25 +36,31 @@ def load_arrays(file: str, entries: list[dict[str, Any]]) -> list[Any]:
                 values, memory = array, np.zeros(length, array.dtype)
                 array = np.lib.stride_tricks.as_strided(memory, values.shape, strides)
                 array[...] = values
-            arrays.append(array)
+            arrays.append(unflatten(array, entry["nesting"]) if "nesting" in entry else array)
     return arrays
 
 
 def as_reals(array: Any) -> Any:
     flat = np.ascontiguousarray(array).reshape(-1)
+    if flat.dtype.kind == "U":
+        return np.zeros(flat.size)
     return (flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat).astype(np.float64)
 
 
 def complaint(actual: Any, expected: Any, noise: Any, limits: dict[str, Any]) -> str:
     """An element's score is its error divided by how far rounding alone can move it."""
-    actual = np.asarray(actual)
-    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+    is_nested = isinstance(actual, list | dict)
+    (actual, nesting), (expected, wanted) = flatten(actual), flatten(expected)
+    if is_nested and nesting != wanted:
+        return f"expected the nesting {wanted}, got {nesting}"
+    is_text = actual.dtype.kind == expected.dtype.kind == "U"
+    if actual.shape != expected.shape or (actual.dtype != expected.dtype and not is_text):
         return f"expected {expected.dtype}{[*expected.shape]}, got {actual.dtype}{[*actual.shape]}"
     got, want = as_reals(actual), as_reals(expected)
     with np.errstate(all="ignore"):
         error = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
         error[(got == want) | (np.isnan(got) & np.isnan(want))] = 0
-        if expected.dtype.kind in "iu":  # Large integers that differ can round to one float.
+        if expected.dtype.kind in "iuU":  # Large integers that differ can round to one float.
             error = np.maximum(error, (actual != expected).reshape(-1))
         score = np.where((error == 0) | np.isinf(noise), 0, error / noise)
         outliers = score > float(limits["worst"])

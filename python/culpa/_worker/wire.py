@@ -4,12 +4,13 @@ import functools
 import math
 import mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..backends._nibbles import unpack
+from .nesting import flatten, unflatten
 
 Array = NDArray[Any]
 ALIGNMENT = 64
@@ -34,21 +35,27 @@ def map_file(path: str) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
-def read(places: list[dict[str, Any]]) -> list[Array]:
+def read_array(place: dict[str, Any], files: dict[str, mmap.mmap]) -> Array:
+    shape = place["shape"]
+    if "strings" in place:
+        return np.array(place["strings"], str).reshape(shape)
+    dtype, count = dtype_named(place["dtype"]), math.prod(shape)
+    if count == 0:
+        return np.empty(shape, dtype)
+    if place["dtype"] in PACKED:
+        packed = np.frombuffer(files[place["file"]], np.uint8, -(-count // 2), place["offset"])
+        return np.reshape(unpack(packed, count).view(dtype), shape)
+    strides = [stride * dtype.itemsize for stride in place["strides"]]
+    return np.ndarray(shape, dtype, files[place["file"]], place["offset"], strides)
+
+
+def read(places: list[dict[str, Any]]) -> list[Any]:
     files = {path: map_file(path) for path in {place["file"] for place in places} if path}
-    arrays: list[Array] = []
-    for place in places:
-        dtype, shape = dtype_named(place["dtype"]), place["shape"]
-        count = math.prod(shape)
-        if count == 0:
-            arrays.append(np.empty(shape, dtype))
-        elif place["dtype"] in PACKED:
-            packed = np.frombuffer(files[place["file"]], np.uint8, -(-count // 2), place["offset"])
-            arrays.append(unpack(packed, count).view(dtype).reshape(shape))
-        else:
-            strides = [stride * dtype.itemsize for stride in place["strides"]]
-            arrays.append(np.ndarray(shape, dtype, files[place["file"]], place["offset"], strides))
-    return arrays
+    arrays = [read_array(place, files) for place in places]
+    return [
+        unflatten(array, place["nesting"]) if "nesting" in place else array
+        for array, place in zip(arrays, places, strict=True)
+    ]
 
 
 def span_of(array: Array) -> tuple[Array, list[int]]:
@@ -64,17 +71,24 @@ def span_of(array: Array) -> tuple[Array, list[int]]:
     return np.lib.stride_tricks.as_strided(bits, [length], [array.itemsize]), strides
 
 
+def write_result(result: Any, file: BinaryIO) -> dict[str, Any] | None:
+    if not isinstance(result, np.ndarray | np.generic | list | dict):
+        return None
+    try:
+        array, nesting = flatten(result)
+    except (TypeError, ValueError):
+        return None
+    place = {"shape": array.shape} | ({"nesting": nesting} if isinstance(nesting, dict) else {})
+    if array.dtype.kind == "U":
+        return place | {"dtype": "string", "strings": array.ravel().tolist()}
+    array = np.asarray(array, array.dtype.newbyteorder("="))
+    span, strides = span_of(array)
+    file.write(bytes(-file.tell() % ALIGNMENT))
+    place |= {"dtype": name_of(array.dtype), "strides": strides, "offset": file.tell()}
+    file.write(span.view(np.uint8).data)
+    return place
+
+
 def write(results: list[Any], path: Path) -> list[dict[str, Any] | None]:
-    places: list[dict[str, Any] | None] = []
     with path.open("wb") as file:
-        for result in results:
-            if not isinstance(result, np.ndarray | np.generic) or result.dtype.kind in "OSU":
-                places.append(None)
-                continue
-            array = np.asarray(result, result.dtype.newbyteorder("="))
-            span, strides = span_of(array)
-            file.write(bytes(-file.tell() % ALIGNMENT))
-            place = {"dtype": name_of(array.dtype), "shape": array.shape, "strides": strides}
-            places.append({**place, "offset": file.tell()})
-            file.write(span.view(np.uint8).data)
-    return places
+        return [write_result(result, file) for result in results]

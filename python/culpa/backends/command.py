@@ -32,6 +32,10 @@ def save(path: Path, names: list[str], arrays: list[Any]) -> None:
     """Unlike `np.savez`, this takes any name."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in dict(zip(names, arrays, strict=True)).items():
+            items = array if isinstance(array, list) else [array]
+            shapes = {getattr(item, "shape", None) for item in items}
+            if None in shapes or len(shapes) > 1:
+                raise SkipError(f"{name!r} is no array or list of like arrays, so no file holds it")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
 

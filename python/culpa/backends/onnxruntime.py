@@ -42,6 +42,7 @@ EXTRA_FORMATS = {
     24: "float8_e8m0fnu",
 }
 EXTRA_CODES = {name: code for code, name in EXTRA_FORMATS.items()}
+EXTRA_TYPES = r"(?i)bfloat16|float[48]|int[24]\b"
 PACKED = (21, 22, 23)
 # Rewrite rules can be disabled like passes, but the log names only the pass that holds them.
 RULES = (
@@ -79,6 +80,20 @@ def from_value(value: Any) -> Any:
     size = (count + 1) // 2 if is_packed else count * dtype.itemsize
     bits = np.frombuffer(ctypes.string_at(value.data_ptr(), size), np.uint8)
     return (unpack(bits, count) if is_packed else bits).view(dtype).reshape(value.shape())
+
+
+def is_numeric(declared: str) -> bool:
+    return declared.startswith("tensor(") and declared != "tensor(string)"
+
+
+def to_object(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(to_object, value))
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.type.__name__ in EXTRA_CODES:
+        return to_value(value)
+    return value.astype(object) if value.dtype.kind == "U" else np.require(value, requirements="C")
 
 
 @dataclass
@@ -130,11 +145,29 @@ class OnnxRuntime:
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         ort.set_seed(0)
         session = self.session(path)
+        types = {each.name: each.type for each in session.get_outputs()}
+        takes_numbers = all(is_numeric(each.type) for each in session.get_inputs())
+        # An OrtValue serves only for numbers, and a Python object only for formats that NumPy has.
+        if takes_numbers and all(map(is_numeric, types.values())):
+            as_values, as_objects = outputs, []
+        else:
+            extra = [name for name in outputs if re.search(EXTRA_TYPES, types[name])]
+            as_values = extra if takes_numbers else []
+            as_objects = [name for name in outputs if name not in extra]
 
         def run(arrays: list[Any]) -> list[Any]:
-            # Kept until the next run, since an output may be an input's own memory.
-            self.feeds = dict(zip(inputs, map(to_value, arrays), strict=True))
-            return [from_value(value) for value in session.run_with_ort_values(outputs, self.feeds)]
+            results: dict[str, Any] = {}
+            if as_objects:
+                feeds = dict(zip(inputs, map(to_object, arrays), strict=True))
+                for name, value in zip(as_objects, session.run(as_objects, feeds), strict=True):
+                    is_optional = types[name].startswith("optional")
+                    results[name] = [value] * (value is not None) if is_optional else value
+            if as_values:
+                # Kept until the next run, since an output may be an input's own memory.
+                self.feeds = dict(zip(inputs, map(to_value, arrays), strict=True))
+                values = session.run_with_ort_values(as_values, self.feeds)
+                results.update(zip(as_values, map(from_value, values), strict=True))
+            return [results.get(name) for name in outputs]
 
         return run
 

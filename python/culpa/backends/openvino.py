@@ -12,6 +12,7 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import numpy as np
 import openvino as ov
 
+from ._errors import SkipError
 from ._nibbles import pack, unpack
 
 METADATA = {
@@ -39,6 +40,10 @@ def bytes_of(tensor: Any) -> Any:
 
 
 def to_ov(array: Any, element: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        raise SkipError("OpenVINO can be fed only tensors")
+    if array.dtype.kind == "U":
+        return ov.Tensor(array)
     tensor = ov.Tensor(element, ov.Shape(array.shape))
     if element.bitwidth < 8:
         bytes_of(tensor)[:] = pack(array)
@@ -49,6 +54,8 @@ def to_ov(array: Any, element: Any) -> Any:
 
 def from_ov(tensor: Any) -> Any:
     name = tensor.element_type.get_type_name()
+    if name == "string":
+        return tensor.str_data
     if name not in EXTRA_FORMATS:
         return tensor.data.copy() if tensor.element_type.bitwidth >= 8 else None
     import ml_dtypes

@@ -27,6 +27,8 @@ std::vector<Exact> load_exactly(const Tensor& tensor, int64_t first, int64_t cou
 }
 
 bool may_recast(DType from, DType to) {
+  if (from == DType::String || to == DType::String)
+    return false;
   // Truth values where measurements belong are the wrong tensor, however well they fit.
   return is_complex(from) == is_complex(to) && (from != DType::Bool || is_integral(to));
 }
@@ -55,7 +57,7 @@ std::optional<Tensor> recast(const Tensor& tensor, DType dtype) {
                             is_kept))
       return std::nullopt;
   }
-  return result;
+  return result.with_nesting(std::string(tensor.nesting()));
 }
 
 } // namespace culpa

@@ -53,7 +53,9 @@ void find_inputs(const Graph& graph, Cut& cut) {
       // A static operand that depends on data is not known early in the whole model either.
       const bool is_fixed = value.known == Known::FromConstants ||
                             (value.known == Known::FromShapes && early.contains(operand.value));
-      (is_fixed ? cut.constants : cut.inputs).push_back(operand.value);
+      const Tensor* tensor = cut.values->find(operand.value);
+      (is_fixed && !(tensor && tensor->is_nested()) ? cut.constants : cut.inputs)
+          .push_back(operand.value);
     }
 }
 

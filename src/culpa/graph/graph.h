@@ -93,14 +93,35 @@ struct Dimension {
   std::string symbol;
 };
 
-/// An input as the model declares it.
+enum class Container : uint8_t { None, Sequence, Map };
+
+/// An input that an op reads as a count of tokens or of time steps.
+struct Length {
+  /// The key-value cache whose tokens are counted in, if any, and the axis along which they lie.
+  std::optional<ValueId> cache;
+  size_t axis = 0;
+  /// -1 where the op wants the last position.
+  int64_t offset = 0;
+};
+
+/// An input as the model declares it, and what the ops that read it tell about it.
 struct Input {
   ValueId value = 0;
+  /// For a container, this and `shape` describe its items, stacked along a first axis.
   DType dtype = DType::Float32;
   /// Unset if even the rank is unknown.
   std::optional<std::vector<Dimension>> shape;
   /// If the input indexes a table, the table's length.
   std::optional<int64_t> index_bound;
+  std::optional<Length> length;
+  /// The categories or words that the model knows, with strings as their codes: one list for each
+  /// column, or one for all. That of a column of plain numbers is empty.
+  std::vector<std::vector<int64_t>> vocabularies;
+  Container container = Container::None;
+  /// For a map: the keys that the model knows, with strings as their codes.
+  std::vector<int64_t> keys;
+  DType key_dtype = DType::String;
+  bool is_optional = false;
 };
 
 /// A model's data flow, with nothing of the framework that it came from.

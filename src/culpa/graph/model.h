@@ -80,6 +80,13 @@ public:
   virtual Program save(const Cut& cut, const std::filesystem::path& folder,
                        bool anonymous) const = 0;
 
+  /// Why the values of a run break a rule of one of the ops, which a back end need not check.
+  virtual std::optional<std::string> why_invalid(const Values& /*values*/) const { return {}; }
+  /// Whether correct back ends may differ by more than rounding, at one of the nodes.
+  virtual bool may_be_undefined(const Values& /*values*/, const NodeSet& /*nodes*/) const {
+    return false;
+  }
+
   /// A model so plain that a back end which fails on it is broken.
   virtual Body control() const = 0;
 

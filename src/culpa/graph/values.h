@@ -10,8 +10,8 @@
 
 namespace culpa {
 
-/// The tensors that a graph's values took in one run. What is no tensor, such as a sequence or a
-/// string, is absent, and a graph cannot be cut there.
+/// The tensors that a graph's values took in one run. A sequence or a map is absent unless it is an
+/// input or output of the graph, and the graph cannot be cut there.
 class Values {
 public:
   const Tensor* find(ValueId id) const {

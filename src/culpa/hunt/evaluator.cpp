@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "culpa/hunt/inputs.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
@@ -10,8 +11,7 @@ Values edge_of(const Model& model, const Sample& sample) {
   const Graph& graph = model.graph();
   Values edge = model.constants();
   for (const Input& input : graph.inputs())
-    edge.set(input.value,
-             std::ranges::find(sample, graph.value(input.value).name, &NamedTensor::name)->tensor);
+    edge.set(input.value, value_for(graph, input, sample));
   return edge;
 }
 
@@ -47,7 +47,8 @@ void Evaluator::run_exposed(const Model& model, NodeSet nodes,
   const size_t stretches = 1 + (model.graph().nodes().size() - 1) / stretch_;
   seconds_ = std::max<double>(seconds_, seconds_since(start) * static_cast<double>(stretches));
   for (size_t k = 0; k < std::min(results.size(), cut.outputs.size()); ++k)
-    if (results[k])
+    // Few compilers take or return a sequence, so none is asked to unless the model does.
+    if (results[k] && (!results[k]->is_nested() || model.graph().value(cut.outputs[k]).is_output))
       values->set(cut.outputs[k], *results[k]);
 }
 

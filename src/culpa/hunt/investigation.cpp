@@ -4,7 +4,9 @@
 
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
+#include "culpa/hunt/hard_samples.h"
 #include "culpa/hunt/records.h"
+#include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/review.h"
 #include "culpa/hunt/second_opinion.h"
 #include "culpa/reproducer/records.h"
@@ -12,6 +14,14 @@
 #include "culpa/support/error.h"
 
 namespace culpa {
+namespace {
+
+/// Whether a back end could not hand over an output, for which no check of nodes makes up.
+bool has_lost_output(const Outcome& whole) {
+  return std::ranges::any_of(whole.evidence, &Evidence::is_missing);
+}
+
+} // namespace
 
 Investigation::Investigation(std::shared_ptr<const Model> model, HuntContext& context,
                              Method method)
@@ -33,6 +43,7 @@ void Investigation::examine(const std::vector<Sample>& samples) {
     report.notes.push_back(*note);
   samples_ = std::move(run.samples);
   first_values_ = run.first;
+  are_inputs_made_up_ = samples.empty();
 
   const Prober prober(context_, model_, target, run.reference);
   search_.emplace(prober, attempts_for_a_pass(prober),
@@ -42,14 +53,15 @@ void Investigation::examine(const std::vector<Sample>& samples) {
   for (sample_ = 0; sample_ < samples_.size(); ++sample_) {
     SharedValues values;
     try {
-      values = sample_ == 0 ? run.first : run.reference->capture(*model_, samples_[sample_]);
+      values = sample_ == 0 ? run.first : capture_valid(*model_, *run.reference, samples_[sample_]);
     } catch (const Fault& fault) {
       throw Error("the reference cannot run sample {}: {}", sample_ + 1, fault.message);
     }
     search_->set_scrutiny(sample_ == 0 ? Search::Scrutiny::Close : Search::Scrutiny::Usual);
     examine_sample(values);
   }
-  try_hard_samples(std::move(run.hard_samples));
+  if (are_inputs_made_up_)
+    try_hard_samples();
   search_->end_samples();
   if (search_->result().earlier && culprits.cases().empty())
     report.notes.emplace_back(
@@ -72,23 +84,21 @@ bool Investigation::has_failed() const {
   return !culprits.cases().empty() || search_->result().unexplained;
 }
 
-void Investigation::try_hard_samples(std::vector<HardSample> hard_samples) {
+void Investigation::try_hard_samples() {
+  if (has_failed() || context_.options.depth == Depth::Compile)
+    return;
   search_->set_scrutiny(Search::Scrutiny::Light);
-  for (HardSample& hard : hard_samples) {
-    if (has_failed() || context_.options.depth == Depth::Compile)
+  for (const HardSample& hard : make_hard_samples(model_->graph(), context_.options.inputs,
+                                                  samples_.front(), *first_values_)) {
+    if (has_failed())
       break;
-    SharedValues values;
-    try {
-      values = search_->prober().reference->capture(*model_, hard.sample);
-    } catch (const Fault&) {
-      continue;
-    }
-    if (trace_non_finite(model_->graph(), *values))
+    const auto chosen = choose_candidate(search_->prober(), hard, *first_values_);
+    if (!chosen)
       continue;
     sample_ = samples_.size();
-    samples_.push_back(std::move(hard.sample));
-    traits_.push_back(std::move(hard.trait));
-    examine_sample(values);
+    samples_.push_back(chosen->first);
+    traits_.push_back(hard.trait);
+    examine_sample(chosen->second);
   }
   if (!traits_.empty() && has_failed() && culprits.cases().empty())
     report.notes.push_back(fmt::format("It fails on made-up inputs with {}.", traits_.back()));
@@ -98,6 +108,12 @@ void Investigation::try_hard_samples(std::vector<HardSample> hard_samples) {
 }
 
 void Investigation::add_culprit(Case culprit, size_t compiles) {
+  if (are_inputs_made_up_ && culprits.cases().empty() &&
+      model_->may_be_undefined(*culprit.cut.values, culprit.cut.nodes))
+    throw Error("the made-up inputs give {} values for which its result may be undefined, as on an "
+                "overflow or a division by zero.\nGive inputs with --inputs, or their range with "
+                "--val-range.",
+                subject(culprit.finding));
   report.compiles = compiles;
   const size_t ordinary = samples_.size() - traits_.size();
   if (sample_ >= ordinary)
@@ -182,8 +198,9 @@ void Investigation::conclude() {
   const bool has_judged_most_nodes =
       result.per_node && 2 * result.per_node->judged() > graph.nodes().size();
   report.has_unexplained_failure = result.unexplained && !may_be_slow;
-  report.has_enough_evidence = (result.unchecked_outputs.empty() || has_judged_most_nodes) &&
-                               !may_be_slow && !lacks_second_opinion_;
+  report.has_enough_evidence =
+      (result.unchecked_outputs.empty() || (has_judged_most_nodes && !has_lost_output(first))) &&
+      !may_be_slow && !lacks_second_opinion_;
   report.verdict = verdict_of(report);
 }
 

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "culpa/hunt/culprit_set.h"
-#include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/search.h"
 
 namespace culpa {
@@ -44,7 +43,7 @@ public:
 
 private:
   void examine_sample(const SharedValues& values);
-  void try_hard_samples(std::vector<HardSample> hard_samples);
+  void try_hard_samples();
   bool has_failed() const;
   void add_culprit(Case culprit, size_t compiles);
 
@@ -60,6 +59,7 @@ private:
   /// The position of the sample in hand.
   size_t sample_ = 0;
   std::vector<SharedValues> failing_;
+  bool are_inputs_made_up_ = false;
   bool has_examined_all_ = false;
   bool lacks_second_opinion_ = false;
 };

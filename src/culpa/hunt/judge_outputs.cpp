@@ -88,6 +88,11 @@ std::vector<std::vector<Assessment>> assess(const Model& model, Evaluator& refer
   return judge_results(programs, policy, measure);
 }
 
+/// A back end that has no sequences or maps is free to lay their elements out in its own way.
+bool is_comparable(const Tensor& actual, const Tensor* expected) {
+  return !expected || actual.is_nested() == expected->is_nested() || same_type(actual, *expected);
+}
+
 Outcome outcome_of(const Cut& cut, const ProgramResults& results,
                    std::vector<Assessment> assessments) {
   if (assessments.empty())
@@ -97,6 +102,7 @@ Outcome outcome_of(const Cut& cut, const ProgramResults& results,
     Evidence evidence{std::move(assessments[k]), cut.outputs[k]};
     if (const ResultPair& pair = results.pairs[k]; pair.actual && pair.expected && !pair.is_random)
       evidence.actual = *pair.actual;
+    evidence.is_missing = !results.pairs[k].actual || !results.pairs[k].expected;
     outcome.is_clearly_right &= evidence.is_clearly_right;
     outcome.sensitivity = std::max(outcome.sensitivity, evidence.judgement.sensitivity);
     if (evidence.judgement.grade == Grade::Fail)
@@ -124,7 +130,8 @@ std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
     programs[index] = {expected_results(model.graph(), cuts[index]),
                        is_screened && is_screened(cuts[index])};
     for (size_t k = 0; k < cuts[index].outputs.size(); ++k)
-      if (const std::optional<Tensor>& actual = results[index][k])
+      if (const std::optional<Tensor>& actual = results[index][k];
+          actual && is_comparable(*actual, programs[index].pairs[k].expected))
         programs[index].pairs[k].actual = &*actual;
   }
 

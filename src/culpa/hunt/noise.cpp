@@ -37,7 +37,7 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
   }
   std::erase_if(candidates, [&](ValueId id) {
     const Tensor* tensor = cut.values->find(id);
-    return !tensor || !can_perturb(tensor->dtype()) || tensor->size() == 0 ||
+    return !tensor || tensor->is_nested() || !can_perturb(tensor->dtype()) || tensor->size() == 0 ||
            structural.contains(id);
   });
   return candidates;

@@ -12,6 +12,8 @@ struct Evidence : Assessment {
   ValueId value = 0;
   /// Unset if it could not be compared.
   std::optional<Tensor> actual;
+  /// One side or the other could not hand it over.
+  bool is_missing = false;
 };
 
 /// What came of running one cut on a back end.

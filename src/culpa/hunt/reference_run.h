@@ -7,13 +7,6 @@
 
 namespace culpa {
 
-/// Made-up inputs of a kind that back ends often get wrong.
-struct HardSample {
-  /// Completes "inputs with ...", as in "rounding ties".
-  std::string trait;
-  Sample sample;
-};
-
 /// A reference that can run the model, and the samples to hunt with.
 struct ReferenceRun {
   std::shared_ptr<Evaluator> reference;
@@ -21,10 +14,10 @@ struct ReferenceRun {
   /// Every value of the first sample.
   SharedValues first;
   Strings notes;
-  /// To be tried if the model passes on `samples`. One that the reference refuses is left out, as
-  /// is one for which it gives NaN or infinity.
-  std::vector<HardSample> hard_samples;
 };
+
+/// As `Evaluator::capture`, but also throws `Fault` if the reference let invalid inputs through.
+SharedValues capture_valid(const Model& model, Evaluator& reference, const Sample& sample);
 
 /// Makes inputs if `samples` is empty. Where the default reference cannot run the model, the next
 /// installed back end stands in. Throws `Error` if none can.

@@ -83,10 +83,15 @@ void anonymize(Case& culprit, Finding& finding) {
   reduce::Driver<reduce::Example> driver = driver_for(culprit, reduce::kUnlimited);
   Strings leaks, scalars;
   for (const ValueId id : reduce::anonymize_values(driver)) {
-    const bool is_scalar = culprit.cut.values->at(id).size() == 1 && graph.value(id).is_constant;
+    const Tensor& kept = culprit.cut.values->at(id);
+    const bool is_scalar =
+        kept.size() == 1 && kept.dtype() != DType::String && graph.value(id).is_constant;
     (is_scalar ? scalars : leaks)
         .push_back(fmt::format("the values of '{}'", graph.value(id).name));
   }
+  for (const ValueId id : culprit.cut.inputs)
+    if (culprit.cut.values->at(id).is_nested())
+      leaks.push_back(fmt::format("the values of '{}'", graph.value(id).name));
   for (const ValueId id : culprit.cut.constants)
     if (!culprit.cut.values->find(id))
       leaks.push_back(fmt::format("the constant '{}'", graph.value(id).name));

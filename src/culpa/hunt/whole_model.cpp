@@ -7,6 +7,7 @@
 #include "culpa/finding/wording.h"
 #include "culpa/hunt/case.h"
 #include "culpa/hunt/per_node.h"
+#include "culpa/hunt/reference_run.h"
 #include "culpa/reduce/example.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/error.h"
@@ -30,7 +31,7 @@ bool may_be_due_to_rounding(const Prober& prober, const Cut& cut, const Fault& f
 using Sizes = std::pair<int64_t, int64_t>;
 
 bool is_dynamic(const Input& input, size_t axis) {
-  return !input.shape || (*input.shape)[axis].size < 0;
+  return !input.shape || axis >= input.shape->size() || (*input.shape)[axis].size < 0;
 }
 
 /// Shorter by one, or if it has length 1, doubled.
@@ -52,7 +53,7 @@ Values with_other_sizes(const Graph& graph, const Values& values, bool keep_ones
   Values inputs;
   for (const Input& input : graph.inputs()) {
     Tensor tensor = values.at(input.value);
-    for (size_t axis = 0; axis < tensor.rank(); ++axis)
+    for (size_t axis = 0; axis < tensor.rank() && !tensor.is_nested(); ++axis)
       if (is_dynamic(input, axis) && (!keep_ones || tensor.shape()[axis] != 1))
         tensor = resized(tensor, axis);
     inputs.set(input.value, std::move(tensor));
@@ -66,7 +67,7 @@ SharedValues capture_if_valid(const Model& model, Evaluator& reference, const Va
   for (const Input& input : model.graph().inputs())
     sample.push_back({model.graph().value(input.value).name, inputs.at(input.value)});
   try {
-    return reference.capture(model, sample);
+    return capture_valid(model, reference, sample);
   } catch (const Fault&) {
     return nullptr;
   }
@@ -74,7 +75,7 @@ SharedValues capture_if_valid(const Model& model, Evaluator& reference, const Va
 
 /// Other values that are likely to be as valid: floats are halved, and integers change places.
 Tensor altered(const Tensor& tensor) {
-  if (tensor.size() == 0 || !tensor.is_contiguous())
+  if (tensor.size() == 0 || !tensor.is_contiguous() || tensor.is_nested())
     return tensor;
   if (is_float(tensor.dtype()))
     return reduce::mapped(tensor, [](double value, size_t) { return value / 2; });
@@ -250,7 +251,7 @@ DynamicAxes find_dynamic_axes(const Model& model, Evaluator& reference, const Va
   };
   for (const Input& input : model.graph().inputs())
     for (size_t axis = 0; axis < values.at(input.value).rank(); ++axis)
-      if (is_dynamic(input, axis))
+      if (is_dynamic(input, axis) && !values.at(input.value).is_nested())
         mark(input.value, axis, input.shape ? (*input.shape)[axis].symbol : "");
   for (const Node& node : model.graph().nodes())
     for (const ValueId id : node.outputs)

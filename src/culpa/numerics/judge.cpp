@@ -162,7 +162,9 @@ double Judgement::severity() const {
 }
 
 bool same_type(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape();
+  // A tool that writes only arrays gives the items of a sequence stacked, with no nesting.
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.nesting() == b.nesting() || !a.is_nested() || !b.is_nested());
 }
 
 bool same_bytes(const Tensor& a, const Tensor& b) {

@@ -10,7 +10,7 @@ Example::Example(const Graph& graph, Cut failing, std::optional<Element> worst_e
     : cut(std::move(failing)), worst(worst_element), structure(static_operands(graph, cut)) {
   for (const std::vector<ValueId>* group : {&cut.inputs, &cut.constants})
     for (const ValueId id : *group)
-      if (cut.values->find(id) && std::ranges::count(structure, id) == 0)
+      if (cut.values->find(id) && !tensor(id).is_nested() && std::ranges::count(structure, id) == 0)
         data.push_back(id);
 }
 

@@ -38,14 +38,19 @@ Tensor restride(const Tensor& tensor, const Strides& strides) {
   return laid_out;
 }
 
-std::vector<Tensor> read_inputs(const fs::path& file, const Json& entries) {
+/// An array, with what only its entry in culprit.json tells of it.
+Tensor restore(const Json& entry, const NamedTensors& archive, std::string_view file) {
+  const Tensor& tensor = member(archive, entry.at("name"), file);
+  return (entry.contains("strides") ? restride(tensor, entry.at("strides")) : tensor)
+      .with_nesting(entry.contains("nesting") ? entry.at("nesting").dump() : "");
+}
+
+std::vector<Tensor> read_arrays(const fs::path& file, const Json& entries) {
   const NamedTensors archive = read_npz(file);
-  std::vector<Tensor> inputs;
-  for (const Json& entry : entries) {
-    const Tensor& tensor = member(archive, entry.at("name"), file.filename().string());
-    inputs.push_back(entry.contains("strides") ? restride(tensor, entry.at("strides")) : tensor);
-  }
-  return inputs;
+  std::vector<Tensor> arrays;
+  for (const Json& entry : entries)
+    arrays.push_back(restore(entry, archive, file.filename().string()));
+  return arrays;
 }
 
 /// What culprit.json and the files beside it hold.
@@ -58,16 +63,15 @@ public:
             fs::absolute(folder / fs::path(settings_.at("model").get<std::string>()).filename())},
         noise_(read_npz(folder / "noise.npz")) {
     open_for_reading(program_.file);
-    feeds_ = read_inputs(folder / "inputs.npz", settings_.at("inputs"));
+    feeds_ = read_arrays(folder / "inputs.npz", settings_.at("inputs"));
     program_.examples = has_earlier_call()
-                            ? read_inputs(folder / "earlier.npz", settings_.at("earlier_inputs"))
+                            ? read_arrays(folder / "earlier.npz", settings_.at("earlier_inputs"))
                             : feeds_;
-    const NamedTensors expected = read_npz(folder / "expected.npz");
+    expected_ = read_arrays(folder / "expected.npz", settings_.at("outputs"));
     for (const Json& entry : settings_.at("inputs"))
       program_.inputs.push_back(entry.at("name"));
     for (const Json& entry : settings_.at("outputs"))
-      expected_.push_back(
-          member(expected, program_.outputs.emplace_back(entry.at("name")), "expected.npz"));
+      program_.outputs.push_back(entry.at("name"));
   }
 
   /// Runs it as often as it says, or until it fails.

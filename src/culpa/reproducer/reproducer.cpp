@@ -29,11 +29,19 @@ import traceback
 sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(2))
 )";
 
+Json entry_for(const std::string& name, const Tensor& tensor) {
+  Json entry = {{"name", name}, {"dtype", name_of(tensor.dtype())}};
+  if (tensor.is_nested())
+    entry["nesting"] = Json::parse(tensor.nesting());
+  return entry;
+}
+
 Json write_inputs(const NamedTensors& inputs, const fs::path& file) {
   Json entries = Json::array();
   for (const auto& [name, tensor] : inputs) {
-    Json& entry = entries.emplace_back(Json{{"name", name}, {"dtype", name_of(tensor.dtype())}});
-    if (!tensor.is_contiguous() && bit_width(tensor.dtype()) >= 8 && !has_negative_stride(tensor))
+    Json& entry = entries.emplace_back(entry_for(name, tensor));
+    if (tensor.dtype() != DType::String && !tensor.is_contiguous() &&
+        bit_width(tensor.dtype()) >= 8 && !has_negative_stride(tensor))
       entry["strides"] = tensor.strides();
   }
   write_npz(file, inputs);
@@ -45,7 +53,7 @@ Json write_outputs(const std::vector<Reproducer::Output>& outputs, const fs::pat
   NamedTensors expected, noise;
   for (const auto& [name, tensor, bound] : outputs) {
     expected.push_back({name, tensor});
-    Json& entry = entries.emplace_back(Json{{"name", name}, {"dtype", name_of(tensor.dtype())}});
+    Json& entry = entries.emplace_back(entry_for(name, tensor));
     if (!bound)
       continue;
     noise.push_back({name, bound->noise(tensor)});
@@ -95,6 +103,8 @@ Json write_settings(const Reproducer& reproducer, const Finding& finding, const 
 std::string python_literal(const Json& value) {
   if (value.is_string())
     return python_string(value.get<std::string>());
+  if (value.is_null())
+    return "None";
   if (value.is_boolean())
     return value ? "True" : "False";
   if (!value.is_structured())

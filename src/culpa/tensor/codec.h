@@ -104,7 +104,7 @@ void with_integer_codec(DType dtype, auto action) {
   case DType::UInt32:
     return action(IntegerCodec<uint32_t>{});
   default:
-    assert(dtype == DType::UInt64);
+    assert(dtype == DType::UInt64 || dtype == DType::String);
     return action(IntegerCodec<uint64_t>{});
   }
 }

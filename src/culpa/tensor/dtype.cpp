@@ -42,6 +42,7 @@ constexpr auto traits_table = std::to_array<Traits>({
     {DType::Float64, "float64", 64, Kind::Float},
     {DType::Complex64, "complex64", 64, Kind::Complex},
     {DType::Complex128, "complex128", 128, Kind::Complex},
+    {DType::String, "string", 64, Kind::Unsigned},
 });
 
 constexpr const Traits& traits_of(DType dtype) { return traits_table[static_cast<size_t>(dtype)]; }
@@ -51,8 +52,9 @@ static_assert(std::ranges::all_of(traits_table,
               "the table must be in the enum's order");
 
 constexpr auto dtypes = [] {
-  std::array<DType, traits_table.size()> result{};
-  std::ranges::transform(traits_table, result.begin(), &Traits::dtype);
+  std::array<DType, static_cast<size_t>(DType::String)> result{};
+  std::ranges::transform(std::span(traits_table).first(result.size()), result.begin(),
+                         &Traits::dtype);
   return result;
 }();
 

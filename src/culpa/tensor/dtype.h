@@ -32,8 +32,11 @@ enum class DType : uint8_t {
   Float64,
   Complex64,
   Complex128,
+  /// Each element is a 64-bit code that stands for its text, so strings compare as integers do.
+  String,
 };
 
+/// The formats of numbers, which are all but `String`.
 std::span<const DType> all_dtypes();
 
 /// The name that NumPy and ml_dtypes use, such as "float32" or "float8_e4m3fn".
@@ -46,7 +49,7 @@ size_t item_size(DType dtype);
 /// True for real floating-point formats.
 bool is_float(DType dtype);
 bool is_complex(DType dtype);
-/// True for bool and the integers, whose results are never rounded.
+/// True for bool, the integers and strings, whose results are never rounded.
 bool is_integral(DType dtype);
 bool is_signed(DType dtype);
 

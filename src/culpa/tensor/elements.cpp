@@ -10,6 +10,7 @@
 
 #include "culpa/tensor/codec.h"
 #include "culpa/tensor/gather.h"
+#include "culpa/tensor/strings.h"
 
 namespace culpa {
 namespace {
@@ -105,6 +106,8 @@ std::string format_float(DType dtype, double value) {
 std::string format_integer(DType dtype, int64_t value) {
   if (dtype == DType::Bool)
     return value ? "true" : "false";
+  if (dtype == DType::String)
+    return python_string(string_of_code(value));
   return is_signed(dtype) ? std::to_string(value) : std::to_string(static_cast<uint64_t>(value));
 }
 

@@ -10,6 +10,7 @@
 #include "culpa/support/limits.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/storage.h"
+#include "culpa/tensor/strings.h"
 
 namespace culpa {
 namespace {
@@ -50,9 +51,10 @@ DType dtype_of(std::string_view code, std::optional<DType> raw_dtype) {
     if (code == type_code(dtype))
       return dtype;
   if (code.starts_with('O'))
-    throw Error("expected numbers, found pickled Python objects");
+    throw Error("expected numbers or strings, found pickled Python objects; save strings as "
+                "`array.astype(str)`");
   if (code.starts_with('U') || code.starts_with('S'))
-    throw Error("expected numbers, found strings");
+    return DType::String;
   throw Error("expected numbers of a supported format, found the type code {:?}", code);
 }
 
@@ -179,6 +181,8 @@ std::string_view header_text(std::string_view file) {
 
 struct NpyHeader {
   DType dtype = DType::Float32;
+  /// As in "f4" and "U12".
+  std::string_view code;
   Shape shape;
   bool is_column_major = false;
   bool is_big_endian = false;
@@ -202,7 +206,9 @@ NpyHeader parse_npy_header(std::string_view file, const RawDType& raw_dtype) {
   else if (raw_dtype && descr.find('V') != std::string_view::npos)
     assumed = raw_dtype();
   const bool has_byte_order = descr.find_first_of("<>|=") == 0;
-  return {.dtype = dtype_of(descr.substr(has_byte_order ? 1 : 0), assumed),
+  const std::string_view code = descr.substr(has_byte_order ? 1 : 0);
+  return {.dtype = dtype_of(code, assumed),
+          .code = code,
           .shape = std::move(*fields.shape),
           .is_column_major = *fields.fortran_order,
           .is_big_endian = descr.starts_with('>'),
@@ -224,12 +230,78 @@ std::shared_ptr<Storage> swap_bytes(const std::byte* data, size_t size, size_t w
   return swapped;
 }
 
+/// NumPy pads strings with zeros to one length, as bytes ('S') or as UTF-32 ('U'). A path is the
+/// one type of the standard library that converts between that and UTF-8 in any locale.
+std::string read_string(std::string_view item, const NpyHeader& header) {
+  if (header.code.starts_with('S'))
+    return std::string(item.substr(0, item.find_last_not_of('\0') + 1));
+  std::string bytes(item);
+  for (auto unit = bytes.begin(); header.is_big_endian && unit != bytes.end(); unit += 4)
+    std::reverse(unit, unit + 4);
+  std::u32string wide(bytes.size() / sizeof(char32_t), 0);
+  std::memcpy(wide.data(), bytes.data(), bytes.size());
+  try {
+    return fs::path(wide.substr(0, wide.find_last_not_of(U'\0') + 1)).string();
+  } catch (const fs::filesystem_error&) {
+    throw Error("one of its strings is not valid Unicode");
+  }
+}
+
+Tensor read_strings(std::string_view data, const NpyHeader& header) {
+  const uint64_t width = parse_whole_number(header.code.substr(1), UINT32_MAX).value_or(0) *
+                         (header.code.starts_with('U') ? sizeof(char32_t) : 1);
+  if (width == 0)
+    throw Error("expected strings of some length, found the type code {:?}", header.code);
+  const size_t count = element_count(header.shape);
+  if (count > data.size() / width)
+    throw Error("the data is cut short: it has {} of {}", data.size() / width,
+                counted(count, "string"));
+  Strings strings(count);
+  for (size_t k = 0; k < count; ++k)
+    strings[k] = read_string(data.substr(k * width, width), header);
+  return {make_string_tensor(header.shape, strings).storage(), 0, DType::String, header.shape,
+          strides_of(header)};
+}
+
+std::string format_header(std::string_view code, const Shape& shape, std::string_view comment) {
+  std::string text =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}{}", code,
+                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "", comment);
+  constexpr size_t alignment = 64;
+  const char version = text.size() + alignment <= UINT16_MAX ? 1 : 2;
+  text.append(alignment - 1 - (text_offset(version) + text.size()) % alignment, ' ') += '\n';
+
+  std::string header = std::string(magic) + version + '\0';
+  for (size_t length = text.size(); header.size() < text_offset(version); length >>= 8U)
+    header += static_cast<char>(length);
+  return header + text;
+}
+
+NpyParts string_parts(const Tensor& tensor) {
+  std::vector<std::u32string> strings;
+  size_t length = 1;
+  for (const std::string& text : to_strings(tensor))
+    try {
+      length = std::max(length, strings.emplace_back(fs::path(text).u32string()).size());
+    } catch (const fs::filesystem_error&) {
+      throw Error("the string {} is not UTF-8", python_string(text));
+    }
+  const size_t width = length * sizeof(char32_t);
+  const std::shared_ptr<Storage> data = Storage::allocate(strings.size() * width);
+  for (size_t k = 0; k < strings.size(); ++k)
+    std::memcpy(data->mutable_data() + k * width, strings[k].data(),
+                strings[k].size() * sizeof(char32_t));
+  return {format_header(fmt::format("U{}", length), tensor.shape(), ""), data};
+}
+
 } // namespace
 
 Tensor view_npy(const std::shared_ptr<Storage>& storage, size_t offset, size_t size,
                 const RawDType& raw_dtype) {
   const NpyHeader header = parse_npy_header(storage->bytes().substr(offset, size), raw_dtype);
   const size_t data_offset = offset + header.size;
+  if (header.dtype == DType::String)
+    return read_strings(storage->bytes().substr(data_offset, size - header.size), header);
   const size_t data_size = element_count(header.shape) * item_size(header.dtype);
   if (data_size > size - header.size)
     throw Error("the data is cut short: {} needs {} bytes, found {}",
@@ -250,35 +322,28 @@ Tensor read_npy(const fs::path& path, std::optional<DType> raw_dtype) {
   }
 }
 
-std::string format_npy_header(DType dtype, const Shape& shape) {
-  std::string text =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", type_code(dtype),
-                  fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  if (!is_known_to_numpy(dtype))
-    text += fmt::format(" {} {}", dtype_comment, name_of(dtype));
-
-  constexpr size_t alignment = 64;
-  const char version = text.size() + alignment <= UINT16_MAX ? 1 : 2;
-  text.append(alignment - 1 - (text_offset(version) + text.size()) % alignment, ' ') += '\n';
-
-  std::string header = std::string(magic) + version + '\0';
-  for (size_t length = text.size(); header.size() < text_offset(version); length >>= 8U)
-    header += static_cast<char>(length);
-  return header + text;
+NpyParts npy_parts(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::String)
+    return string_parts(tensor);
+  const std::string comment =
+      is_known_to_numpy(dtype) ? "" : fmt::format(" {} {}", dtype_comment, name_of(dtype));
+  return {format_header(type_code(dtype), tensor.shape(), comment), items_of(tensor)};
 }
 
 std::string npy_bytes(const Tensor& tensor) {
-  return format_npy_header(tensor.dtype(), tensor.shape()).append(items_of(tensor)->bytes());
+  const auto [header, data] = npy_parts(tensor);
+  return header + std::string(data->bytes());
 }
 
 void write_npy(const fs::path& path, const Tensor& tensor) {
-  const auto items = items_of(tensor);
+  const auto [header, data] = npy_parts(tensor);
   // The tensor may be a mapping of this very file, which truncating would pull from under it.
   if (std::error_code ignored; fs::equivalent(path, tensor.storage()->file(), ignored))
     fs::remove(path, ignored);
   FileWriter file(path);
-  file.write(format_npy_header(tensor.dtype(), tensor.shape()));
-  file.write(items->bytes());
+  file.write(header);
+  file.write(data->bytes());
 }
 
 } // namespace culpa

@@ -36,8 +36,12 @@ using RawDTypes = std::function<std::optional<DType>(const std::string&)>;
 /// As `read_npz`. Errors give the cause alone.
 NamedTensors view_npz(std::shared_ptr<Storage> storage, const RawDTypes& raw_dtypes);
 
-/// The header of a row-major, little-endian array.
-std::string format_npy_header(DType dtype, const Shape& shape);
+/// A .npy file of a row-major, little-endian array.
+struct NpyParts {
+  std::string header;
+  std::shared_ptr<Storage> data;
+};
+NpyParts npy_parts(const Tensor& tensor);
 /// What `write_npy` would write.
 std::string npy_bytes(const Tensor& tensor);
 

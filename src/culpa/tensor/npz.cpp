@@ -144,10 +144,10 @@ public:
   }
 
   void add(const std::string& name, const Tensor& tensor) {
-    const auto header =
-        std::make_shared<std::string>(format_npy_header(tensor.dtype(), tensor.shape()));
+    const NpyParts parts = npy_parts(tensor);
+    const auto header = std::make_shared<std::string>(parts.header);
     const std::array fragments = {keep(Storage::borrow(header->data(), header->size(), header)),
-                                  keep(items_of(tensor))};
+                                  keep(parts.data)};
     const size_t fragment_count = tensor.size() > 0 ? 2 : 1;
     zip_source_t* source =
         zip_source_buffer_fragment(archive_.get(), fragments.data(), fragment_count, 0);

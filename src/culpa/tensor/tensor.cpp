@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "culpa/support/error.h"
+#include "culpa/support/text.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/storage.h"
 
@@ -81,6 +82,7 @@ Tensor Tensor::contiguous() const {
   if (is_contiguous())
     return *this;
   Tensor copy(dtype_, shape_);
+  copy.nesting_ = nesting_;
   if (bit_width(dtype_) == 4)
     pack(items_of(*this)->data(), 0, size_, copy);
   else
@@ -90,7 +92,7 @@ Tensor Tensor::contiguous() const {
 
 Tensor Tensor::slice(size_t axis, int64_t start, int64_t stop) const {
   assert(axis < rank() && 0 <= start && start <= stop && stop <= shape_[axis]);
-  Tensor view = *this;
+  Tensor view = with_nesting("");
   view.shape_[axis] = stop - start;
   view.size_ = element_count(view.shape_);
   if (view.size_ > 0)
@@ -100,7 +102,7 @@ Tensor Tensor::slice(size_t axis, int64_t start, int64_t stop) const {
 
 Tensor Tensor::permute(std::span<const size_t> order) const {
   assert(order.size() == rank());
-  Tensor view = *this;
+  Tensor view = with_nesting("");
   for (size_t axis = 0; axis < rank(); ++axis) {
     view.shape_[axis] = shape_[order[axis]];
     view.strides_[axis] = strides_[order[axis]];
@@ -111,9 +113,15 @@ Tensor Tensor::permute(std::span<const size_t> order) const {
 Tensor Tensor::reshape(Shape shape) const {
   if (element_count(shape) != size_)
     throw Error("cannot reshape {} to [{}]", describe(*this), fmt::join(shape, ", "));
-  Tensor view = contiguous();
+  Tensor view = with_nesting("").contiguous();
   view.strides_ = contiguous_strides(shape);
   view.shape_ = std::move(shape);
+  return view;
+}
+
+Tensor Tensor::with_nesting(std::string nesting) const {
+  Tensor view = *this;
+  view.nesting_ = nesting.empty() ? nullptr : std::make_shared<std::string>(std::move(nesting));
   return view;
 }
 
@@ -149,6 +157,10 @@ std::string describe(DType dtype, const Shape& shape) {
   return fmt::format("{}[{}]", name_of(dtype), fmt::join(shape, ", "));
 }
 
-std::string describe(const Tensor& tensor) { return describe(tensor.dtype(), tensor.shape()); }
+std::string describe(const Tensor& tensor) {
+  constexpr size_t longest_nesting = 120;
+  const std::string type = describe(tensor.dtype(), tensor.shape());
+  return tensor.is_nested() ? type + " as " + shorten(tensor.nesting(), longest_nesting) : type;
+}
 
 } // namespace culpa

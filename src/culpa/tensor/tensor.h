@@ -62,6 +62,12 @@ public:
   /// The same elements, in row-major order, under another shape of equal size.
   Tensor reshape(Shape shape) const;
 
+  /// Empty, unless the tensor holds the elements of a sequence, a map or an optional, in order.
+  /// Then it is JSON that says how they are arranged. A slice or a reshaped view has none.
+  std::string_view nesting() const { return nesting_ ? *nesting_ : std::string_view(); }
+  bool is_nested() const { return nesting_ != nullptr; }
+  Tensor with_nesting(std::string nesting) const;
+
 private:
   std::shared_ptr<Storage> storage_;
   size_t bit_offset_ = 0;
@@ -69,6 +75,7 @@ private:
   Shape shape_;
   Strides strides_;
   int64_t size_ = 0;
+  std::shared_ptr<const std::string> nesting_;
 };
 
 struct NamedTensor {

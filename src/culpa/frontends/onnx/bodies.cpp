@@ -57,7 +57,7 @@ private:
 
   const Tensor& outer(std::string_view name) const {
     const Tensor* tensor = model_.find(name, values_);
-    if (!tensor)
+    if (!tensor || tensor->is_nested())
       throw Unopenable();
     return *tensor;
   }
@@ -110,7 +110,8 @@ private:
     for (const NodeProto& node : function.nodes)
       graph.add(GraphTag::Node, rewriter.node(node.bytes));
     for (size_t k = 0; k < std::min(function.outputs.size(), node_.outputs.size()); ++k)
-      if (const Tensor* result = model_.find(node_.outputs[k], values_))
+      if (const Tensor* result = model_.find(node_.outputs[k], values_);
+          result && !result->is_nested())
         graph.add(GraphTag::Output, make_value_info(function.outputs[k], result->dtype(),
                                                     std::vector<Dimension>(result->rank())));
     bodies_.push_back({build(graph, bindings, function.nodes, function.opsets), {bindings.inputs}});

@@ -4,7 +4,7 @@
 #include <queue>
 #include <unordered_set>
 
-#include "culpa/support/append.h"
+#include "culpa/frontends/onnx/input_roles.h"
 #include "culpa/support/error.h"
 #include "culpa/tensor/elements.h"
 #include "culpa/tensor/storage.h"
@@ -80,81 +80,16 @@ std::vector<Node> sort_topologically(std::vector<Node> nodes, size_t value_count
   return sorted;
 }
 
-/// Zero is a valid index into any table that is not empty.
-constexpr int64_t kUnknownLength = 1;
-
-/// The sizes of a value, as far as the file tells. An unknown one is negative.
-Shape declared_sizes(const Imported& model, ValueId value) {
-  while (model.graph.value(value).producer != kNoNode) {
-    const NodeId id = model.graph.value(value).producer;
-    const NodeProto& node = model.proto_of(id);
-    const bool keeps_shape = node.is("DequantizeLinear") || node.is("Cast") || node.is("Identity");
-    if (!keeps_shape || model.graph.node(id).inputs.empty())
-      break;
-    value = model.graph.node(id).inputs.front().value;
-  }
-  if (const Tensor* constant = model.constants.find(value))
-    return constant->shape();
-  const ValueSource& source = model.sources[value];
-  const ValueInfoProto* info = source.input ? source.input : source.info;
-  Shape sizes;
-  if (info && info->shape)
-    for (const Dimension& dimension : *info->shape)
-      sizes.push_back(dimension.size);
-  return sizes;
-}
-
-int64_t table_length(const Imported& model, std::string_view table, int64_t axis) {
-  const auto found = model.ids.find(table);
-  const Shape sizes = found == model.ids.end() ? Shape() : declared_sizes(model, found->second);
-  const auto rank = static_cast<int64_t>(sizes.size());
-  if (axis < -rank || axis >= rank)
-    return kUnknownLength;
-  return std::max(sizes[(axis + rank) % rank], kUnknownLength);
-}
-
-/// The bound that `node` puts on its operand `name`, if it takes that as indices.
-std::optional<int64_t> bound_at(const Imported& model, const NodeProto& node,
-                                std::string_view name) {
-  const Views& in = node.inputs;
-  if (in.size() < 2)
-    return std::nullopt;
-  const bool indexes = node.op.starts_with("Gather") || node.op.starts_with("Scatter");
-  if (indexes && in[1] == name)
-    return node.op.ends_with("ND") ? kUnknownLength
-                                   : table_length(model, in[0], node.integer("axis", 0));
-  if (node.op.ends_with("Loss") && in[1] == name)
-    return table_length(model, in[0], 1);
-  if (node.is("OneHot") && in[0] == name && !in[1].empty()) {
-    const Tensor* depth = model.find(in[1], model.constants);
-    const bool is_known = depth && depth->size() == 1 && is_integral(depth->dtype());
-    return is_known ? std::max(to_integers(*depth).front(), kUnknownLength) : kUnknownLength;
-  }
-  if (node.op.ends_with("EmbedLayerNormalization") && in.size() > 4 &&
-      (in[0] == name || in[1] == name))
-    return table_length(model, in[in[0] == name ? 2 : 4], 0);
-  return std::nullopt;
-}
-
-/// If the elements of `value` end up as indices, a bound below which they are valid everywhere.
-std::optional<int64_t> index_bound(const Imported& model, ValueId value) {
-  std::optional<int64_t> least;
-  std::vector<ValueId> pending = {value};
-  std::unordered_set<NodeId> passed;
-  while (!pending.empty()) {
-    const Value& current = model.graph.value(pending.back());
-    pending.pop_back();
-    for (const NodeId user : current.users) {
-      const Node& node = model.graph.node(user);
-      const NodeProto& proto = model.proto_of(user);
-      if (const std::optional<int64_t> bound = bound_at(model, proto, current.name))
-        least = std::min(*bound, least.value_or(*bound));
-      else if ((node.arithmetic == Arithmetic::Copy || proto.is("Cast")) &&
-               passed.insert(user).second)
-        append(pending, node.outputs);
-    }
-  }
-  return least;
+Input declared_input(ValueId id, const ValueInfoProto& info) {
+  Input input{.value = id,
+              .dtype = *info.dtype,
+              .shape = info.shape,
+              .container = info.container,
+              .key_dtype = info.key_dtype.value_or(DType::String),
+              .is_optional = info.is_optional};
+  if (info.container == Container::Sequence && input.shape)
+    input.shape->insert(input.shape->begin(), Dimension());
+  return input;
 }
 
 class Importer {
@@ -189,7 +124,7 @@ public:
 
     model_.graph = Graph(nodes, values_, inputs_, outputs);
     for (Input& input : inputs_)
-      input.index_bound = index_bound(model_, input.value);
+      describe_role(model_, input);
     return {std::move(nodes), std::move(values_), std::move(inputs_), std::move(outputs)};
   }
 
@@ -231,11 +166,11 @@ private:
       if (has_default && !fed_.contains(input.name))
         continue;
       if (!input.dtype)
-        throw Error(
-            "input '{}' is not a tensor of numbers in a format that culpa has, so it cannot be fed",
-            input.name);
+        throw Error("input '{}' cannot be fed; expected a tensor in a format that culpa has, or a "
+                    "sequence, a map or an optional of such tensors",
+                    input.name);
       values_[id].is_constant = false;
-      inputs_.push_back({id, *input.dtype, input.shape});
+      inputs_.push_back(declared_input(id, input));
     }
   }
 

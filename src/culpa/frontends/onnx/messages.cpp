@@ -98,7 +98,22 @@ int64_t NodeProto::integer(std::string_view attribute_name, int64_t fallback, si
 
 ValueInfoProto::ValueInfoProto(std::string_view message)
     : bytes(message), name(bytes_field(message, ValueInfoTag::Name)) {
-  const std::string_view type = bytes_field(message, ValueInfoTag::Type);
+  std::string_view type = bytes_field(message, ValueInfoTag::Type);
+  if (const std::string_view optional = bytes_field(type, TypeTag::Optional); !optional.empty()) {
+    is_optional = true;
+    type = bytes_field(optional, HolderTypeTag::Item);
+  }
+  if (const std::string_view sequence = bytes_field(type, TypeTag::Sequence); !sequence.empty()) {
+    container = Container::Sequence;
+    type = bytes_field(sequence, HolderTypeTag::Item);
+  } else if (const std::string_view map = bytes_field(type, TypeTag::Map); !map.empty()) {
+    container = Container::Map;
+    for_each_field(map, [&](const Field& field) {
+      if (field.is(MapTypeTag::Key))
+        key_dtype = dtype_of(field.integer());
+    });
+    type = bytes_field(map, MapTypeTag::Value);
+  }
   for_each_field(bytes_field(type, TypeTag::Tensor), [&](const Field& field) {
     if (field.is(TensorTypeTag::Element))
       dtype = dtype_of(field.integer());

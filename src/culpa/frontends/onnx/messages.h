@@ -46,9 +46,14 @@ struct NodeProto {
 struct ValueInfoProto {
   explicit ValueInfoProto(std::string_view message);
 
+  bool is_nested() const { return is_optional || container != Container::None; }
+
   std::string_view bytes;
   std::string_view name;
-  /// Unset unless it is a tensor of a format that culpa knows.
+  bool is_optional = false;
+  Container container = Container::None;
+  std::optional<DType> key_dtype;
+  /// Unset unless it is, or directly holds, tensors of a format that culpa knows.
   std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> shape;
 };

@@ -1,4 +1,5 @@
 #include "culpa/frontends/onnx/onnx.h"
+#include "culpa/frontends/onnx/operand_rules.h"
 #include "culpa/frontends/onnx/writer.h"
 #include "culpa/support/error.h"
 #include "culpa/support/hash.h"
@@ -67,6 +68,13 @@ public:
     return open_bodies(model_, node, values, evaluate, std::bind_front(&OnnxModel::load, this));
   }
 
+  std::optional<std::string> why_invalid(const Values& values) const override {
+    return onnx::why_invalid(model_, values);
+  }
+  bool may_be_undefined(const Values& values, const NodeSet& nodes) const override {
+    return onnx::may_be_undefined(model_, values, nodes);
+  }
+
   Body control() const override {
     const Tensor zeros(DType::Float32, {1, 2});
     Message graph;
@@ -89,8 +97,36 @@ private:
     return std::make_shared<const OnnxModel>(path, Strings(), scratch_);
   }
 
+  /// Runtimes refuse external data that is reached through a link, as it is in a download cache, so
+  /// they get a copy. The reader has already checked where the links lead.
+  Program without_links() const {
+    Program files{.file = path_, .attachments = model_.tensors.external_files()};
+    const fs::path folder = path_.parent_path();
+    const auto is_linked = [&](const fs::path& file) {
+      return fs::canonical(file) != fs::canonical(folder) / file.lexically_relative(folder) ||
+             fs::hard_link_count(file) > 1;
+    };
+    if (files.attachments.empty() ||
+        (!fs::is_symlink(path_) && std::ranges::none_of(files.attachments, is_linked)))
+      return files;
+    const fs::path copies = scratch_->new_path(".model");
+    const auto copy = [&](fs::path& file) {
+      const std::shared_ptr<Storage> content = Storage::map(file);
+      file = copies / file.lexically_relative(folder);
+      if (!is_within(file.lexically_normal(), copies))
+        throw Error("external data is named by a path that leaves {}; expected a file within it",
+                    folder.string());
+      fs::create_directories(file.parent_path());
+      write_file(file, content->bytes());
+    };
+    copy(files.file);
+    std::ranges::for_each(files.attachments, copy);
+    return files;
+  }
+
   Program original_file(const Cut& whole) const {
-    Program program{.file = path_, .attachments = model_.tensors.external_files()};
+    std::call_once(has_files_, [&] { files_ = without_links(); });
+    Program program = files_;
     for (const ValueId id : whole.inputs)
       program.inputs.push_back(graph().value(id).name);
     for (const ValueId id : whole.outputs)
@@ -102,6 +138,8 @@ private:
   Imported model_;
   std::shared_ptr<Scratch> scratch_;
   mutable TensorFile weights_;
+  mutable std::once_flag has_files_;
+  mutable Program files_;
 };
 
 /// Why bytes that do not parse might have been taken for a model.

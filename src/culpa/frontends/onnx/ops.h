@@ -12,6 +12,10 @@ namespace culpa::onnx {
 /// The node as far as its operator and attributes tell, without its operands, results and effects.
 Node describe_node(const NodeProto& proto, size_t position);
 
+inline bool is_recurrent(const NodeProto& node) {
+  return node.is("RNN") || node.is("GRU") || node.is("LSTM");
+}
+
 /// Ordered as in the model's file.
 using Functions = std::set<const FunctionProto*>;
 

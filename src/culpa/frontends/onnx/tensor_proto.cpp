@@ -7,6 +7,7 @@
 #include "culpa/support/limits.h"
 #include "culpa/support/text.h"
 #include "culpa/tensor/storage.h"
+#include "culpa/tensor/strings.h"
 
 namespace culpa::onnx {
 namespace {
@@ -14,29 +15,14 @@ namespace {
 constexpr int64_t kExternalLocation = 1;
 
 constexpr auto kCodes = std::to_array<std::pair<int64_t, DType>>({
-    {1, DType::Float32},
-    {2, DType::UInt8},
-    {3, DType::Int8},
-    {4, DType::UInt16},
-    {5, DType::Int16},
-    {6, DType::Int32},
-    {7, DType::Int64},
-    {9, DType::Bool},
-    {10, DType::Float16},
-    {11, DType::Float64},
-    {12, DType::UInt32},
-    {13, DType::UInt64},
-    {14, DType::Complex64},
-    {15, DType::Complex128},
-    {16, DType::BFloat16},
-    {17, DType::Float8E4M3FN},
-    {18, DType::Float8E4M3FNUZ},
-    {19, DType::Float8E5M2},
-    {20, DType::Float8E5M2FNUZ},
-    {21, DType::UInt4},
-    {22, DType::Int4},
-    {23, DType::Float4E2M1},
-    {24, DType::Float8E8M0},
+    {1, DType::Float32},     {2, DType::UInt8},           {3, DType::Int8},
+    {4, DType::UInt16},      {5, DType::Int16},           {6, DType::Int32},
+    {7, DType::Int64},       {8, DType::String},          {9, DType::Bool},
+    {10, DType::Float16},    {11, DType::Float64},        {12, DType::UInt32},
+    {13, DType::UInt64},     {14, DType::Complex64},      {15, DType::Complex128},
+    {16, DType::BFloat16},   {17, DType::Float8E4M3FN},   {18, DType::Float8E4M3FNUZ},
+    {19, DType::Float8E5M2}, {20, DType::Float8E5M2FNUZ}, {21, DType::UInt4},
+    {22, DType::Int4},       {23, DType::Float4E2M1},     {24, DType::Float8E8M0},
 });
 
 /// The data of a TensorProto that lists its numbers. Each listed integer holds the bits of one
@@ -97,6 +83,11 @@ std::optional<Tensor> TensorReader::read(std::string_view tensor) const {
   require_at_most(shape.size(), kMaxRank, "axes in a tensor");
   if (!dtype)
     return std::nullopt;
+  if (dtype == DType::String) {
+    Strings strings;
+    for_each_field(tensor, [&](const Field& field) { field.read(TensorTag::Strings, strings); });
+    return make_string_tensor(shape, strings);
+  }
   if (!data) {
     const auto listed = std::make_shared<const std::string>(listed_data(tensor, *dtype));
     data = Region{Storage::borrow(listed->data(), listed->size(), listed), *listed};
@@ -171,7 +162,12 @@ std::shared_ptr<Storage> TensorReader::map_beside(std::string_view location,
 }
 
 Message make_tensor_proto(std::string_view name, const Tensor& tensor) {
-  return start_tensor_proto(name, tensor).append(tensor.contiguous().bytes());
+  if (tensor.dtype() != DType::String)
+    return start_tensor_proto(name, tensor).append(tensor.contiguous().bytes());
+  Message message = tensor_header(name, tensor);
+  for (const std::string& text : to_strings(tensor))
+    message.add(TensorTag::Strings, text);
+  return message;
 }
 
 Message start_tensor_proto(std::string_view name, const Tensor& tensor) {

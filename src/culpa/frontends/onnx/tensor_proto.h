@@ -18,7 +18,7 @@ public:
   TensorReader(std::shared_ptr<Storage> file, fs::path folder)
       : file_(std::move(file)), folder_(std::move(folder)) {}
 
-  /// Raw and external data is mapped. Unset for strings and for formats that culpa does not know.
+  /// Raw and external data is mapped. Unset for formats that culpa does not know.
   std::optional<Tensor> read(std::string_view tensor) const;
   /// The tensor's external data, if it has any. Throws `Error` if that is missing, too short or
   /// outside the model's folder.
@@ -42,7 +42,7 @@ private:
 
 /// A TensorProto that holds its data.
 Message make_tensor_proto(std::string_view name, const Tensor& tensor);
-/// The same, up to where its data starts.
+/// The same for numbers, up to where its data starts.
 Message start_tensor_proto(std::string_view name, const Tensor& tensor);
 /// A TensorProto whose data is added to `file`, which must lie beside the model.
 Message make_external_tensor_proto(std::string_view name, const Tensor& tensor, TensorFile& file);

@@ -24,13 +24,15 @@ struct NodeTag { enum : uint32_t { Input = 1, Output = 2, Name = 3, Op = 4, Attr
 struct AttributeTag { enum : uint32_t { Name = 1, Float = 2, Int = 3, String = 4, Tensor = 5, Graph = 6, Floats = 7,
                                         Ints = 8, Strings = 9, Tensors = 10, Graphs = 11, Doc = 13, Type = 20,
                                         Reference = 21 }; };
-struct TensorTag { enum : uint32_t { Dims = 1, Type = 2, Floats = 4, Int32s = 5, Int64s = 7, Name = 8, Raw = 9,
-                                     Doubles = 10, UInt64s = 11, Doc = 12, External = 13, Location = 14,
+struct TensorTag { enum : uint32_t { Dims = 1, Type = 2, Floats = 4, Int32s = 5, Strings = 6, Int64s = 7, Name = 8,
+                                     Raw = 9, Doubles = 10, UInt64s = 11, Doc = 12, External = 13, Location = 14,
                                      Metadata = 16 }; };
 struct SparseTag { enum : uint32_t { Values = 1 }; };
 struct EntryTag { enum : uint32_t { Key = 1, Value = 2 }; };
 struct ValueInfoTag { enum : uint32_t { Name = 1, Type = 2 }; };
-struct TypeTag { enum : uint32_t { Tensor = 1 }; };
+struct TypeTag { enum : uint32_t { Tensor = 1, Sequence = 4, Map = 5, Optional = 9 }; };
+struct HolderTypeTag { enum : uint32_t { Item = 1 }; };
+struct MapTypeTag { enum : uint32_t { Key = 1, Value = 2 }; };
 struct TensorTypeTag { enum : uint32_t { Element = 1, Shape = 2 }; };
 struct ShapeTag { enum : uint32_t { Dimension = 1 }; };
 struct DimensionTag { enum : uint32_t { Size = 1, Symbol = 2 }; };

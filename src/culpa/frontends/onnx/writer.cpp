@@ -33,7 +33,7 @@ bool describes(const ValueInfoProto& info, const Tensor& tensor) {
   const auto fits = [](const Dimension& dimension, int64_t size) {
     return dimension.size < 0 || dimension.size == size;
   };
-  return info.dtype == tensor.dtype() &&
+  return !info.is_nested() && info.dtype == tensor.dtype() &&
          (!info.shape || std::ranges::equal(*info.shape, tensor.shape(), fits));
 }
 
@@ -120,10 +120,21 @@ private:
     return shape;
   }
 
+  /// Requires an input or output of the model, which every nested value is.
+  Message as_declared(ValueId id, std::string_view name) const {
+    const ValueSource& source = model_.sources[id];
+    Message info = Message().add(ValueInfoTag::Name, name);
+    const std::string_view type =
+        bytes_field((source.input ? source.input : source.output)->bytes, ValueInfoTag::Type);
+    return type.empty() ? info : info.add(ValueInfoTag::Type, type);
+  }
+
   void write_input(ValueId id) {
     program_.inputs.push_back(renamed('p', name_of(id)));
     if (cut_.is_untouched)
       graph_.add(GraphTag::Input, model_.sources[id].input->bytes);
+    else if (cut_.values->at(id).is_nested())
+      graph_.add(GraphTag::Input, as_declared(id, program_.inputs.back()));
     else
       graph_.add(GraphTag::Input, make_value_info(program_.inputs.back(),
                                                   cut_.values->at(id).dtype(), declared_shape(id)));
@@ -132,7 +143,8 @@ private:
   void write_constant(ValueId id) {
     const ValueSource& source = model_.sources[id];
     const Tensor *tensor = cut_.values->find(id), *original = model_.constants.find(id);
-    const bool is_small = !tensor || tensor->byte_size() <= kInlineBytes;
+    const bool is_small =
+        !tensor || tensor->byte_size() <= kInlineBytes || tensor->dtype() == DType::String;
     const bool is_original = !tensor || (original && original->data() == tensor->data() &&
                                          original->shape() == tensor->shape());
     const std::string name = renamed('p', name_of(id));
@@ -207,6 +219,8 @@ private:
     const Tensor* tensor = cut_.values->find(id);
     if (const ValueInfoProto* declared = model_.sources[id].output; declared && cut_.is_untouched)
       graph_.add(GraphTag::Output, declared->bytes);
+    else if (tensor && tensor->is_nested())
+      graph_.add(GraphTag::Output, as_declared(id, name));
     else if (tensor)
       graph_.add(GraphTag::Output, make_value_info(name, tensor->dtype(), result_shape(id)));
     else
