@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from support.cases import ONNX_CASES, Saved, save
-from support.command import hunt, nodes_of, reproduce
+from support.command import hunt, nodes_of, report_of, reproduce
 from support.graphs import BYTES, OPENVINO, normal, parse, write
 
 SUBTRACT = """g (uint8[4] a, uint8[4] b) => (float[4] y) {

@@ -1,4 +1,4 @@
-"""Errors that large neighbours, masks or flipped steps must not excuse, and how small an error shows."""
+"""Errors that masks, large neighbours or flips must not excuse, and how small an error shows."""
 
 import numpy as np
 import pytest

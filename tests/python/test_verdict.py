@@ -149,3 +149,10 @@ def test_a_long_sum_in_another_order_passes(op, x, tmp_path):
     text = f"g (float[{sizes}] x) => (float[{ones}] y) {{ y = {op} (x) }}"
 
     assert hunt(write(tmp_path, text, {"x": x}), OPENVINO)["verdict"] == "pass"
+
+
+def test_the_tail_of_a_fast_sigmoid_passes(tmp_path):
+    text = "g (float[1, 1] x) => (float[1, 1] y) { y = Sigmoid (x) }"
+    saved = write(tmp_path, text, {"x": np.float32([[-9.5]])}, opset=17)
+
+    assert hunt(saved, "onnxruntime")["verdict"] == "pass"

@@ -17,6 +17,7 @@ using ValueId = uint32_t;
 using NodeSet = std::vector<NodeId>;
 
 inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
+inline constexpr ValueId kNoValue = std::numeric_limits<ValueId>::max();
 
 /// What a node does with an operand.
 enum class Use : uint8_t {
@@ -98,7 +99,7 @@ enum class Container : uint8_t { None, Sequence, Map };
 /// An input that an op reads as a count of tokens or of time steps.
 struct Length {
   /// The key-value cache whose tokens are counted in, if any, and the axis along which they lie.
-  std::optional<ValueId> cache;
+  ValueId cache = kNoValue;
   size_t axis = 0;
   /// -1 where the op wants the last position.
   int64_t offset = 0;

@@ -87,6 +87,14 @@ TEST_F(JudgeResults, AllowsAStepThatALargeRerunFlips) {
   EXPECT_EQ(grade(flipped), Grade::Pass);
 }
 
+TEST_F(JudgeResults, AsksACopyToBeExact) {
+  const Tensor actual = off_by(1);
+  const auto assessments =
+      judge_all({{{{.actual = &actual, .expected = &expected, .is_copy = true}}}});
+  EXPECT_EQ(assessments.front().front().judgement.grade, Grade::Fail);
+  EXPECT_THAT(sizes, IsEmpty());
+}
+
 TEST_F(JudgeResults, PassesWhatIsCloserToTheTruthThanTheReference) {
   set_noise(0);
   EXPECT_EQ(grade(off_by(1000), kCall), Grade::Fail);

@@ -8,6 +8,7 @@
 
 #include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/summation.h"
 #include "culpa/support/random.h"
 
 namespace culpa {
@@ -204,6 +205,56 @@ TEST(Judge, AllowsAFlipOnlyWhereRerunsFlip) {
     EXPECT_EQ(grade_with_flip(0), Grade::Pass) << name_of(dtype);
     EXPECT_EQ(grade_with_flip(1), Grade::Fail) << name_of(dtype);
   }
+}
+
+TEST(Judge, ExcusesAnUnflippedIntegerOnlyByAStepThatRerunsMade) {
+  const auto with = [](const std::vector<std::pair<size_t, double>>& changes) {
+    Numbers numbers(100, 5);
+    for (const auto& [index, number] : changes)
+      numbers[index] = number;
+    return vector_of(numbers, DType::Int8);
+  };
+  const Reruns reruns{.small = {with({}), with({})}, .large = {with({{0, 6}}), with({{1, 4}})}};
+  EXPECT_EQ(by_rounding(with({{50, 6}}), with({}), reruns).grade, Grade::Suspect);
+  EXPECT_EQ(by_rounding(with({{50, 7}}), with({}), reruns).grade, Grade::Fail);
+  EXPECT_EQ(by_rounding(with({{50, 6}, {51, 6}}), with({}), reruns).grade, Grade::Fail);
+}
+
+TEST(Judge, TakesTheFloorFromAnElementsOwnRow) {
+  constexpr int64_t kLength = 32;
+  Numbers numbers(2 * kLength, 1000);
+  std::fill(numbers.begin() + kLength, numbers.end(), 1);
+  numbers.front() = numbers.back() = 0.001;
+  const auto grade_with_error_at = [&](size_t index) {
+    Numbers wrong = numbers;
+    wrong[index] += 0.0005;
+    return by_rounding(make_tensor(DType::Float32, {2, kLength}, wrong),
+                       make_tensor(DType::Float32, {2, kLength}, numbers))
+        .grade;
+  };
+  EXPECT_EQ(grade_with_error_at(0), Grade::Pass);
+  EXPECT_EQ(grade_with_error_at(numbers.size() - 1), Grade::Fail);
+}
+
+TEST(Judge, TellsACommonFactorFromScatteredErrors) {
+  const Tensor expected = vector_of(Numbers(1000, 1.75), DType::BFloat16);
+  const Reruns reruns{.small = {vector_of(Numbers(1000, 1.75), DType::BFloat16)}};
+  Numbers scaled(1000, 1.75 + 2 * 0x1p-7), scattered = scaled;
+  for (size_t k = 0; k < scattered.size(); k += 2)
+    scattered[k] = 1.75 - 2 * 0x1p-7;
+  EXPECT_NEAR(by_rounding(vector_of(scaled, DType::BFloat16), expected, reruns).common_factor,
+              2 * 0x1p-7 / 1.75, 1e-6);
+  EXPECT_EQ(by_rounding(vector_of(scattered, DType::BFloat16), expected, reruns).common_factor, 0);
+}
+
+TEST(Summation, GainsWithLengthAndMoreSoWithEqualTerms) {
+  const Tensor different = random_vector(DType::Float32, 1000, 1);
+  const Tensor equal = vector_of(Numbers(1000, 0.3)), whole = vector_of(Numbers(1000, 3));
+  EXPECT_EQ(summation_gain(128, equal), 1);
+  EXPECT_EQ(summation_gain(4096, different), 1);
+  EXPECT_EQ(summation_gain(65536, different), 4);
+  EXPECT_EQ(summation_gain(65536, whole), 4);
+  EXPECT_EQ(summation_gain(65536, equal), 512);
 }
 
 TEST(Judge, GradesByTheSizeOfTheError) {

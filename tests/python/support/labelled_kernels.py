@@ -88,7 +88,7 @@ def serial_matmul(a, b):
 
 
 def split_k(a, b):
-    parts = [x @ y for x, y in zip(a.chunk(8, 1), b.chunk(8, 0))]
+    parts = [x @ y for x, y in zip(a.chunk(8, 1), b.chunk(8, 0), strict=True)]
     return sum(parts)
 
 
@@ -293,7 +293,7 @@ def with_mask(value):
 
 def narrow_accumulator(a, b):
     total = torch.zeros(a.shape[0], b.shape[1], dtype=a.dtype)
-    for x, y in zip(a.split(4, 1), b.split(4, 0)):
+    for x, y in zip(a.split(4, 1), b.split(4, 0), strict=True):
         total = (total.float() + x.float() @ y.float()).to(a.dtype)
     return total
 

@@ -102,7 +102,7 @@ std::optional<Length> length_at(const Imported& model, const Reader& reader) {
   const NodeProto& node = *reader.node;
   if (node.op == "GroupQueryAttention" && (reader.reads_at(5) || reader.reads_at(6))) {
     const auto cache = model.ids.find(node.inputs[3]);
-    return Length{cache == model.ids.end() ? std::nullopt : std::optional(cache->second), 2,
+    return Length{cache == model.ids.end() ? kNoValue : cache->second, 2,
                   reader.reads_at(5) ? -1 : 0};
   }
   if ((is_recurrent(node) && reader.reads_at(4)) ||
