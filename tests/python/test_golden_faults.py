@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -189,6 +191,16 @@ def test_a_wrong_gradient(dtype):
     assert (found.point.id, found.mismatch.value) == ("n=8-backward", "gradient of input 0")
     assert not run(lambda x: x, point=found.smallest.id) and run(lambda x: 2.2 * x, rtol=0.2)
     culprit(run(drops_the_tail, tiles={"n": 4}), "wrong-value", "in the last, partial tile")
+
+
+def test_gradients_once_autograd_has_started_its_threads():
+    script = """if True:
+        import torch, culpa
+        torch._C._ensureCUDADeviceGuardSet()  # As a trace with fake GPU tensors does.
+        x = torch.ones(4, requires_grad=True)
+        report = culpa.golden.check(lambda x: x * x, lambda x: x**2, [x])
+        assert report and not report.unchecked, report"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_gradients_that_cannot_be_had_are_listed_as_unchecked():

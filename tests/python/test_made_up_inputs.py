@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from support.cases import load_arrays
-from support.command import error_of, nodes_of, report_of, reproduce
+from support.command import error_of, faulty, nodes_of, report_of, reproduce
 from support.graphs import OPENVINO, normal, parse
 
 import culpa
@@ -93,7 +93,11 @@ def test_a_lenient_back_end_does_not_vouch_for_a_refused_guess(tmp_path):
 
 def test_an_undefined_result_is_not_the_fault_of_the_target(tmp_path):
     text = "g (float[8] x) => (uint8[8] y) { big = Mul (x, c)  [cast] y = Cast <to = 2> (big) }"
-    message = error_of("hunt", model_in(tmp_path, text, c=np.float32(-1e4)), "--target", OPENVINO)
+    model, target = (
+        model_in(tmp_path, text, c=np.float32(-1e4)),
+        faulty("--spoil", "zeros", "--on", "Cast"),
+    )
+    message = error_of("hunt", model, "--target", target)
     assert "may be undefined" in message
 
 

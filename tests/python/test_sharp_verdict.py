@@ -96,3 +96,32 @@ def test_subnormal_inputs_may_be_flushed():
     inputs = normal(4096, scale=1e-37), normal(1, 4096, scale=1e10)
 
     assert report_on(flushing, torch.mul, *inputs).verdict == "pass"
+
+
+# The table in docs/verdict.md: a common factor, random signs, and one element.
+SMALLEST_CAUGHT = {
+    torch.float64: (6.2e-15, 6.2e-15, 2.9e-14),
+    torch.float32: (1.4e-5, 1.4e-5, 8.2e-5),
+    torch.float16: (0.00089, 0.0014, 0.0075),
+    torch.bfloat16: (0.0071, 0.011, 0.064),
+}
+
+
+@pytest.mark.parametrize("dtype", SMALLEST_CAUGHT, ids=str)
+def test_the_smallest_error_that_is_caught(dtype):
+    inputs = normal(64, 256, dtype=dtype), normal(256, 48, dtype=dtype)
+    exact = inputs[0].double() @ inputs[1].double()
+    one_element = torch.zeros_like(exact)
+    one_element[5, 7] = exact.square().mean().sqrt()
+    patterns = exact, exact * normal(64, 48).sign(), one_element
+
+    def report_with(error):
+        return report_on(lambda a, b: (exact + error).to(dtype), torch.matmul, *inputs)
+
+    for pattern, size in zip(patterns, SMALLEST_CAUGHT[dtype], strict=True):
+        assert report_with(1.25 * size * pattern).verdict == "fail"
+        assert report_with(0.8 * size * pattern).verdict == "pass"
+    smallest = SMALLEST_CAUGHT[dtype][0]
+    assert report_with(0.8 * smallest * exact).sensitivity == pytest.approx(
+        smallest, rel=0.25, abs=0
+    )

@@ -49,7 +49,7 @@ def test_a_healthy_classifier_passes_with_every_output_compared(tmp_path):
 @pytest.mark.parametrize(
     ("change", "node", "kind"),
     [
-("np.where(y == 'no', 'nö', y) if np.ndim(y) == 1 and type(y) != list else y", "classify", "wrong-value",),
+        ("y if type(y) is list else np.where(y == 'no', 'nö', y)", "classify", "wrong-value"),
         ("[{k: 1 - m[k] for k in m} for m in y] if type(y) is list else y", "zip", "wrong-value"),
         ("[{k + '?': m[k] for k in m} for m in y] if type(y) is list else y", "zip", "wrong-shape"),
     ],

@@ -51,7 +51,9 @@ def test_undeclared_low_precision_is_one_finding(tmp_path):
 
 
 def test_error_that_only_builds_up_has_no_culprit(tmp_path):
-    report = hunt(chain(tmp_path, 60), faulty("--spoil", "bias"))
+    body = " ".join(f"v{k + 1} = Mul (v{k}, gain)" for k in range(100))
+    text = f"g (float[8] v0) => (float[8] v100) <float gain = {{-1}}> {{ {body} }}"
+    report = hunt(write(tmp_path, text, {"v0": normal(8)}), faulty("--spoil", "bias"))
 
     assert (report["verdict"], report["culprits"]) == ("fail", [])
     assert "no small part" in report["summary"]
@@ -120,11 +122,12 @@ def test_optimisers_that_ignore_a_new_attribute_blame_nobody(tmp_path):
     assert hunt(saved, "onnxruntime", command="check")["verdict"] == "pass"
 
 
-def test_a_check_passes_though_the_second_opinion_is_itself_wrong(tmp_path):
+def test_the_specification_is_asked_before_an_optimiser_that_is_wrong(tmp_path):
     saved = write(tmp_path, "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }", BYTES)
     report = hunt(saved, "onnxruntime", command="check")
 
-    assert report["verdict"] == "pass" and "is itself wrong" in report["notes"][0]
+    assert (report["verdict"], report["suspects"]) == ("pass", [])
+    assert [note.split()[0] for note in report["notes"]] == ["onnx"]
 
 
 @pytest.mark.full

@@ -1,12 +1,13 @@
 """The backward pass of a golden or a kernel, for the inputs that require gradients."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from culpa._golden import nests
+from culpa._golden import fork, nests
 from culpa._golden.records import UnavailableError
 
 
@@ -54,10 +55,23 @@ def of(results: list[Any], roots: list[int], leaves: list[Any], seed: int) -> li
 
 
 def survive_fork() -> bool:
-    """Autograd starts a thread for each GPU, and then refuses to run in a fork."""
+    """Once autograd has started a thread for a device, even a pretended one, it refuses to run in a
+    fork. PyTorch does not tell whether it has, so this is tried."""
     import torch
 
-    return not torch.accelerator.is_available()
+    def differentiate() -> None:
+        with torch.enable_grad():
+            leaf = torch.zeros((), device="cpu", requires_grad=True)
+            torch.autograd.grad(leaf, leaf)
+
+    differentiate()  # As the golden will.
+    if pid := fork.fork():
+        return os.waitpid(pid, 0)[1] == 0
+    try:
+        differentiate()
+        os._exit(0)
+    finally:
+        os._exit(1)
 
 
 def unchecked(reason: str) -> UnavailableError:

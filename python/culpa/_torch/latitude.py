@@ -54,7 +54,7 @@ class Interceptor(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, choose: Choose) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._choose = choose
 
     @classmethod

@@ -101,7 +101,8 @@ def has_repeats(places: Array) -> bool:
 def note_open_results(node: Any, inputs: tuple[Any, ...]) -> None:
     """Warns if the standard allows several results for these inputs."""
     op, given = node.op_type, attributes_of(node)
-    x, y, *_ = *inputs, None, None
+    padded: tuple[Any, ...] = (*inputs, None, None)
+    x, y = padded[:2]
     if not isinstance(x, np.ndarray):
         return
     if op in ORDERING_OPS.split():

@@ -194,9 +194,10 @@ def conv_transpose(
     grouped = x.reshape(len(x), group, len(w) // group, math.prod(sizes))
     for tap in np.ndindex(*w.shape[2:]):
         weights = w[(..., *tap)].reshape(group, -1, w.shape[1]).swapaxes(1, 2).copy()
-        place = map(slice, tap * gaps, tap * gaps + reach, steps)
-        y[(..., *place)] += (weights @ grouped).reshape(*y.shape[:2], *sizes)
-    y = y[(..., *map(slice, edges[:, 0], full - edges[:, 1]))]
+        place: Any = (..., *map(slice, tap * gaps, tap * gaps + reach, steps))
+        y[place] += (weights @ grouped).reshape(*y.shape[:2], *sizes)
+    kept: Any = (..., *map(slice, edges[:, 0], full - edges[:, 1]))
+    y = y[kept]
     return y if bias is None else y + along(bias, 1, y.ndim)
 
 
@@ -281,11 +282,12 @@ def grid_sample(
 ) -> Array:
     if not mode.endswith("linear") or padding_mode == "reflection":
         require(x.shape[1] * grid.size < MOST_BY_ELEMENT, "this mode, for so large a grid,")
-        options = {"padding_mode": padding_mode, "align_corners": align_corners}
+        options: dict[str, Any] = {"padding_mode": padding_mode, "align_corners": align_corners}
         return evaluate("GridSample", x, grid, mode=mode.removeprefix("bi"), **options)
     sizes, share = np.array(x.shape[2:]), (grid[..., ::-1] + 1) / 2
     places = share * (sizes - 1) if align_corners else share * sizes - 0.5
-    batch, y = along(np.arange(len(x)), 0, x.ndim - 1), 0
+    batch = along(np.arange(len(x)), 0, x.ndim - 1)
+    y: Any = 0
     for corner in np.ndindex(*[2] * len(sizes)):
         index = np.floor(places) + corner
         inside = np.clip(index.astype(int), 0, sizes - 1)
@@ -384,6 +386,12 @@ def regressor(op: str, x: Array, **given: Any) -> Array:
 
 for name in ("LinearRegressor", "SVMRegressor", "TreeEnsembleRegressor"):
     formula(ML, name)(functools.partial(regressor, name))
+
+
+@formula("", "Identity", "Optional")
+def identity(x: Any = None, *, type: Any = None) -> Any:
+    """An optional is what it holds, or `None`."""
+    return x
 
 
 @formula(ML, "ZipMap")

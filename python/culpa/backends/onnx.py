@@ -35,6 +35,10 @@ class ByFormula(OpRun):
             inputs = inputs[:-1]
         return as_tuple(self.compute(*inputs, **attributes))
 
+    def _check_and_fix_outputs(self, res: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The evaluator's own refuses an empty optional."""
+        return tuple(np.array(each) if np.isscalar(each) else each for each in res)
+
 
 class Amended(ReferenceEvaluator):
     """The evaluator makes those of bodies and functions from the same class."""
@@ -75,12 +79,18 @@ class Evaluator:
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         kind = Amended if self.amend == "yes" else ReferenceEvaluator
-        evaluator = kind(onnx.load(path, format="protobuf"))
+        model = onnx.load(path, format="protobuf")
+        evaluator = kind(model)
+        optional = {each.name for each in model.graph.output if each.type.HasField("optional_type")}
 
         def run(arrays: list[Any]) -> list[Any]:
             with np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", OpenResult)
-                return list(evaluator.run(outputs, dict(zip(inputs, arrays, strict=True))))
+                results = evaluator.run(outputs, dict(zip(inputs, arrays, strict=True)))
+            return [
+                [result] * (result is not None) if name in optional else result
+                for name, result in zip(outputs, results, strict=True)
+            ]
 
         return run
 

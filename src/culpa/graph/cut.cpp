@@ -61,14 +61,16 @@ void find_inputs(const Graph& graph, Cut& cut) {
 
 void find_outputs(const Graph& graph, Cut& cut) {
   const ValueSet exposed(cut.exposed.begin(), cut.exposed.end());
-  for (const ValueId id : live_results(graph, cut.nodes)) {
-    const Value& value = graph.value(id);
-    const bool is_end =
-        value.is_output || value.users.empty() ||
-        std::ranges::any_of(value.users, [&](NodeId user) { return !holds(cut.nodes, user); });
-    if ((is_end && cut.values->find(id)) || exposed.contains(id))
-      cut.outputs.push_back(id);
-  }
+  const std::vector<ValueId> live = make_set(live_results(graph, cut.nodes));
+  for (const NodeId node : cut.nodes)
+    for (const ValueId id : graph.node(node).outputs) {
+      const Value& value = graph.value(id);
+      const bool is_end =
+          value.is_output || (value.users.empty() && std::ranges::binary_search(live, id)) ||
+          std::ranges::any_of(value.users, [&](NodeId user) { return !holds(cut.nodes, user); });
+      if ((is_end && cut.values->find(id)) || exposed.contains(id))
+        cut.outputs.push_back(id);
+    }
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "culpa/hunt/inputs.h"
+#include "culpa/support/append.h"
 #include "culpa/support/cancellation.h"
 
 namespace culpa {
@@ -36,6 +37,10 @@ std::unique_ptr<Executable> Evaluator::compile(const Model& model, std::span<con
 void Evaluator::run_exposed(const Model& model, NodeSet nodes,
                             const std::shared_ptr<Values>& values, size_t memory_bytes) {
   std::vector<ValueId> exposed = live_results(model.graph(), nodes);
+  // Another valid answer is made from all of an op's results, even one that no node reads.
+  for (const NodeId id : nodes)
+    if (const Node& node = model.graph().node(id); node.latitude)
+      append(exposed, node.outputs);
   const Cut cut = cut_out(
       model.graph(), {.nodes = std::move(nodes), .values = values, .exposed = std::move(exposed)});
   if (cut.outputs.empty())

@@ -6,7 +6,9 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <set>
 #include <thread>
+#include <utility>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -223,8 +225,13 @@ void Subprocess::signal(int number) const {
 void Subprocess::kill_family() const {
   if (pid_ <= 0)
     return;
-  // Once a process has died, its children can no longer be traced to it.
-  const std::vector<pid_t> family = family_of(pid_);
+  // Once a process has died, its children can no longer be traced to it. So all are stopped first,
+  // until none has started another in the meantime.
+  std::set<pid_t> family;
+  for (bool has_grown = true; std::exchange(has_grown, false);)
+    for (const pid_t pid : family_of(pid_))
+      if (family.insert(pid).second && ::kill(pid, SIGSTOP) == 0)
+        has_grown = true;
   signal(SIGKILL);
   for (const pid_t pid : family)
     ::kill(pid, SIGKILL);

@@ -24,7 +24,7 @@ TEST(Registry, KnowsTheOraclesInOrderWithoutPython) {
   using enum TrustLevel;
   EXPECT_THAT(oracles_for("onnx"),
               ElementsAre(Pair("onnxruntime:opt=none", Plain),
-                          Pair("openvino:precision=f32", Optimising), Pair("onnx", Plain),
+                          Pair("openvino:precision=f32", Optimising), Pair("onnx", Specification),
                           Pair("tvm", Optimising), Pair("iree", Optimising)));
   EXPECT_THAT(oracles_for("torch"), ElementsAre(Pair("eager", Definitive)));
 }

@@ -419,6 +419,15 @@ TEST_F(Hunting, CatchesASharedKernelWithAThirdBackEnd) {
   EXPECT_EQ(report.culprits[0].blame, Blame::Target);
 }
 
+TEST_F(Hunting, PassesThoughTheSecondOpinionIsItselfWrong) {
+  options.target = {"reference"};
+  library("witness").bugs = {wrong_value({17})};
+  backends.libraries["arbiter"] = {};
+  const Report report = run(chain(50));
+  EXPECT_EQ(report.verdict, Verdict::Pass);
+  EXPECT_THAT(report.notes, Contains(HasSubstr("is itself wrong")));
+}
+
 TEST_F(Hunting, LetsAFourthBackEndOutvoteAWitnessThatIsWrongOnlyAsAWhole) {
   options = {.target = {"reference"}, .inputs = options.inputs};
   searches = false;

@@ -5,12 +5,13 @@ Tests share these files, so none may write to them. Delete a model's folder to h
 
 import fcntl
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from support.cases import Saved
+from support.cases import Saved, load_arrays
 
 CACHE = Path(__file__).resolve().parents[3] / "build" / "models"
 
@@ -23,6 +24,27 @@ def minilm() -> Saved:
 def minilm_int8() -> Saved:
     fetch = _download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
     return _cached("minilm-int8", fetch, _sentences())
+
+
+def minilm_int4() -> Saved:
+    return _quantised(minilm, "int4", _quantise_to_int4)
+
+
+def minilm_int4_fast() -> Saved:
+    """It allows each product to quantise its input to 8 bits."""
+    return _quantised(minilm, "int4-fast", partial(_quantise_to_int4, accuracy_level=4))
+
+
+def minilm_int8_dynamic() -> Saved:
+    return _quantised(minilm, "int8-dynamic", _quantise_weights)
+
+
+def resnet18_int8_qdq() -> Saved:
+    return _quantised(resnet18, "int8-qdq", partial(_calibrate, form="QDQ"))
+
+
+def resnet18_int8_operators() -> Saved:
+    return _quantised(resnet18, "int8-operators", partial(_calibrate, form="QOperator"))
 
 
 def resnet18() -> Saved:
@@ -77,6 +99,39 @@ def _export_smollm2(path):
         optimize=False,
         verbose=False,
     )
+
+
+def _quantised(model, name, quantise):
+    """The form of a model that one of ONNX Runtime's own tools makes."""
+    original = model()
+    name = f"{model.__name__}-{name}"
+    return _cached(name, partial(quantise, original), load_arrays(original.inputs))
+
+
+def _quantise_to_int4(original, path, **options):
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantiser = MatMulNBitsQuantizer(str(original.model), block_size=32, **options)
+    quantiser.process()
+    quantiser.model.save_model_to_file(str(path))
+
+
+def _quantise_weights(original, path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(original.model, path)
+
+
+def _calibrate(original, path, form):
+    from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_static
+
+    samples = iter([load_arrays(original.inputs)])
+
+    class Reader(CalibrationDataReader):
+        def get_next(self):
+            return next(samples, None)
+
+    quantize_static(original.model, path, Reader(), quant_format=QuantFormat[form])
 
 
 def _sentences():
@@ -134,10 +189,10 @@ def _cached(name, write_model, inputs):
     with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            partial = CACHE / f"{name}.partial"
-            partial.mkdir(exist_ok=True)
-            draft = Saved.in_folder(partial)
+            unfinished = CACHE / f"{name}.partial"
+            unfinished.mkdir(exist_ok=True)
+            draft = Saved.in_folder(unfinished)
             write_model(draft.model)
             np.savez(draft.inputs, **inputs)
-            partial.rename(folder)
+            unfinished.rename(folder)
     return Saved.in_folder(folder)

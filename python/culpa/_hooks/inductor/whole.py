@@ -23,17 +23,17 @@ from culpa._hooks.inductor import reference
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
 from culpa._hooks.torch_tensors import is_plain, tensors_in
-from culpa._torch.trace import COPIES, user_frame, uses_tf32
+from culpa._torch.arithmetic import Arithmetic, arithmetic_of
+from culpa._torch.trace import user_frame, uses_tf32
 from culpa.backends.torch_base import to_tensor
 
 # A graph with dynamic shapes is compared at this many of them.
 MOST_SHAPES = 8
-NOT_ROUNDED = {name.strip("_") for name in COPIES}
 
 
 def is_rounded(op: Any, result: Any) -> bool:
     """Whether the op computed each element of the result, rather than viewing or copying it."""
-    if op.is_view or op._opname.strip("_") in NOT_ROUNDED:
+    if op.is_view or arithmetic_of(op) == Arithmetic.COPY:
         return False
     return is_plain(result) and result.is_floating_point() and 0 not in result.stride()
 
