@@ -198,3 +198,38 @@ def test_repeated_indices_in_onnx(order, guilty, tmp_path):
     report = hunt(write(tmp_path, text, inputs), tmp_path / "backwards.py")
 
     assert (nodes_of(report), report["verdict"]) == (guilty, "fail" if guilty else "pass")
+
+
+SKIPS_ROUNDING = """
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+class Backend:
+    def describe(self):
+        return {"version": "1"}
+
+    def compile(self, path, inputs, outputs):
+        model = onnx.load(path)
+        makers = {node.output[0]: node for node in model.graph.node}
+        for node in model.graph.node:
+            dequantise = makers.get(node.input[0]) if node.op_type == "Add" else None
+            if quantise := dequantise and makers.get(dequantise.input[0]):
+                node.input[0] = quantise.input[0]
+        evaluator = ReferenceEvaluator(model)
+        return lambda arrays: evaluator.run(outputs, dict(zip(inputs, arrays)))
+"""
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(0.05, "pass"), (0.005, "fail")])
+def test_a_rounding_may_be_left_out_but_not_a_clipping(step, verdict, tmp_path):
+    text = f"""g (float[64] x) => (float[64] y) <float step = {{{step}}}, int8 zero = {{0}}> {{
+      [round] q = QuantizeLinear (x, step, zero)
+      d = DequantizeLinear (q, step, zero)
+      y = Add (d, x)
+    }}"""
+    (tmp_path / "fusing.py").write_text(SKIPS_ROUNDING)
+    report = hunt(write(tmp_path, text, {"x": normal(64)}, opset=21), tmp_path / "fusing.py")
+
+    assert (report["verdict"], report["healed"]) == (verdict, verdict == "fail")
+    notes = [note for each in report["suspects"] for note in each["notes"]]
+    assert any("the rounding of 'round'" in note for note in notes) == (verdict == "pass")

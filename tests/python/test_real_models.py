@@ -74,6 +74,29 @@ def test_no_false_alarm(model, target):
 
 
 @full
+@pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
+@pytest.mark.parametrize(
+    "model",
+    [
+        models.minilm_int4,
+        models.minilm_int4_fast,
+        models.minilm_int8_dynamic,
+        models.resnet18_int8_qdq,
+        models.resnet18_int8_operators,
+    ],
+)
+def test_no_false_alarm_on_a_quantised_model(model, target):
+    report = hunt(model(), target)
+
+    if (model, target) == (models.resnet18_int8_operators, OPENVINO):
+        # Its QLinearAdd wraps round where it should saturate.
+        found = {(each["kind"], *each["ops"]) for each in report["culprits"]}
+        assert found == {("unsupported", "QGemm"), ("wrong-value", "QLinearAdd")}
+    else:
+        assert (report["verdict"], report["culprits"]) == ("pass", [])
+
+
+@full
 @pytest.mark.parametrize(
     "model", [models.minilm, models.minilm_int8, models.resnet18, models.piper]
 )

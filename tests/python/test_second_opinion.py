@@ -1,10 +1,12 @@
 """A pass needs an independent check of every node, and an accusation needs a valid model."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support.cases import ONNX_CASES
+from onnx import numpy_helper
+from support.cases import ONNX_CASES, save
 from support.command import error_of, faulty, hunt, nodes_of
-from support.graphs import OPENVINO, normal, write
+from support.graphs import OPENVINO, normal, parse, write
 
 DOMAINS = ', "com.microsoft": 1, "ai.onnx.ml": 3'
 
@@ -56,6 +58,34 @@ def test_two_back_ends_that_are_wrong_alike_do_not_pass(tmp_path, only_the_extra
     saved = ONNX_CASES["ort-tree-logistic-skipped"].write(tmp_path)
 
     assert nodes_of(hunt(saved, faulty(), command="check")) == [["TreeEnsembleClassifier_0"]]
+
+
+def with_weights(folder, text, **weights):
+    model = parse(text, opset=21, domains=DOMAINS)
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
+    return save(model, {"x": normal(2, 64)}, folder)
+
+
+@pytest.mark.parametrize("target", [OPENVINO, "onnxruntime"])
+def test_a_product_that_may_quantise_its_input_passes(target, tmp_path):
+    text = """g (float[2, 64] x) => (float[2, 8] y) { y = com.microsoft.MatMulNBits
+        <K = 64, N = 8, bits = 4, block_size = 32, accuracy_level = 4> (x, w, s) }"""
+    packed = np.random.default_rng(0).integers(0, 256, (8, 2, 16), np.uint8)
+    saved = with_weights(tmp_path, text, w=packed, s=normal(16))
+
+    assert hunt(saved, target)["verdict"] == "pass"
+    assert hunt(saved, faulty("--spoil", "scale"))["verdict"] == "fail"
+
+
+def test_a_product_that_quantises_its_input_unasked_loses_precision(tmp_path):
+    text = """g (float[2, 64] x) => (float[2, 8] y) {
+        w = DequantizeLinear <axis = 0, block_size = 32> (q, s)  [product] y = MatMul (x, w) }"""
+    nibbles = np.random.default_rng(0).integers(-8, 8, (64, 8)).astype(ml_dtypes.int4)
+    report = hunt(with_weights(tmp_path, text, q=nibbles, s=normal(2, 8)), "onnxruntime")
+
+    assert [(each["kind"], each["nodes"]) for each in report["culprits"]] == [
+        ("precision", ["product"])
+    ]
 
 
 def test_a_result_that_the_standard_leaves_open_convicts_nobody(tmp_path):

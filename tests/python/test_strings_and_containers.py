@@ -59,6 +59,7 @@ def test_a_wrong_string_or_map_is_found_and_reproduced(tmp_path, change, node, k
     saved, out = write(tmp_path, CLASSIFIER, PEOPLE, **ML), tmp_path / "found"
     report = hunt(saved, changed(tmp_path, change), "--out", out)
     assert (nodes_of(report), report["culprits"][0]["kind"]) == ([[node]], kind)
+    assert report["mismatch"]["max_absolute_error"] <= 1, "strings are no distance apart"
     assert reproduce(out / "culprit-1").returncode == 1
     assert report_of("replay", out / "culprit-1")["verdict"] == "fail"
     assert report_of("replay", out / "culprit-1", "--target", PLAIN)["verdict"] == "pass"

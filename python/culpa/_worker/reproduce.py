@@ -69,7 +69,8 @@ def complaint(actual: Any, expected: Any, noise: Any, limits: dict[str, Any]) ->
         known = np.isfinite(products)
         factor = products[known].sum() / np.square(want / noise)[known].sum()
     # A few small outliers may be steps that rounding has flipped.
-    most = min(limits["strays"], 1 + np.count_nonzero(error[~outliers]) // 8)
+    flips = np.count_nonzero(error[~outliers])
+    most = min(limits["strays"], 1 + flips / 8 + flips**0.5)
     are_strays = outliers.sum() <= most and all(error[outliers] <= float(limits["largest_stray"]))
     if are_strays and not rms > float(limits["rms"]):
         is_scaled = abs(factor) > float(limits["factor"])

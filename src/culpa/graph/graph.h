@@ -63,6 +63,8 @@ struct Node {
   bool is_matrix_product = false;
   /// How few bits the model allows it to keep of its first operand. Zero if it allows no loss.
   int input_bits = 0;
+  /// It quantises or dequantises its first operand, with the step that is its second.
+  bool is_quantisation = false;
   /// It holds further nodes, in a subgraph or a function.
   bool has_body = false;
   /// It holds data that `attributes` does not show in full, as a tree ensemble does.

@@ -9,6 +9,7 @@
 #include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/review.h"
 #include "culpa/hunt/second_opinion.h"
+#include "culpa/hunt/skipped_rounding.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -48,7 +49,8 @@ void Investigation::examine(const std::vector<Sample>& samples) {
   const Prober prober(context_, model_, target, run.reference);
   search_.emplace(prober, attempts_for_a_pass(prober),
                   method_.refine([this](Case culprit, size_t compiles) {
-                    add_culprit(culprits.with_blame(std::move(culprit)), compiles);
+                    if (!excuse(culprit))
+                      add_culprit(culprits.with_blame(std::move(culprit)), compiles);
                   }));
   for (sample_ = 0; sample_ < samples_.size(); ++sample_) {
     SharedValues values;
@@ -105,6 +107,17 @@ void Investigation::try_hard_samples() {
   else if (!traits_.empty())
     report.notes.push_back(
         fmt::format("Harder inputs were tried too, with {}.", list_in_words(traits_)));
+}
+
+bool Investigation::excuse(const Case& culprit) {
+  const std::optional<NodeId> skipped = skipped_rounding(culprit);
+  if (skipped)
+    report.suspects.emplace_back(culprit.finding)
+        .notes.push_back(
+            fmt::format("It differs only because the target leaves out the rounding of "
+                        "'{}', and so is more precise than the model asks for.",
+                        culprit.prober.graph().node(*skipped).name));
+  return skipped.has_value();
 }
 
 void Investigation::add_culprit(Case culprit, size_t compiles) {
@@ -187,8 +200,8 @@ void Investigation::conclude() {
     report.failure = first.fault->message;
   report.mismatch = mismatch_of(graph, result.first->cut, first);
   report.sensitivity = first.sensitivity;
-  report.healed |= has_examined_all_ && !result.guilty.empty() && !result.unexplained &&
-                   result.rest == SearchResult::Rest::Judged;
+  report.healed |= has_examined_all_ && !result.guilty.empty() && !report.culprits.empty() &&
+                   !result.unexplained && result.rest == SearchResult::Rest::Judged;
 
   // A default timeout is only a guess, so to overrun it with no culprit proves nothing.
   const bool may_be_slow =

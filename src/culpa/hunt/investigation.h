@@ -45,6 +45,8 @@ private:
   void examine_sample(const SharedValues& values);
   void try_hard_samples();
   bool has_failed() const;
+  /// Lists it as a suspect instead, if the target is only more precise than the model.
+  bool excuse(const Case& culprit);
   void add_culprit(Case culprit, size_t compiles);
 
   std::shared_ptr<const Model> model_;

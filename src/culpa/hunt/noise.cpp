@@ -81,12 +81,8 @@ Rounding rounding_of(const Graph& graph, const Cut& cut, ValueId id) {
 NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, ComparePolicy policy,
                        std::vector<Cut> cuts)
     : model_(model), reference_(reference), policy_(std::move(policy)), cuts_(std::move(cuts)) {
-  for (Cut& cut : cuts_) {
+  for (Cut& cut : cuts_)
     cut.perturbed = values_to_perturb(model.graph(), cut, policy_);
-    unperturbed_.emplace_back(cut.outputs.size());
-    readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
-  }
-  batches_.push_back({0, cuts_.size()});
   if (cuts_.size() == 1)
     remembered_ = reference.noise_memo().find(cuts_.front(), policy_);
 }
@@ -96,10 +92,9 @@ const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
   if (remembered_ && size <= Large)
     return readings_ = {size == Large ? remembered_->after_large : remembered_->after_small};
   if (measured_ == Unperturbed) {
-    readings_.front() = {std::vector<Reruns>(cuts_.front().outputs.size())};
-    std::vector<RerunPlan> plans = noise_schedule(Unperturbed);
-    append(plans, noise_schedule(Small));
-    rerun(plans);
+    start();
+    if (spare_weights())
+      start();
   }
   if (measured_ < Large && size >= Large) {
     const NoiseReading after_small = readings_.front();
@@ -113,6 +108,35 @@ const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
     rerun(noise_schedule(LargeAgain));
   measured_ = std::max(measured_, size);
   return readings_;
+}
+
+void NoiseMeter::start() {
+  readings_.clear();
+  unperturbed_.clear();
+  for (const Cut& cut : cuts_) {
+    readings_.push_back({std::vector<Reruns>(cut.outputs.size())});
+    unperturbed_.emplace_back(cut.outputs.size());
+  }
+  batches_.clear();
+  batches_.push_back({0, cuts_.size()});
+  std::vector<RerunPlan> plans = noise_schedule(PerturbationSize::Unperturbed);
+  append(plans, noise_schedule(PerturbationSize::Small));
+  rerun(plans);
+}
+
+bool NoiseMeter::spare_weights() {
+  const auto is_weight = [&](ValueId id) {
+    return model_.graph().value(id).known == Known::FromConstants;
+  };
+  size_t spared = 0;
+  for (size_t index = 0; index < cuts_.size(); ++index)
+    for (size_t k = 0; const std::optional<Tensor>& result : unperturbed_[index]) {
+      Cut& cut = cuts_[index];
+      if (const ValueId output = cut.outputs[k++];
+          result && !is_same_function(*result, cut.values->at(output)))
+        spared += std::erase_if(cut.perturbed, is_weight);
+    }
+  return spared > 0;
 }
 
 void NoiseMeter::rerun(std::span<const RerunPlan> plans) {

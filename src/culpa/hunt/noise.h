@@ -28,6 +28,11 @@ private:
   /// how few bits of it the cut may keep.
   using Perturbations = std::map<std::tuple<const Tensor*, bool, int>, Tensor>;
 
+  /// Makes the unperturbed rerun and the small ones, from a fresh compile.
+  void start();
+  /// Stops perturbing the weights of each cut that they made compute something else, as they can
+  /// where a kernel takes them only as constants. False if there is none.
+  bool spare_weights();
   void rerun(std::span<const RerunPlan> plans);
   /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
   void rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations);

@@ -29,6 +29,8 @@ NodeSet downstream_of(const Graph& graph, NodeId source, const NodeSet& within) 
   return found;
 }
 
+} // namespace
+
 std::optional<std::vector<Tensor>> outputs_after(const Model& model, Evaluator& reference,
                                                  const Cut& cut, NodeId id,
                                                  const std::vector<Tensor>& answer) {
@@ -49,8 +51,6 @@ std::optional<std::vector<Tensor>> outputs_after(const Model& model, Evaluator& 
   }
   return outputs;
 }
-
-} // namespace
 
 OpenOps open_ops_in(const Model& model, Evaluator& reference, const Cut& cut) {
   OpenOps open;

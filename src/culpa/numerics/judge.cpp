@@ -6,8 +6,9 @@ namespace culpa {
 namespace {
 
 constexpr size_t kWorstKept = 5;
-/// A healthy back end flips at least this many of the steps that reruns did for one that none did.
-constexpr int64_t kFlipsPerStray = 8;
+/// On average, a healthy back end flips at least this many of the steps that reruns did for one
+/// that none did.
+constexpr double kFlipsPerStray = 8;
 
 /// Zero where there is no error, or where the noise allows anything.
 double score_of(double error, double noise) {
@@ -33,9 +34,11 @@ struct Tally {
     (is_stray ? stray_squares : squares) += score * score;
   }
 
+  bool has_only_strays() const { return outliers == strays && strays <= limits.strays; }
   bool excuses_outliers() const {
-    return outliers == strays &&
-           strays <= std::min(limits.strays, 1 + differences / kFlipsPerStray);
+    const auto flips = static_cast<double>(differences);
+    return has_only_strays() &&
+           static_cast<double>(strays) <= 1 + flips / kFlipsPerStray + std::sqrt(flips);
   }
 
   double rms() const {
@@ -214,7 +217,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
                       .score = {tally.rms(), tally.worst},
                       .limits = limits,
                       .relative_error = relative_error.value(),
-                      .strays = tally.excuses_outliers() ? tally.strays : 0,
+                      .strays = tally.has_only_strays() ? tally.strays : 0,
                       .mismatches = std::min(tally.mismatches, expected.size()),
                       .worst = worst.indices()};
   if (std::abs(factor.excess()) > limits.factor) {

@@ -26,7 +26,7 @@ struct Judgement {
   double common_factor = 0;
   /// The smallest error that would fail, as a share of each element's value.
   double sensitivity = 0;
-  /// Elements that are excused as flipped steps, though no rerun flipped them.
+  /// Elements that may be flipped steps, though no rerun flipped them.
   int64_t strays = 0;
   /// Elements whose score is past the limit for the RMS or, if there is none, for the worst.
   int64_t mismatches = 0;

@@ -122,9 +122,10 @@ private:
     return judgement().relative_error <= std::sqrt(ulp(precision_, 1));
   }
   bool hangs_on_flips() const {
-    if (grade() != Grade::Fail)
-      return judgement().strays > 0;
-    return !is_continuous(precision_) && judgement().flaw == Flaw::Value &&
+    if (judgement().strays > 0)
+      return true;
+    return grade() == Grade::Fail && !is_continuous(precision_) &&
+           judgement().flaw == Flaw::Value &&
            judgement().mismatches <= 1 + pair_.expected->size() / kElementsPerFlip;
   }
   static bool has_enough(const Reruns& reruns) {

@@ -1,5 +1,6 @@
 #include "culpa/numerics/perturbation.h"
 
+#include "culpa/compare/compare.h"
 #include "culpa/numerics/blocks.h"
 #include "culpa/numerics/error_bound.h"
 #include "culpa/numerics/precision.h"
@@ -83,6 +84,14 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
     block.write(perturbation, numbers);
   });
   return perturbation;
+}
+
+bool is_same_function(const Tensor& unperturbed, const Tensor& expected) {
+  constexpr double kWidestGap = 0.25;
+  if (!is_continuous(expected.dtype()))
+    return true;
+  const Comparison gap = compare(cast(unperturbed, expected.dtype()), expected, {});
+  return gap.rms_error <= std::max(kWidestGap * gap.rms_expected, tail_error(expected.dtype()));
 }
 
 Tensor rebased(const Tensor& rerun, const Tensor& unperturbed, const Tensor& expected) {

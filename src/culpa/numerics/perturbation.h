@@ -25,6 +25,10 @@ inline DType perturbation_dtype(DType dtype) {
 /// Exact elements stay: their significand's low half is zero, so no rounding made them.
 Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan plan);
 
+/// False if a rerun with no perturbation is so far from `expected` that its program must compute
+/// something else, whose noise says nothing. It may be in a wider format.
+bool is_same_function(const Tensor& unperturbed, const Tensor& expected);
+
 /// `expected`, moved as far as `rerun` has moved from the `unperturbed` run of the same program.
 /// Where that run differs from `expected` the cause is not rounding, and must not count as noise.
 Tensor rebased(const Tensor& rerun, const Tensor& unperturbed, const Tensor& expected);

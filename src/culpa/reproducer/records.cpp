@@ -26,8 +26,10 @@ Mismatch record(std::string name, const Tensor& actual, const Tensor& expected,
   mismatch.mismatches = judgement.mismatches;
   mismatch.non_finite_disagreements =
       comparison.nan_disagreements + comparison.infinity_disagreements;
-  mismatch.max_absolute_error = comparison.absolute.error;
-  mismatch.relative_rms_error = judgement.relative_error;
+  if (expected.dtype() != DType::String) {
+    mismatch.max_absolute_error = comparison.absolute.error;
+    mismatch.relative_rms_error = judgement.relative_error;
+  }
   mismatch.rms_score = judgement.score.rms;
   mismatch.worst_score = judgement.score.worst;
   mismatch.rms_limit = judgement.limits.failing.rms;

@@ -37,15 +37,6 @@ bool fits(const Tensor& result, const Tensor& expected) {
          is_complex(result.dtype()) == is_complex(expected.dtype());
 }
 
-/// False if the reference misreads float64 inputs, or computes something else for them.
-bool is_same_function(const Tensor& wide, const Tensor& expected) {
-  constexpr double kWidestGap = 0.25;
-  if (!is_continuous(expected.dtype()))
-    return true;
-  const Comparison gap = compare(cast(wide, expected.dtype()), expected, {});
-  return gap.rms_error <= std::max(kWidestGap * gap.rms_expected, tail_error(expected.dtype()));
-}
-
 /// Halves one element near the middle of a copy that `perturbed_copy` made.
 void change_one_element(const Tensor& copy) {
   Tensor memory = span_view(copy);
@@ -75,6 +66,7 @@ const NoiseReading& Rerunner::measure(PerturbationSize size) {
 
 void Rerunner::run_unperturbed() {
   std::optional<std::vector<Tensor>> results = run(inputs_for({}));
+  // A reference may misread float64 inputs, or compute something else for them.
   is_wide_ = results && std::ranges::equal(*results, call_.expected, is_same_function);
   if (!is_wide_)
     results = run(inputs_for({}));

@@ -124,6 +124,12 @@ int input_bits_of(const NodeProto& node) {
   return level < 2 ? 0 : level == 2 ? 11 : 8;
 }
 
+bool is_quantisation(const NodeProto& node) {
+  return (node.op == "QuantizeLinear" || node.op == "DequantizeLinear") && node.inputs.size() > 1 &&
+         node.outputs.size() == 1 && !node.inputs[0].empty() && !node.inputs[1].empty() &&
+         !node.outputs[0].empty();
+}
+
 Use use_of_operand(const NodeProto& node, size_t index) {
   if (!node.domain.empty())
     return Use::Data;
@@ -192,6 +198,7 @@ Node describe_node(const NodeProto& proto, size_t position) {
             .arithmetic = arithmetic_of(proto),
             .is_matrix_product = contains(proto.op, "MatMul") || contains(proto.op, "Gemm"),
             .input_bits = input_bits_of(proto),
+            .is_quantisation = is_quantisation(proto),
             .position = position,
             .latitude = latitude_of(proto)};
   Strings described;

@@ -54,6 +54,8 @@ Message rewrite_attribute(const Rewriter& rewriter, std::string_view message) {
 }
 
 bool copy_attribute(const Rewriter& rewriter, const Field& field, Message& copy) {
+  if (rewriter.full_precision && bytes_field(field.bytes(), AttributeTag::Name) == "accuracy_level")
+    return true;
   const std::string_view reference = bytes_field(field.bytes(), AttributeTag::Reference);
   if (!rewriter.resolve || reference.empty())
     return replace(field, rewrite_attribute(rewriter, field.bytes()), copy);

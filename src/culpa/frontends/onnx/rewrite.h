@@ -28,6 +28,8 @@ struct Rewriter {
   std::function<const AttributeProto*(std::string_view)> resolve;
   /// Drop documentation, metadata and the names of graphs.
   bool strip = false;
+  /// Drop the attribute that allows a node to compute with fewer bits.
+  bool full_precision = false;
 };
 
 } // namespace culpa::onnx

@@ -55,7 +55,9 @@ public:
                   .rename_value = [this](std::string_view name) { return as_read(name); },
                   .rename_result = [this](std::string_view name) { return renamed('p', name); },
                   .rename_node = [this](std::string_view name) { return node_name(name); },
-                  .strip = style.anonymous} {
+                  .strip = style.anonymous,
+                  // A reference that quantised a perturbed value would magnify the perturbation.
+                  .full_precision = !cut.perturbed.empty()} {
     for (const ValueId id : cut.perturbed)
       perturbed_.insert(name_of(id));
   }
