@@ -1,5 +1,7 @@
 #include "culpa/numerics/summation.h"
 
+#include <numeric>
+
 #include "culpa/numerics/blocks.h"
 #include "culpa/numerics/precision.h"
 
@@ -11,19 +13,29 @@ constexpr double kTermsWithinLimits = 4096;
 constexpr int64_t kSampledRuns = 16;
 constexpr int64_t kSampledRunLength = 32;
 
-/// The chance that two neighbouring terms are equal, and are rounded when they are added.
-double chance_of_repeat(const Tensor& operand) {
-  const int64_t count = real_count(operand), length = std::min(count, kSampledRunLength);
+/// The chance that two neighbouring terms of a sum of `count` are rounded alike when they are
+/// added: they are equal, or all terms of their run are closer than the sum's last place.
+double chance_of_repeat(const Tensor& operand, double count) {
+  const int64_t size = real_count(operand), length = std::min(size, kSampledRunLength);
+  const DType sum_dtype =
+      bit_width(component_of(operand.dtype())) > 32 ? DType::Float64 : DType::Float32;
+  const int64_t pairs = length * (length - 1) / 2;
   int64_t repeats = 0;
-  for (int64_t run = 0; run < kSampledRuns; ++run) {
-    const Block block{(count - length) * run / kSampledRuns, static_cast<size_t>(length)};
-    const Block::Buffer terms = block.read(operand);
-    for (const double* term = terms.data(); term < terms.data() + length; ++term)
-      if (*term != std::round(*term))
-        repeats += std::count(terms.data(), term, *term);
+  for (int64_t run = 0; run < kSampledRuns && length > 0; ++run) {
+    const Block block{(size - length) * run / kSampledRuns, static_cast<size_t>(length)};
+    const Block::Buffer buffer = block.read(operand);
+    const std::span terms = std::span(buffer).first(length);
+    const auto [least, most] = std::ranges::minmax(terms);
+    const double middle = std::abs(std::midpoint(least, most)), spread = (most - least) / 2;
+    if (spread > 0 && spread < std::min(middle, ulp(sum_dtype, count * middle)) &&
+        middle < kMaskMagnitude)
+      repeats += pairs;
+    else
+      for (auto term = terms.begin(); term != terms.end(); ++term)
+        repeats += *term != std::round(*term) ? std::count(terms.begin(), term, *term) : 0;
   }
-  const int64_t pairs = kSampledRuns * length * (length - 1) / 2;
-  return static_cast<double>(repeats) / static_cast<double>(std::max<int64_t>(pairs, 1));
+  return static_cast<double>(repeats) /
+         static_cast<double>(std::max<int64_t>(kSampledRuns * pairs, 1));
 }
 
 } // namespace
@@ -35,7 +47,7 @@ double summation_gain(int64_t terms, const Tensor& operand) {
   // all go the same way, up to about a quarter of a unit in the last place each.
   const auto count = static_cast<double>(terms);
   return std::max({1.0, std::sqrt(count / kTermsWithinLimits),
-                   count * std::sqrt(chance_of_repeat(operand)) / kLongestShortSum});
+                   count * std::sqrt(chance_of_repeat(operand, count)) / kLongestShortSum});
 }
 
 } // namespace culpa

@@ -255,6 +255,12 @@ TEST(Summation, GainsWithLengthAndMoreSoWithEqualTerms) {
   EXPECT_EQ(summation_gain(65536, different), 4);
   EXPECT_EQ(summation_gain(65536, whole), 4);
   EXPECT_EQ(summation_gain(65536, equal), 512);
+
+  Numbers offset = to_doubles(different);
+  for (double& number : offset)
+    number += 1000;
+  EXPECT_LT(summation_gain(4096, vector_of(offset)), 2);
+  EXPECT_EQ(summation_gain(65536, vector_of(offset)), 512);
 }
 
 TEST(Judge, GradesByTheSizeOfTheError) {
