@@ -45,6 +45,18 @@ def test_a_node_that_nothing_independent_runs_is_no_pass(tmp_path, only_the_extr
         assert [each["name"] for each in report["unchecked"]] == ["foreign"]
 
 
+def test_a_witness_with_no_formula_is_no_evidence(tmp_path, only_the_extra):
+    text = """g (float[2, 2] x) => (int64[2] label, float[2, 3] p) {
+        [svm] label, p = ai.onnx.ml.SVMClassifier <classlabels_ints = [0, 1, 2],
+            vectors_per_class = [1, 1, 1], support_vectors = [1.0, 0.0, 0.0, 1.0, -1.0, 0.5],
+            coefficients = [1.0, -1.0, -0.5, 0.5, 1.0, -1.0], rho = [0.1, 0.2, 0.3],
+            kernel_params = [1.0, 0.0, 3.0],
+            prob_a = [-2.0, -1.0, -3.0], prob_b = [0.0, 0.1, 0.2]> (x) }"""
+    report = hunt(write(tmp_path, text, {"x": normal(2, 2)}, domains=DOMAINS), "onnxruntime")
+
+    assert (report["verdict"], report["unchecked"][0]["name"]) == ("inconclusive", "svm")
+
+
 def test_a_library_alone_is_no_evidence(tmp_path, environment_with, monkeypatch):
     python = environment_with(lambda name: name.startswith(("numpy", "onnxruntime")))
     monkeypatch.setenv("CULPA_PYTHON", str(python))

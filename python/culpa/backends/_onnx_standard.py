@@ -378,6 +378,16 @@ def linear_classifier(x: Array, **given: Any) -> Any:
     return labels, scores.astype(np.float32)
 
 
+def couples_probabilities(node: Any, opset: int) -> bool:
+    return any(each.name == "prob_a" and len(each.floats) > 1 for each in node.attribute)
+
+
+@formula(ML, "SVMClassifier", when=couples_probabilities)
+def coupled_svm(x: Array, **given: Any) -> None:
+    """The standard gives no formula, and the evaluator's does not agree with libsvm's."""
+    require(False, "the probability of each of several classes")
+
+
 def regressor(op: str, x: Array, **given: Any) -> Array:
     if op == "LinearRegressor":
         given.setdefault("intercepts", [0.0])
