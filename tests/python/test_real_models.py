@@ -78,6 +78,8 @@ def test_no_false_alarm(model, target):
 @pytest.mark.parametrize(
     "model",
     [
+        models.minilm_float16,
+        models.resnet18_float16,
         models.minilm_int4,
         models.minilm_int4_fast,
         models.minilm_int8_dynamic,
@@ -85,7 +87,7 @@ def test_no_false_alarm(model, target):
         models.resnet18_int8_operators,
     ],
 )
-def test_no_false_alarm_on_a_quantised_model(model, target):
+def test_no_false_alarm_on_a_converted_model(model, target):
     report = hunt(model(), target)
 
     if (model, target) == (models.resnet18_int8_operators, OPENVINO):

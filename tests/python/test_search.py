@@ -5,7 +5,7 @@ import pytest
 from onnx import helper, numpy_helper
 from support.cases import ONNX_CASES, save
 from support.command import hunt, nodes_of, report_of, reproduce
-from support.graphs import normal, write
+from support.graphs import chain, normal, write
 
 import culpa
 
@@ -156,3 +156,22 @@ def test_a_shape_operand_stays_computed_where_the_bug_needs_it(rows, tmp_path):
     assert nodes_of(report) == [["expand"]]
     assert report["healed"]
     assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
+
+
+SPOILS_AN_EXPOSED_VALUE = """\
+def rewrite(graph, feeds):
+    outputs = {each.name for each in graph.output}
+    for node in list(graph.node):
+        if node.op_type == "Sin" and node.output[0] in outputs:
+            name, node.output[0] = node.output[0], node.output[0] + "/inner"
+            for user in graph.node:
+                user.input[:] = [node.output[0] if each == name else each for each in user.input]
+            graph.node.append(onnx.helper.make_node("Neg", node.output, [name]))
+"""
+
+
+def test_an_error_that_only_exposing_makes_is_not_diluted(tmp_path):
+    report = hunt(chain(tmp_path, 4, {1: "Sin"}), plug_in(tmp_path, SPOILS_AN_EXPOSED_VALUE))
+
+    assert report["verdict"] == "pass"
+    assert [each["nodes"] for each in report["suspects"]] == [["n1"]]

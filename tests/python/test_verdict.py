@@ -159,3 +159,32 @@ def test_the_tail_of_a_fast_sigmoid_passes(tmp_path):
     saved = write(tmp_path, text, {"x": np.float32([[-9.5]])}, opset=17)
 
     assert hunt(saved, "onnxruntime")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "target"),
+    [
+        ("float[1, 2] x) => (float[1, 2] y) { y = LogSoftmax (x) }", [[0, -18]], "onnxruntime"),
+        (
+            "float[1, 2] x) => (float[1] y) <int64[1] label = {0}> "
+            '{ y = SoftmaxCrossEntropyLoss <reduction = "none"> (x, label) }',
+            [[0, -18]],
+            "onnxruntime",
+        ),
+        (
+            "float[1, 10, 10, 1] x) => (float[1, 10, 10, 2] y) { y = DFT <axis = 2> (x) }",
+            np.arange(100).reshape(1, 10, 10, 1),
+            "onnxruntime",
+        ),
+        (
+            "float[3] x) => (uint8[3] y) { y, step, zero = DynamicQuantizeLinear (x) }",
+            [2, -3, -2.5],
+            OPENVINO,
+        ),
+    ],
+    ids=["log-softmax", "loss", "fourier", "quantise"],
+)
+def test_rounding_inside_an_op_passes_on_round_numbers(body, x, target, tmp_path):
+    saved = write(tmp_path, f"g ({body}", {"x": np.float32(x)})
+
+    assert hunt(saved, target, command="check")["verdict"] == "pass"

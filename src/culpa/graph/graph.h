@@ -43,6 +43,11 @@ enum class Arithmetic : uint8_t {
   /// It is built on a sigmoid, a tanh or an erf, which fast kernels compute to an absolute
   /// accuracy.
   Saturating,
+  /// The logarithm of a sum that may be near 1, and whose rounding then outweighs a small result.
+  LogOfSum,
+  /// It multiplies by rounded factors of its own, as a Fourier transform does. So even exact
+  /// operands do not give an exact result.
+  Scaling,
 };
 
 struct Node {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "culpa/hunt/judge_outputs.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/reduce/example.h"
 #include "culpa/support/random.h"
@@ -82,6 +83,31 @@ std::map<Edge, double> measure_shares(const Prober& target, const SharedValues& 
   return shares;
 }
 
+/// Whether the reference too gets right outputs from the wrong values of `exposed`. If not, the
+/// target cannot have used those values, and only exposing them made them wrong.
+bool would_be_diluted(const Prober& prober, const Cut& whole, const Outcome& exposed) {
+  const Graph& graph = prober.graph();
+  const auto values = std::make_shared<Values>(*whole.values);
+  NodeSet producers;
+  for (const Evidence& each : exposed.evidence)
+    if (each.judgement.grade == Grade::Fail && each.judgement.flaw != Flaw::Type) {
+      values->set(each.value, *each.actual);
+      producers.push_back(graph.value(each.value).producer);
+    }
+  const std::optional<Cut> rest = prober.reference->recompute(
+      *prober.model, cut_out(graph, {without(whole.nodes, make_set(producers)), values}));
+  if (!rest)
+    return false;
+  Results results;
+  for (const ValueId id : whole.outputs) {
+    const Tensor* tensor = rest->values->find(id) ? rest->values->find(id) : values->find(id);
+    results.push_back(tensor ? std::optional(*tensor) : std::nullopt);
+  }
+  return judge_outputs(*prober.model, *prober.reference, prober.policy, {&whole, 1}, {&results, 1})
+      .front()
+      .is_clearly_right;
+}
+
 } // namespace
 
 std::vector<ValueId> gross_errors(const Graph& graph, const Outcome& outcome) {
@@ -105,7 +131,9 @@ bool is_diluted(const Prober& prober, const Cut& whole, const std::vector<ValueI
     return false;
   // If the model's own outputs now fail too, then exposing has made the bug, by undoing a fusion.
   const Outcome outcome = prober.fresh().probe(also_giving(whole, values));
-  return outcome.has_wrong_results() && without(make_set(outcome.wrong), make_set(values)).empty();
+  return outcome.has_wrong_results() &&
+         without(make_set(outcome.wrong), make_set(values)).empty() &&
+         would_be_diluted(prober, whole, outcome);
 }
 
 void mark_as_diluted(Case& culprit) {

@@ -19,6 +19,13 @@ namespace {
 /// Larger weights meet in long sums, where perturbing the other operand has the same effect.
 constexpr int64_t kLargestPerturbedWeight = 1 << 16;
 
+/// Whether a node multiplies it by rounded factors, for which moving the value stands.
+bool is_scaled(const Graph& graph, const Cut& cut, ValueId id) {
+  return std::ranges::any_of(graph.value(id).users, [&](NodeId user) {
+    return graph.node(user).arithmetic == Arithmetic::Scaling && holds(cut.nodes, user);
+  });
+}
+
 std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
                                        const ComparePolicy& policy) {
   std::vector<ValueId> candidates = cut.inputs;
@@ -29,7 +36,8 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
     for (const ValueId output : node.outputs)
-      if (node.arithmetic != Arithmetic::Copy || input_bits(graph, cut, output, policy) > 0)
+      if (node.arithmetic != Arithmetic::Copy || is_scaled(graph, cut, output) ||
+          input_bits(graph, cut, output, policy) > 0)
         candidates.push_back(output);
     for (const Operand& operand : node.inputs)
       if (operand.use == Use::Static && graph.value(operand.value).known != Known::AtRunTime)
@@ -59,6 +67,7 @@ int64_t terms_of(const Tensor& first, const Tensor* second, const Tensor& result
                   first.rank() > 2 ? first.size() / (shape[0] * shape[1]) : 1);
 }
 
+/// How the node that makes a value rounds it.
 Rounding rounding_of(const Graph& graph, const Cut& cut, ValueId id) {
   const NodeId producer = graph.value(id).producer;
   if (!holds(cut.nodes, producer))
@@ -69,11 +78,13 @@ Rounding rounding_of(const Graph& graph, const Cut& cut, ValueId id) {
     if (const Tensor* tensor = cut.values->find(operand.value);
         tensor && can_perturb(tensor->dtype()))
       operands.push_back(tensor);
-  if (node.arithmetic != Arithmetic::Sum || operands.empty())
+  const bool is_logarithm = node.arithmetic == Arithmetic::LogOfSum;
+  if ((node.arithmetic != Arithmetic::Sum && !is_logarithm) || operands.empty())
     return {.is_absolute = node.arithmetic == Arithmetic::Saturating};
   std::ranges::stable_sort(operands, std::greater(), &Tensor::size);
   const Tensor* second = operands.size() > 1 ? operands[1] : nullptr;
-  return {summation_gain(terms_of(*operands[0], second, cut.values->at(id)), *operands[0])};
+  return {summation_gain(terms_of(*operands[0], second, cut.values->at(id)), *operands[0]),
+          is_logarithm};
 }
 
 } // namespace
@@ -185,7 +196,7 @@ NoiseMeter::Perturbations::key_type NoiseMeter::key_of(const Cut& cut, ValueId i
   return {&cut.values->at(id),
           holds(cut.nodes, producer) &&
               model_.graph().node(producer).arithmetic != Arithmetic::Plain,
-          input_bits(model_.graph(), cut, id, policy_)};
+          is_scaled(model_.graph(), cut, id), input_bits(model_.graph(), cut, id, policy_)};
 }
 
 NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
@@ -197,8 +208,9 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
     for (const ValueId id : cut.perturbed)
       if (const auto [entry, is_new] = offsets.try_emplace(key_of(cut, id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
-        const Rounding rounding = rounding_of(model_.graph(), cut, id);
-        const auto& [value, is_special, bits] = entry->first;
+        const auto& [value, is_special, moves_exact, bits] = entry->first;
+        Rounding rounding = rounding_of(model_.graph(), cut, id);
+        rounding.moves_exact = moves_exact;
         file.write((bits > 0 ? quantisation_noise(*value, id, bits, plan)
                              : plan.perturbation_for(*value, id, policy_.precision, rounding))
                        .bytes());

@@ -24,9 +24,9 @@ private:
     size_t stop = 0;
     std::unique_ptr<Executable> executable;
   };
-  /// By the value that each is added to, whether the cut's own op rounds that in a special way, and
-  /// how few bits of it the cut may keep.
-  using Perturbations = std::map<std::tuple<const Tensor*, bool, int>, Tensor>;
+  /// By the value that each is added to, whether the cut's own op rounds that in a special way,
+  /// whether an op scales it, and how few bits of it the cut may keep.
+  using Perturbations = std::map<std::tuple<const Tensor*, bool, bool, int>, Tensor>;
 
   /// Makes the unperturbed rerun and the small ones, from a fresh compile.
   void start();

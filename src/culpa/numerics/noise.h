@@ -32,6 +32,8 @@ struct Rounding {
   double gain = 1;
   /// Whether it may be off by `tail_error` however small it is, as a sigmoid's result may.
   bool is_absolute = false;
+  /// Whether even a round number is moved.
+  bool moves_exact = false;
 
   bool is_plain() const { return gain == 1 && !is_absolute; }
 };

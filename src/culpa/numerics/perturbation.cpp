@@ -53,7 +53,7 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
   const uint64_t inexact = inexact_bits(precision);
   const double gain = gain_in(precision, plan.rounding.gain);
   // The result of such an op may be a round number by chance, or because it saturates.
-  const bool moves_exact = gain > 1 || plan.rounding.is_absolute;
+  const bool moves_exact = gain > 1 || plan.rounding.is_absolute || plan.rounding.moves_exact;
   const double ceiling = perturbation_ceiling(value.dtype());
   const double last_place = ulp(precision, 1);
   const double least_binade =

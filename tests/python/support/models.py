@@ -26,25 +26,33 @@ def minilm_int8() -> Saved:
     return _cached("minilm-int8", fetch, _sentences())
 
 
+def minilm_float16() -> Saved:
+    return _converted(minilm, "float16", _round_to_float16)
+
+
+def resnet18_float16() -> Saved:
+    return _converted(resnet18, "float16", _round_to_float16)
+
+
 def minilm_int4() -> Saved:
-    return _quantised(minilm, "int4", _quantise_to_int4)
+    return _converted(minilm, "int4", _quantise_to_int4)
 
 
 def minilm_int4_fast() -> Saved:
     """It allows each product to quantise its input to 8 bits."""
-    return _quantised(minilm, "int4-fast", partial(_quantise_to_int4, accuracy_level=4))
+    return _converted(minilm, "int4-fast", partial(_quantise_to_int4, accuracy_level=4))
 
 
 def minilm_int8_dynamic() -> Saved:
-    return _quantised(minilm, "int8-dynamic", _quantise_weights)
+    return _converted(minilm, "int8-dynamic", _quantise_weights)
 
 
 def resnet18_int8_qdq() -> Saved:
-    return _quantised(resnet18, "int8-qdq", partial(_calibrate, form="QDQ"))
+    return _converted(resnet18, "int8-qdq", partial(_calibrate, form="QDQ"))
 
 
 def resnet18_int8_operators() -> Saved:
-    return _quantised(resnet18, "int8-operators", partial(_calibrate, form="QOperator"))
+    return _converted(resnet18, "int8-operators", partial(_calibrate, form="QOperator"))
 
 
 def resnet18() -> Saved:
@@ -101,11 +109,20 @@ def _export_smollm2(path):
     )
 
 
-def _quantised(model, name, quantise):
+def _converted(model, name, convert):
     """The form of a model that one of ONNX Runtime's own tools makes."""
     original = model()
     name = f"{model.__name__}-{name}"
-    return _cached(name, partial(quantise, original), load_arrays(original.inputs))
+    return _cached(name, partial(convert, original), load_arrays(original.inputs))
+
+
+def _round_to_float16(original, path):
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    model = OnnxModel(convert_float_to_float16(onnx.load(original.model), keep_io_types=True))
+    model.save_model_to_file(str(path))
 
 
 def _quantise_to_int4(original, path, **options):

@@ -104,6 +104,8 @@ const std::unordered_set<std::string_view> kRandom = {"Bernoulli",     "Multinom
 constexpr std::array kSumWords = {"Attention", "AveragePool", "Conv",   "CumSum",
                                   "Einsum",    "Gemm",        "Loss",   "LpPool",
                                   "MatMul",    "Norm",        "Reduce", "Softmax"};
+constexpr std::array kLogOfSumWords = {"CrossEntropy", "LogSoftmax", "LogSum"};
+constexpr std::array kScalingWords = {"DFT", "DynamicQuantizeLinear", "STFT"};
 constexpr std::array kSaturatingWords = {"Celu",     "Elu",   "Erf", "GRU",  "Gelu",
                                          "LSTM",     "Mish",  "RNN", "Selu", "Sigmoid",
                                          "Softplus", "Swish", "Tanh"};
@@ -112,6 +114,10 @@ Arithmetic arithmetic_of(const NodeProto& node) {
   const auto is_in_name = [&](std::string_view word) { return contains(node.op, word); };
   if (node.domain.empty() && kCopies.contains(node.op))
     return Arithmetic::Copy;
+  if (std::ranges::any_of(kScalingWords, is_in_name))
+    return Arithmetic::Scaling;
+  if (std::ranges::any_of(kLogOfSumWords, is_in_name))
+    return Arithmetic::LogOfSum;
   if (std::ranges::any_of(kSumWords, is_in_name))
     return Arithmetic::Sum;
   return std::ranges::any_of(kSaturatingWords, is_in_name) ? Arithmetic::Saturating
