@@ -249,7 +249,8 @@ private:
       if (!fits(actual()) || fits(expected()))
         continue;
       const bool is_rounded = error <= ulp(narrow, 1);
-      if (!is_rounded && !(error <= kSmallError && rounds_only_long_sums()))
+      const bool is_confirmed = is_rounded || (error <= kSmallError && rounds_only_long_sums());
+      if (!is_confirmed)
         break;
       finding_.kind = Kind::Precision;
       return say(

@@ -43,6 +43,7 @@ std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut) {
     }
   }
   std::vector<ResultPair> pairs;
+  pairs.reserve(cut.outputs.size());
   for (const ValueId id : cut.outputs)
     pairs.push_back(computed.contains(id) ? computed.at(id) : given(cut, id));
   return pairs;

@@ -139,7 +139,7 @@ private:
       const DType dtype = expected(k).dtype();
       if (is_complex(dtype) || expected(k).size() == 0 || expected(k).size() > result.size())
         continue;
-      const Tensor copy = cast(result, result.dtype());
+      Tensor copy = cast(result, result.dtype());
       for (Tensor view : views_of(copy, expected(k).shape()))
         if (identical(cast(view, dtype), expected(k)) && dtype != DType::Bool) {
           assign(view, cast(actual_[k], result.dtype()));

@@ -286,6 +286,7 @@ Writes writes_of(const OpenOp& op) {
   const Tensor& coordinates = op.operands.at(1);
   const size_t last = within(-1, std::ssize(coordinates.shape()));
   std::vector<Tensor> indices;
+  indices.reserve(coordinates.shape()[last]);
   for (int64_t k = 0; k < coordinates.shape()[last]; ++k)
     indices.push_back(coordinates.slice(last, k, k + 1)
                           .reshape({coordinates.shape().begin(), coordinates.shape().end() - 1}));

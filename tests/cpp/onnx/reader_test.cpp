@@ -64,7 +64,7 @@ TEST_F(Reading, KnowsWhichNodesHoldData) {
   EXPECT_TRUE(holds("Custom", tensor));
   EXPECT_FALSE(holds("ConstantOfShape", tensor));
   EXPECT_TRUE(holds("Custom", Message().add(AttributeTag::String, std::string(200, 'x'))));
-  EXPECT_FALSE(holds("Einsum", Message().add(AttributeTag::String, std::string("...i->..."))));
+  EXPECT_FALSE(holds("Einsum", Message().add(AttributeTag::String, "...i->...")));
 }
 
 TEST_F(Reading, UnpacksListedNumbers) {
