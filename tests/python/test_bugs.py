@@ -24,6 +24,10 @@ def test_case(case, python, tmp_path):
 
     if not python and not case.depends_on_cpu:
         assert_pinned(report, "onnx", case)
+    if report["target"]["version"] in case.refused_by:
+        kinds = {each["kind"] for each in report["culprits"]}
+        assert kinds and kinds <= {"unsupported", "compile-error"}
+        return
     is_affected = report["target"]["version"] in case.fails_on
     if not is_affected or (case.depends_on_cpu and not saturates()):
         assert (report["verdict"], report["suspects"]) == ("pass", [])

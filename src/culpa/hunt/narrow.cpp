@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "culpa/graph/neighbourhood.h"
+#include "culpa/support/append.h"
 
 namespace culpa {
 namespace {
@@ -21,6 +22,23 @@ std::vector<NodeSet> chunks_of(const NodeSet& nodes, size_t count) {
     chunks.emplace_back(nodes.begin() + nodes.size() * k / count,
                         nodes.begin() + nodes.size() * (k + 1) / count);
   return chunks;
+}
+
+/// Each first node of a small piece, paired with each last one. An optimiser may treat a pattern in
+/// one way if both its neighbours are there or neither is, and in another if only one is.
+std::vector<NodeSet> pairs_of_ends(const Graph& graph, const NodeSet& nodes) {
+  constexpr size_t kMostNodes = 12, kMostPairs = 4;
+  if (nodes.size() < 3 || nodes.size() > kMostNodes)
+    return {};
+  NodeSet lasts = nodes;
+  for (const NodeId id : nodes)
+    lasts = without(lasts, graph.producers(id));
+  std::vector<NodeSet> pairs;
+  for (const NodeId first : nodes)
+    for (const NodeId last : lasts)
+      if (first < last && pairs.size() < kMostPairs && !overlap(graph.producers(first), nodes))
+        pairs.push_back({first, last});
+  return pairs;
 }
 
 /// The narrowing of one piece. It is delta debugging in which all candidates of a round, for all
@@ -56,6 +74,8 @@ public:
         sets.push_back(rest = without(rest, chunk));
     } else {
       chunks_ = chunks_of(guess_, guess_.size() > 1 ? chunk_count() : 0);
+      if (chunks_.size() == guess_.size())
+        append(chunks_, pairs_of_ends(prober_.graph(), guess_));
       for (const NodeSet& chunk : chunks_)
         sets.push_back(without(guess_, chunk));
       if (guess_ != best_.piece.nodes)

@@ -54,6 +54,7 @@ class Case:
 class OnnxCase(Case):
     culprit: list[str]
     optimizer: list[str] = field(default_factory=list)
+    refused_by: list[str] = field(default_factory=list)
     depends_on_cpu: bool = False
 
     @property
