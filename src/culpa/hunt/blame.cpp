@@ -31,6 +31,16 @@ bool sides_with_target(const Outcome& oracle, const Outcome& target) {
   return true;
 }
 
+/// Whether the oracle gives the reference's result wherever the target is wrong. In other outputs,
+/// both sides may be wrong alike.
+bool sides_with_reference(const Outcome& oracle, const Outcome& target) {
+  const auto agrees = [](const Evidence& theirs, const Evidence& ours) {
+    return ours.judgement.grade != Grade::Fail || theirs.judgement.grade == Grade::Pass;
+  };
+  return oracle.passes() || (oracle.has_wrong_results() &&
+                             std::ranges::equal(oracle.evidence, target.evidence, agrees));
+}
+
 bool is_plain(const Prober& prober, Backend& backend) {
   return trust_in(prober, backend) < TrustLevel::Optimising;
 }
@@ -158,7 +168,7 @@ BlameDecision assign_blame(const Case& culprit) {
       break;
     const Outcome opinion = oracle->probe(culprit.cut);
     was_asked |= !opinion.fault;
-    if (opinion.passes())
+    if (sides_with_reference(opinion, culprit.outcome))
       for_reference.push_back(oracle->backend);
     else if (opinion.has_wrong_results() && sides_with_target(opinion, culprit.outcome))
       for_target.push_back(oracle->backend);
