@@ -412,6 +412,8 @@ CASES = [
         scale=0.3,
         **HEADS,
     ),
+    case("Identity", IMAGE),
+    case("Optional", IMAGE),
 ]
 
 
@@ -432,6 +434,7 @@ def test_formula(model, inputs):
 def test_every_formula_is_tested():
     nodes = [each.values[0].graph.node[0] for each in CASES]
     only_refused = {("", op) for op in ("Add", "Sub", "Mul", "Div", "Scan")}
+    only_refused.add(("ai.onnx.ml", "SVMClassifier"))
 
     assert FORMULAS.keys() - {(node.domain, node.op_type) for node in nodes} == only_refused
 
