@@ -21,6 +21,7 @@ CLASSIFIER = """g (string[n, 1] city, float[n, 1] age)
         post_transform = "SOFTMAX"> (x)
     [zip] chances = ai.onnx.ml.ZipMap <classlabels_strings = ["no", "yes"]> (p) }"""
 PEOPLE = {"city": np.array([["Köln"], ["東京"], ["Köln"]]), "age": normal(3, 1)}
+RELABEL = "np.where(y == 'no', 'nö', y) if np.ndim(y) == 1 and type(y) != list else y"
 # ONNX Runtime, with `change` made to each result.
 PLUG_IN = """
 import dataclasses, numpy as np, onnxruntime
@@ -49,7 +50,7 @@ def test_a_healthy_classifier_passes_with_every_output_compared(tmp_path):
 @pytest.mark.parametrize(
     ("change", "node", "kind"),
     [
-        ("y if type(y) is list else np.where(y == 'no', 'nö', y)", "classify", "wrong-value"),
+        (RELABEL, "classify", "wrong-value"),
         ("[{k: 1 - m[k] for k in m} for m in y] if type(y) is list else y", "zip", "wrong-value"),
         ("[{k + '?': m[k] for k in m} for m in y] if type(y) is list else y", "zip", "wrong-shape"),
     ],
