@@ -113,6 +113,31 @@ void allow_strays(Limits& limits, const Tensor& expected, const std::vector<Tens
   limits.strays = reruns.empty() ? 0 : kStrayMargin * flipped_once / std::ssize(reruns);
 }
 
+/// An integer that nearly every rerun moves is a sum of many steps, and a few reruns may fall well
+/// short of its reach. So it gets twice theirs, and at least the mean of its neighbours of that
+/// kind.
+void widen_sums_of_steps(Block block, const Block::Buffer& expected, std::span<const Tensor> reruns,
+                         Block::Buffer& reach) {
+  std::array<size_t, Block::kCapacity> moves{};
+  for (const Tensor& rerun : reruns) {
+    const Block::Buffer moved = block.read(rerun);
+    for (size_t i = 0; i < block.size; ++i)
+      moves[i] += !agree(moved[i], expected[i]);
+  }
+  const auto is_sum = [&](size_t i) {
+    return 4 * moves[i] > 3 * reruns.size() && reach[i] > 1 && reach[i] != kInfinity;
+  };
+  double total = 0, count = 0;
+  for (size_t i = 0; i < block.size; ++i)
+    if (is_sum(i)) {
+      total += reach[i];
+      ++count;
+    }
+  for (size_t i = 0; i < block.size; ++i)
+    if (is_sum(i))
+      reach[i] = std::max(2 * reach[i], total / count);
+}
+
 /// How far from 1 a factor that is common to the whole result may be. It is never less than half of
 /// the result's relative noise, which grows with the number of scalars that were rounded on the
 /// way.
@@ -222,6 +247,8 @@ ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
     std::ranges::for_each(reruns.large, extend);
     if (reruns.precise)
       extend(*reruns.precise);
+    if (is_integral(expected.dtype()))
+      widen_sums_of_steps(block, values, reruns.large, noise);
     return noise;
   };
   Limits limits = kHardLimits;

@@ -220,6 +220,15 @@ TEST(Judge, ExcusesAnUnflippedIntegerOnlyByAStepThatRerunsMade) {
   EXPECT_EQ(by_rounding(with({{50, 6}, {51, 6}}), with({}), reruns).grade, Grade::Fail);
 }
 
+TEST(Judge, AllowsMoreToAnIntegerThatEveryRerunMoves) {
+  const auto all = [](double number) { return vector_of(Numbers(100, number), DType::Int32); };
+  const Reruns every{.small = {all(0), all(0)}, .large = {all(10), all(-10), all(7), all(-7)}};
+  const Reruns half{.small = every.small, .large = {all(10), all(0), all(7), all(0)}};
+  EXPECT_EQ(by_rounding(all(15), all(0), every).grade, Grade::Pass);
+  EXPECT_EQ(by_rounding(all(25), all(0), every).grade, Grade::Fail);
+  EXPECT_EQ(by_rounding(all(15), all(0), half).grade, Grade::Fail);
+}
+
 TEST(Judge, TakesTheFloorFromAnElementsOwnRow) {
   constexpr int64_t kLength = 32;
   Numbers numbers(2 * kLength, 1000);
