@@ -93,7 +93,12 @@ std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellatio
     keywords[name] = words_from(values);
   const nb::object captured = request.attr("captured"), listener = request.attr("listener");
   try {
-    Job job = make_job(command, from_keywords(command, keywords));
+    Arguments arguments = from_keywords(command, keywords);
+    if (command == Command::Hunt)
+      arguments["model"] = {field<fs::path>(request, "model").string()};
+    if (const auto words = field<std::vector<nb::bytes>>(request, "script_arguments"); !words.empty())
+      arguments[std::string(kScriptArguments)] = words_from(words);
+    Job job = make_job(command, std::move(arguments));
     add_objects(job, request);
     const Host host = python_host(captured);
     Relay progress(listener);

@@ -9,16 +9,9 @@
 namespace culpa {
 
 std::optional<Latitude> read_latitude(nb::handle latitude) {
-  using enum Latitude::Kind;
-  static const std::map<std::string, Latitude::Kind> kinds = {{"ties", Ties},
-                                                              {"float_ties", FloatTies},
-                                                              {"ties_and_order", TiesAndOrder},
-                                                              {"signs", Signs},
-                                                              {"scatter_elements", ScatterElements},
-                                                              {"scatter_slices", ScatterSlices}};
   if (latitude.is_none())
     return std::nullopt;
-  return Latitude{kinds.at(nb::cast<std::string>(latitude[0])), nb::cast<Shape>(latitude[1])};
+  return latitude_named(nb::cast<std::string>(latitude[0]), nb::cast<Shape>(latitude[1]));
 }
 
 void intercept_torch(const ChooseAnswer& choose, const std::function<void()>& run) {
@@ -33,7 +26,7 @@ void intercept_torch(const ChooseAnswer& choose, const std::function<void()>& ru
     return arrays;
   };
   const nb::object mode =
-      nb::module_::import_("culpa._torch.latitude").attr("Interceptor")(nb::cpp_function(on_op));
+      nb::module_::import_("culpa._observe.latitude").attr("Interceptor")(nb::cpp_function(on_op));
   const auto leave = [&] {
     const nb::error_scope pending; // Ctrl-C must outlive this call.
     mode.attr("__exit__")(nb::none(), nb::none(), nb::none());

@@ -6,7 +6,7 @@
 
 namespace culpa {
 
-/// From what `culpa._torch.latitude.latitude_of` gave.
+/// From what `culpa._observe.latitude.latitude_of` gave.
 std::optional<Latitude> read_latitude(nanobind::handle latitude);
 
 /// An `Intercept` for the PyTorch ops of this thread. It takes the GIL as it needs.

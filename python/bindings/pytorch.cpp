@@ -31,7 +31,8 @@ Node read_node(nb::handle call, size_t position) {
             .arithmetic = static_cast<Arithmetic>(field<int>(call, "arithmetic")),
             .is_random = field<bool>(call, "is_random"),
             .position = position,
-            .latitude = read_latitude(call.attr("latitude"))};
+            .latitude = read_latitude(call.attr("latitude")),
+.module = field<std::string>(call, "module")};
   for (const ValueId operand : field<std::vector<ValueId>>(call, "operands"))
     node.inputs.push_back({operand});
   return node;

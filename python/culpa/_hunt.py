@@ -33,6 +33,7 @@ class Request:
     target_options: dict[str, str]
     model: AnyPath = ""
     name: str = ""
+    script_arguments: list[bytes] = field(default_factory=list)
     # A model in memory has a format, and a function that traces it. `captured` gets the traces.
     format: str = ""
     capture: Callable[[], Any] | None = None
@@ -106,7 +107,9 @@ def hunt(
     """Finds the nodes of `model` that `target` gets wrong, as `culpa hunt` does.
 
     `model` is what the command takes, an `onnx.ModelProto`, an `ExportedProgram`, or a module with
-    its `args` and `kwargs`. `inputs` is a mapping from names to tensors, the path of an .npz file,
+    its `args` and `kwargs`. For a script, `args` are its command-line arguments.
+
+    `inputs` is a mapping from names to tensors, the path of an .npz file,
     or a list of those for several samples. For PyTorch, `target` may be a function from a module
     and example inputs to a compiled callable; in its place, `predicate` takes the same and says
     whether the module is bad.
@@ -142,6 +145,9 @@ def prepare(
     """The request for a call of `function`. `call` is the args, kwargs and dynamic shapes."""
     with contextlib.ExitStack() as stack:
         target: dict[str, Any] = {}
+        is_script = isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".py")
+        if is_script and predicate is None:
+            options = options | {"target": options["target"] or "inductor"}
         if not options.get("check") or predicate is not None:
             target = target_settings(options["target"], predicate, stack)
         target_options = target.pop("target_options", {})
@@ -158,6 +164,11 @@ def prepare(
                 target.get("target", ""),
                 with_gradients=bool(options.get("backward")),
             )
+        elif is_script and call[1:] == (None, None):
+            if isinstance(call[0], str):
+                raise TypeError(f"args is {call[0]!r}; expected a list of the script's arguments")
+            request.model = Path(model)
+            request.script_arguments = [os.fsencode(str(each)) for each in call[0] or ()]
         elif any(each is not None for each in call):
             raise ValueError("args, kwargs and dynamic_shapes are for a module; expected `inputs`")
         elif isinstance(model, str | os.PathLike):

@@ -15,7 +15,8 @@ from torch.export.graph_signature import InputKind
 from torch.fx._pytree import tree_flatten_spec
 
 from culpa._torch import backward
-from culpa._torch.trace import FRAMEWORKS, Trace
+from culpa._observe.frames import FRAMEWORKS
+from culpa._torch.trace import Trace
 from culpa.backends.torch_base import own_random_state
 
 HOLDERS = {

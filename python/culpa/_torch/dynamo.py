@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from culpa import _core
 from culpa._hooks.call import Call
-from culpa._hooks.torch_tensors import tensors_in
+from culpa._observe.tensors import tensors_in
 from culpa._hunt import hunt, spelt
 from culpa._torch.capture import first_line, snapshot
 from culpa.backends.torch_base import own_random_state, to_tensor

@@ -11,14 +11,13 @@ import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
+from culpa._observe.frames import module_of, source_of
+from culpa._observe.latitude import Latitude, latitude_of
+from culpa._observe.ops import Arithmetic, arithmetic_of, is_random
 from culpa._torch import source
-from culpa._torch.arithmetic import Arithmetic, arithmetic_of
-from culpa._torch.latitude import Latitude, latitude_of
 
 # Their schemas do not say so, but these may return the very memory that they were given.
 UNDECLARED_VIEWS = frozenset(("_unsafe_view", "dropout", "type_as"))
-FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
-FRAMEWORKS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/", "<eval")
 
 
 @dataclass(eq=False)
@@ -42,6 +41,7 @@ class Statement:
     code: str = ""
     attributes: str = ""
     source: str = ""
+    module: str = ""
     stack_trace: str = ""
     operands: list[int] = field(default_factory=list)
     results: list[int] = field(default_factory=list)
@@ -59,37 +59,6 @@ class Input:
     # The size of each axis, or the symbol of a dynamic one.
     shape: list[int | str]
     example: Any = None
-
-
-def user_frame(stack_trace: str) -> tuple[str, int, str] | None:
-    """The file, line and code of the innermost frame that is not PyTorch's own."""
-    frames = [each for each in FRAME.findall(stack_trace) if not each[0].startswith(FRAMEWORKS)]
-    return (frames[-1][0], int(frames[-1][1]), frames[-1][2]) if frames else None
-
-
-def is_allocation(op: Any) -> bool:
-    return bool(re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname))
-
-
-def is_random(op: Any, arguments: dict[str, Any]) -> bool:
-    """Uninitialised memory counts: its values too must come from the reference."""
-    if is_allocation(op):
-        return True
-    is_idle = any(arguments.get(key) in (0, False) for key in ("dropout_p", "train", "training"))
-    is_idle |= "dropout" in op._opname and arguments.get("p") == 0
-    return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
-
-
-def uses_tf32(op: Any, tensors: Iterable[Any]) -> bool:
-    """Whether the settings let a GPU compute the op in TF32, which is as precise as float16."""
-    if not any(each.device.type == "cuda" and each.dtype is torch.float32 for each in tensors):
-        return False
-    try:
-        if re.search("convolution|cudnn_rnn", op._opname):
-            return bool(torch.backends.cudnn.allow_tf32)
-        return op._opname.rstrip("_").endswith("mm") and bool(torch.backends.cuda.matmul.allow_tf32)
-    except RuntimeError:  # The flags cannot be read once the newer `fp32_precision` has been set.
-        return True
 
 
 class Trace:
@@ -168,11 +137,9 @@ class Trace:
 
     def _add_call(self, node: fx.Node, args: Any, kwargs: Any, context: str) -> Any:
         is_op = isinstance(node.target, torch._ops.OpOverload)
-        stack_trace = node.meta.get("stack_trace") or ""
         call = Statement(node.name, str(node.target) if is_op else node.target.__name__)
-        call.stack_trace = stack_trace
-        if frame := user_frame(stack_trace):
-            call.source = "{}:{}: {}".format(*frame).strip(": ")
+        call.stack_trace = node.meta.get("stack_trace") or ""
+        call.source, call.module = source_of(node), module_of(node)
         call.definitions += source.needs(node.target)
 
         def spell(value: Any) -> str:

@@ -4,7 +4,9 @@ The server runs nothing itself, so a crash, a hang or a corrupted heap costs one
 """
 
 import contextlib
+import functools
 import gc
+import importlib
 import mmap
 import os
 import resource
@@ -13,6 +15,7 @@ import signal
 import socket
 import sys
 import warnings
+from collections.abc import Callable
 from typing import NoReturn
 
 from . import session
@@ -23,8 +26,13 @@ CONTROL_FD = 3
 
 
 class Server:
-    def __init__(self, respond: session.Responder) -> None:
-        self.respond = respond
+    def __init__(self, name: str) -> None:
+        self.converse: Callable[[socket.socket], None]
+        if name == "--script":
+            self.converse = importlib.import_module(".._script.conversation", __package__).converse
+        else:
+            self.respond = session.responder(name, will_fork=True)
+            self.converse = functools.partial(session.serve, self.answer)
         self.control = socket.socket(fileno=CONTROL_FD)
         self.control.set_inheritable(False)
         self.children: dict[int, socket.socket] = {}
@@ -89,7 +97,7 @@ class Server:
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
-            session.serve(self.answer, channel)
+            self.converse(channel)
         finally:
             os._exit(0)
 
@@ -113,8 +121,8 @@ def main() -> None:
     switch_off_telemetry()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        respond = session.responder(sys.argv[1], will_fork=True)
+        server = Server(sys.argv[1])
         gc.freeze()  # Or each child would copy the whole heap by collecting it.
-        Server(respond).serve()
+        server.serve()
     finally:
         os._exit(0)  # Some frameworks take seconds to unload.

@@ -31,6 +31,8 @@ public:
   ChildChannel(Worker& worker, const Cancellation& cancellation, const Budget& budget,
                const std::string& greeting = {});
 
+  void set_budget(const Budget& budget) { budget_ = budget; }
+
 private:
   nlohmann::json exchange(const std::string& request, Fault::Phase phase) override;
   nlohmann::json receive(Fault::Phase phase, double seconds);

@@ -233,8 +233,7 @@ std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& form
   if (backend)
     return backend;
   const BackendEntry& entry = entry_for(spec, format);
-  const std::string python =
-      spec.options.contains("python") ? spec.option("python") : default_python_;
+  const std::string python = python_for(spec);
   Connect connect;
   if (local_sessions_ && !spec.options.contains("python")) {
     const std::string module = entry.plugin ? entry.plugin->copy.string() : entry.module;
@@ -258,6 +257,14 @@ std::shared_ptr<Backend> Workers::open(const Spec& spec, const std::string& form
   }
   return backend =
              std::make_shared<WorkerBackend>(spec, entry, python, std::move(connect), scratch_);
+}
+
+std::string Workers::python_for(const Spec& spec) const {
+  return spec.options.contains("python") ? spec.option("python") : default_python_;
+}
+
+std::unique_ptr<ChildChannel> Workers::open_script(const Spec& spec) {
+  return std::make_unique<ChildChannel>(worker_for("--script", python_for(spec)), cancellation_, Budget());
 }
 
 void Workers::stop_isolating(LocalSessions sessions) {

@@ -35,6 +35,13 @@ public:
   /// Of the first of `packages`. Empty unless pip knows them all. Throws `Error`.
   std::string installed_version(const Strings& packages);
 
+  /// The interpreter that a back end runs in.
+  std::string python_for(const Spec& spec) const;
+  /// A process in that interpreter, which is ready to run a script.
+  std::unique_ptr<ChildChannel> open_script(const Spec& spec);
+  /// For a file that a worker writes or reads. It lasts no longer than this object.
+  fs::path new_path(std::string_view suffix) { return scratch_.new_path(suffix); }
+
   /// From now on, back ends without the option `python` run in this process, with no budget. It is
   /// for what cannot travel to a worker.
   void stop_isolating(LocalSessions sessions);

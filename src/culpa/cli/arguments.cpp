@@ -31,6 +31,7 @@ const std::vector<CommandHelp>& commands() {
        "hunt",
        "Find the nodes that the target gets wrong",
        {"model.onnx --target onnxruntime --inputs inputs.npz --out found",
+        "train.py --calls 10 --out found -- --batch-size 8",
         "model.onnx --target onnxruntime --reference onnxruntime:python=old/bin/python",
         "model.onnx --target 'exec:cmd=npu-run {model} {inputs} {outputs}'",
         "model.onnx --check polygraphy run {model} --onnxrt", "model.py:build --target inductor"}},
@@ -127,6 +128,20 @@ void take_program(const std::vector<Option>& options, Strings& words, Arguments&
   words.erase(start, last);
 }
 
+/// Moves what follows "--" to `arguments`, if a script comes before that. Otherwise it only ends the
+/// flags, as before a model whose name starts with a dash.
+void take_script_arguments(Strings& words, Arguments& arguments) {
+  // A back end's file is no script.
+  const auto precedes_script = [](const std::string& word, const std::string& next) {
+    return word != "--target" && !next.starts_with('-') && script::names_a_script(next);
+  };
+  const auto dashes = std::ranges::find(words, kScriptArguments);
+  if (dashes == words.end() || std::adjacent_find(words.begin(), dashes, precedes_script) == dashes)
+    return;
+  arguments.try_emplace(std::string(kScriptArguments), dashes + 1, words.end());
+  words.erase(dashes, words.end());
+}
+
 /// CLI11 would split a bare "[0,1]" into two values, so this gives it an empty name, as in
 /// ":[0,1]".
 void protect_ranges(Strings& words) {
@@ -160,7 +175,10 @@ std::variant<Help, Job> parse_arguments(Strings words) {
     if (chosen == words.begin())
       take_program(options, words, arguments);
     for (const Option& option : options)
-      add_option(subcommand, option, arguments);
+      if (option.name == kScriptArguments)
+        take_script_arguments(words, arguments);
+      else
+        add_option(subcommand, option, arguments);
   }
 
   protect_ranges(words);

@@ -9,6 +9,7 @@
 #include "culpa/finding/finding.h"
 #include "culpa/graph/frontend.h"
 #include "culpa/hunt/context.h"
+#include "culpa/script/script.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/watch/watch.h"
 
@@ -45,7 +46,7 @@ struct Job {
   };
 
   Command command = Command::Hunt;
-  /// A name that a front end recognises, or a folder of models.
+  /// A name that a front end recognises, a folder of models, or a script.
   std::string model;
   /// Set in its place for a model that the host holds in memory.
   std::string format;
@@ -79,6 +80,8 @@ struct Job {
   CiOptions ci;
   bool json = false;
 
+  /// For the hunt of a script.
+  script::Options script;
   /// For `diff`: what is compared with `expected`.
   fs::path actual;
   /// For `replay`.

@@ -1,6 +1,7 @@
 #include "culpa/commands/options.h"
 
 #include <algorithm>
+#include <set>
 
 #include "culpa/commands/settings.h"
 #include "culpa/support/error.h"
@@ -96,8 +97,12 @@ std::vector<Option> option_table(Job& job) {
 
   // clang-format off
   return {
-    {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, or a folder of ONNX files", on_models,
+    {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, a folder of ONNX files, or a SCRIPT.py that "
+              "calls torch.compile", {Hunt}, verbatim(job.model, "MODEL")},
+    {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, or a folder of ONNX files", {Check},
      verbatim(job.model, "MODEL")},
+    {kScriptArguments, "The script's own arguments", {Hunt},
+     verbatim(job.script.arguments, Arity::Several, "ARG")},
     {"expected", "A file or a folder of tensors", {Diff}, verbatim(job.expected, "FILE")},
     {"actual", "Another, to compare with it", {Diff}, verbatim(job.actual, "FILE")},
     {"folder", "A culprit's folder", {Replay}, verbatim(job.reproducer, "DIR")},
@@ -163,6 +168,8 @@ std::vector<Option> option_table(Job& job) {
     {"--attempts",
      "How many fresh processes a model that passes is tried in [2, or 8 for your own command]",
      on_models, whole_number(hunt.attempts, 1, kMostRepeats), changes_probes},
+    {"--calls", "End a script after so many compiled calls", {Hunt},
+     whole_number(job.script.most_calls, 1)},
     {"--depth", "How far the target is taken", {FindCulprits},
      choice(hunt.depth, "compile|run|compare"), changes_probes},
     {"--max-granularity", "The most nodes to try as one subgraph", {FindCulprits},
@@ -187,6 +194,8 @@ std::vector<Option> option_table(Job& job) {
      one(hunt.timeout, "SECONDS", parse_seconds), changes_probes},
     {"--max-memory", "Memory for the target, as in 4G", on_models,
      byte_count(hunt.max_memory, size_t{1} << 20), changes_probes},
+    {"--max-recording", "Disk space for the values of a script's calls", {Hunt},
+     byte_count(job.script.most_recorded_bytes, size_t{1} << 20)},
     {"--max-seconds", "Stop then, and report what is known", on_models,
      one(job.max_seconds, "SECONDS", parse_seconds)},
     {"--jobs", "How many compiles may run at once", on_models,
@@ -237,6 +246,22 @@ void require_target(Command command, const Arguments& arguments) {
     throw Error("expected either --target SPEC or --check CMD, as in --target onnxruntime");
 }
 
+/// A script brings its own inputs and its own reference, so it takes few of a hunt's options.
+void check_for_script(const Arguments& arguments, bool is_script) {
+  const std::set<std::string_view> for_scripts = {kScriptArguments, "--calls", "--max-recording"};
+  const std::set<std::string_view> for_both = {
+      "model",         "--target",   "--backward", "--rtol", "--atol",  "--timeout", "--max-memory",
+      "--max-seconds", "--no-cache", "--out",      "--json", "--junit", "--baseline"};
+  for (const auto& [name, values] : arguments) {
+    if (for_both.contains(name) || for_scripts.contains(name) == is_script)
+      continue;
+    if (is_script)
+      throw Error("{} is not for a script; expected a model, such as FILE.py:FUNCTION", name);
+    throw Error("{} is only for a script; expected one, as in culpa hunt train.py",
+                name == kScriptArguments ? "what follows --" : name);
+  }
+}
+
 struct Keyword {
   std::string flag;
   bool is_switch = false;
@@ -255,7 +280,7 @@ std::map<std::string, Keyword> keyword_table(Command command) {
   std::map<std::string, Keyword> keywords;
   for (const Option& option : options_of(job))
     for (const std::string_view flag : {option.name, option.traits.alias}) {
-      if (!flag.starts_with("--"))
+      if (!flag.starts_with("--") || flag == kScriptArguments)
         continue;
       const std::string name(option.name), keyword = keyword_for(flag);
       keywords[keyword] = {name, option.parser.arity == Arity::None};
@@ -278,8 +303,16 @@ std::vector<Option> options_of(Job& job) {
 Job make_job(Command command, Arguments arguments) {
   // An unset shell variable, as in --out "$OUT", leaves the option at its default.
   std::erase_if(arguments, [](const auto& argument) {
-    return argument.first.starts_with('-') && argument.second == Strings{""};
+    return argument.first.starts_with('-') && argument.first != kScriptArguments &&
+           argument.second == Strings{""};
   });
+  if (command == Command::Hunt) {
+    const auto model = arguments.find("model");
+    const bool is_script = model != arguments.end() && script::names_a_script(join(model->second));
+    check_for_script(arguments, is_script);
+    if (is_script)
+      arguments.try_emplace("--target", Strings{"inductor"});
+  }
 
   Job job{.command = command};
   Hash key;

@@ -48,6 +48,9 @@ struct Option {
   bool is_positional() const { return !name.starts_with('-'); }
 };
 
+/// The name of the option that takes all the words after it, for a script.
+inline constexpr std::string_view kScriptArguments = "--";
+
 /// The values that the user gave, by the name of their option.
 using Arguments = std::map<std::string, Strings, std::less<>>;
 

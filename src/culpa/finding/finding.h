@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
   Unsupported,
   Overrun,
   Unwritten,
+  Aliasing,
 };
 
 enum class Blame : uint8_t { Target, Reference, Exporter, Unclear };
@@ -55,6 +56,8 @@ struct NodeRecord {
   /// As in "float32[2, 3]".
   Strings inputs;
   Strings outputs;
+  /// The path of the PyTorch module that it is in, as in "model.layers.3.mlp".
+  std::string module;
 };
 
 struct ElementRecord {
@@ -130,7 +133,18 @@ struct PointRecord {
   std::string failure;
 };
 
-/// A group of nodes that fails when it is run by itself.
+/// The place in a script's run at which compiling first makes a difference.
+struct EventRecord {
+  /// As in "call 3 of Net".
+  std::string title;
+  /// The script's line.
+  std::string source;
+  /// "forward" or "backward". Empty if it is in neither.
+  std::string direction;
+};
+
+/// A group of nodes that fails when it is run by itself. In a script there may be no nodes, as for a
+/// bug in a guard or a cache.
 struct Finding {
   Kind kind = Kind::WrongValue;
   Blame blame = Blame::Unclear;
@@ -164,6 +178,12 @@ struct Finding {
   Sketch sketch;
   /// In a folder of models, the one that it is in.
   std::string model;
+
+  std::optional<EventRecord> event;
+  /// The first of PyTorch's own back ends that shows the bug.
+  std::string stage;
+  /// The fewest calls of a script that show it, if the others run in eager.
+  std::vector<size_t> calls;
 };
 
 struct Unchecked {
@@ -235,6 +255,16 @@ struct WatchRecord {
   bool shows_times = false;
 };
 
+/// What only the hunt of a script reports.
+struct ScriptRecord {
+  /// What was compared, and how many graphs Dynamo captured for that.
+  size_t calls = 0;
+  size_t backward_passes = 0;
+  size_t graphs = 0;
+  /// How often the script was run.
+  size_t runs = 0;
+};
+
 /// What only a comparison of saved tensors reports.
 struct DiffRecord {
   size_t compared = 0;
@@ -294,6 +324,7 @@ struct Report {
   std::vector<Row> rows;
   std::optional<Workaround> workaround;
   std::optional<WatchRecord> watch;
+  std::optional<ScriptRecord> script;
   std::vector<ModelRecord> models;
   std::optional<DiffRecord> diff;
   std::optional<ConversionRecord> conversion;

@@ -83,6 +83,11 @@ Json encode(const ModelRecord& model) {
           {"healed", model.healed}};
 }
 
+Json encode(const EventRecord& event) {
+  return {{"title", event.title}, {"source", text_or_null(event.source)},
+          {"direction", text_or_null(event.direction)}};
+}
+
 Json encode(const Mismatch& mismatch);
 
 template <typename T>
@@ -170,22 +175,24 @@ Json encode(const NodeRecord& node) {
           {"op", node.op},
           {"attributes", node.attributes},
           {"source", node.source},
+          {"module", text_or_null(node.module)},
           {"position", node.position},
           {"inputs", node.inputs},
           {"outputs", node.outputs}};
 }
 
 NodeRecord decode_node(const Json& node) {
+  const Json module = node.value("module", Json());
   return {node.at("name"),     node.at("op"),     node.at("attributes"), node.at("source"),
-          node.at("position"), node.at("inputs"), node.at("outputs")};
+          node.at("position"), node.at("inputs"), node.at("outputs"), module.is_null() ? "" : module.get<std::string>()};
 }
 
 Json encode(const Finding& finding) {
   Strings names, ops;
   for (const NodeRecord& node : finding.nodes) {
     names.push_back(node.name);
-    // A kernel computes several.
-    for (const std::string& op : finding.unit == "node" ? Strings{node.op} : split(node.op, ','))
+    // A kernel computes several, and so may a node of Dynamo's.
+    for (const std::string& op : finding.unit == "node" && !finding.event ? Strings{node.op} : split(node.op, ','))
       ops.emplace_back(trim(op));
   }
   return {{"kind", name_of(finding.kind)},
@@ -203,6 +210,9 @@ Json encode(const Finding& finding) {
           {"mismatch", encode(finding.mismatch)},
           {"flaky", encode(finding.flaky)},
           {"call", finding.call},
+          {"event", encode(finding.event)},
+          {"stage", text_or_null(finding.stage)},
+          {"calls", finding.calls},
           {"witness", text_or_null(finding.witness)},
           {"anonymous", finding.anonymous ? Json(*finding.anonymous) : Json()},
           {"point", encode(finding.point)},
@@ -245,6 +255,9 @@ std::string to_json(const Report& report) {
   if (const std::optional<DiffRecord>& diff = report.diff)
     fields.update(
         {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra}});
+  if (const std::optional<ScriptRecord>& script = report.script)
+    fields["script"] = {{"calls", script->calls}, {"backward_passes", script->backward_passes},
+                        {"graphs", script->graphs}, {"runs", script->runs}};
   if (!report.models.empty())
     fields["models"] = encode(report.models);
   if (report.conversion)

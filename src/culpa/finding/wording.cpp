@@ -95,6 +95,37 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
       report.suspects.empty() ? "" : ", with " + counted(report.suspects.size(), "suspect"));
 }
 
+std::string compared_in(const ScriptRecord& script) {
+  const std::string calls = counted(script.calls, "compiled call");
+  if (script.backward_passes == 0)
+    return calls;
+  return fmt::format("{} and {} backward {}", calls, script.backward_passes,
+                     script.backward_passes == 1 ? "pass" : "passes");
+}
+
+std::string about_script(const Report& report, const ScriptRecord& script) {
+  const std::string target = report.target.name.empty() ? "torch.compile" : label(report.target);
+  if (report.verdict == Verdict::Inconclusive)
+    return fmt::format("It is not settled whether {} runs {} correctly", target, report.model);
+  if (report.culprits.empty())
+    return fmt::format("{} passes on {}: {} as in eager{}", target, report.model,
+                       compared_in(script) + (script.calls + script.backward_passes == 1 ? " is" : " are"),
+                       report.unchecked.empty()
+                           ? ""
+                           : ", with " + counted(report.unchecked.size(), "unchecked part"));
+  const Finding& culprit = report.culprits.front();
+  const EventRecord& event = culprit.event.value();
+  std::string sentence = fmt::format("{} {} {}", target, predicate(culprit.kind), subject(culprit));
+  if (event.direction.empty())
+    sentence = fmt::format("{} changes {}", target, event.title);
+  else if (!culprit.nodes.empty())
+    sentence += ", in " + event.title;
+  sentence += fmt::format(" in {}", report.model);
+  if (!culprit.passes.empty())
+    sentence += fmt::format("; the bug goes away {}", switched_off(culprit.passes.front()));
+  return sentence;
+}
+
 std::string about_diff(const Report& report, const DiffRecord& diff) {
   const std::string actual = label(report.target), expected = label(report.reference);
   if (!report.failure.empty())
@@ -161,6 +192,8 @@ std::string main_clause(const Report& report) {
     return about_models(report);
   if (report.watch)
     return about_calls(report, *report.watch);
+  if (report.script)
+    return about_script(report, *report.script);
   if (report.diff)
     return about_diff(report, *report.diff);
   if (report.conversion)
@@ -183,6 +216,8 @@ std::string label(const BackendRecord& backend) {
 }
 
 std::string subject(const Finding& finding) {
+  if (finding.nodes.empty() && finding.event)
+    return finding.event->title;
   if (finding.unit != "node")
     return fmt::format("{} '{}'", finding.unit, finding.nodes.front().name);
   if (finding.nodes.size() == 1)
@@ -205,7 +240,8 @@ std::string_view predicate(Kind kind) {
                     "fails to compile",
                     "does not support",
                     "writes outside its buffers on",
-                    "leaves results unwritten on"}
+                    "leaves results unwritten on",
+"shares memory wrongly on"}
       .at(static_cast<size_t>(kind));
 }
 
@@ -261,6 +297,15 @@ std::string summary(const NodeRecord& node) {
                      join(node.inputs), join(node.outputs));
 }
 
+std::string whereabouts(const NodeRecord& node) {
+  Strings parts;
+  if (!node.module.empty())
+    parts.push_back("in " + node.module);
+  if (!node.source.empty())
+    parts.push_back("at " + node.source);
+  return join(parts, ", ");
+}
+
 std::string summary(const CallRecord& call) {
   return fmt::format("'{}', call {}{}{}", call.name, call.number,
                      call.source.empty() ? "" : ", at ", call.source);
@@ -298,7 +343,16 @@ Strings remarks(const Finding& finding) {
     all.push_back(
         fmt::format("It does not always show: alone, it failed in {} of {} fresh processes.",
                     finding.flaky->failures, finding.flaky->attempts));
-  if (finding.call > 1)
+  if (const std::optional<EventRecord>& event = finding.event; event && !event->direction.empty())
+    all.push_back(fmt::format("It first goes wrong in {}{}{}.", event->title,
+                              event->source.empty() ? "" : ", at ", event->source));
+  if (!finding.stage.empty())
+    all.push_back(fmt::format("The first of PyTorch's back ends that shows it is \"{}\".", finding.stage));
+  if (!finding.calls.empty() && finding.call > 1)
+    all.push_back(fmt::format("It shows with only {} {} compiled, and the others in eager.",
+                              finding.calls.size() == 1 ? "call" : "calls",
+                              fmt::join(finding.calls, ", ")));
+  if (finding.call > 1 && !finding.event)
     all.push_back(fmt::format("The first call is right; it fails on call {}.", finding.call));
   all.insert(all.end(), finding.notes.begin(), finding.notes.end());
   if (const std::optional<PointRecord>& smallest = finding.smallest)

@@ -78,6 +78,8 @@ struct Node {
   size_t position = 0;
   /// What its definition leaves open, if anything.
   std::optional<Latitude> latitude;
+  /// The path of the user's module that it is in, where that is known.
+  std::string module;
 };
 
 /// The earliest time at which a value can be known, earliest first.

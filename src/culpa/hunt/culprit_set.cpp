@@ -104,13 +104,6 @@ std::string describe_edge(const Cut& cut) {
   return types.empty() ? "constants" : list_in_words(types);
 }
 
-std::string command_to_run(const fs::path& script, const Spec& target) {
-  const std::string python = target.option("python");
-  return fmt::format(
-      "{} {}", python.empty() ? "python" : shell_word(python),
-      shell_word((script.string().starts_with('-') ? "." / script : script).string()));
-}
-
 /// Whether both hold one node that cannot run alone, and have the same fault, which names that
 /// node.
 bool share_their_cause(const Case& a, const Case& b) {

@@ -10,6 +10,7 @@ namespace culpa {
 NodeRecord record(const Graph& graph, const Values& values, NodeId id) {
   const Node& node = graph.node(id);
   NodeRecord made{node.name, node.op, node.attributes, node.source, node.position};
+  made.module = node.module;
   for (const Operand& operand : node.inputs) {
     const Tensor* tensor = values.find(operand.value);
     made.inputs.push_back(tensor ? describe(*tensor) : "?");

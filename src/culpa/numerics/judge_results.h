@@ -48,6 +48,12 @@ struct ComparePolicy {
             .allows_unstable_shapes = false,
             .allows_quick_pass = true};
   }
+  /// A call of a compiled function has many ops.
+  static ComparePolicy for_whole_call(DType precision, const Tolerances& tolerances) {
+    ComparePolicy policy = for_call(precision, tolerances);
+    policy.basis = Basis::NoiseOrUnchecked;
+    return policy;
+  }
   /// Saved tensors come with no program that could be rerun.
   static ComparePolicy for_saved_values(const Tolerances& tolerances) {
     return {.tolerances = tolerances, .basis = Basis::DefaultTolerance};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace culpa {
@@ -37,5 +38,8 @@ struct Latitude {
   Kind kind = Kind::Ties;
   std::vector<int64_t> axes;
 };
+
+/// By the name that Python gives its kind, as in "float_ties".
+Latitude latitude_named(const std::string& kind, std::vector<int64_t> axes);
 
 } // namespace culpa

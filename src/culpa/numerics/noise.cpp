@@ -1,9 +1,12 @@
 #include "culpa/numerics/noise.h"
 
+#include <fmt/core.h>
+
 #include "culpa/numerics/error_bound.h"
 #include "culpa/numerics/perturbation.h"
 #include "culpa/numerics/precision.h"
 #include "culpa/support/random.h"
+#include "culpa/support/text.h"
 
 namespace culpa {
 
@@ -18,6 +21,16 @@ std::vector<RerunPlan> noise_schedule(PerturbationSize size) {
   for (uint64_t seed = is_first ? 4 : 6; seed < (is_first ? 6 : 12); ++seed)
     plans.insert(plans.end(), {{size, seed, 1}, {size, seed, -1}});
   return plans;
+}
+
+std::string describe(RerunPlan plan) {
+  if (plan.size == PerturbationSize::Unperturbed)
+    return "null";
+  Strings amplitudes;
+  for (const DType dtype : {DType::BFloat16, DType::Float16, DType::Float32, DType::Float64})
+    amplitudes.push_back(fmt::format(R"("{}": {})", name_of(dtype), large_amplitude(dtype)));
+  return fmt::format(R"({{"seed": {}, "direction": {}, "amplitudes": {{{}}}}})", plan.seed,
+                     plan.direction, join(amplitudes));
 }
 
 Tensor RerunPlan::perturbation_for(const Tensor& value, uint32_t id, DType precision,

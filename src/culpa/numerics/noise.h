@@ -50,6 +50,9 @@ struct RerunPlan {
                           Rounding rounding = {}) const;
 };
 
+/// As JSON, for a reference that perturbs its own values: _observe/perturbation.py reads it.
+std::string describe(RerunPlan plan);
+
 /// The reruns to make with perturbations of one size.
 std::vector<RerunPlan> noise_schedule(PerturbationSize size);
 

@@ -58,7 +58,8 @@ std::vector<Advice> next_steps(const Report& report) {
   std::vector<Advice> steps;
   if (const std::optional<Workaround>& workaround = report.workaround)
     steps.push_back(
-        {fmt::format("Use this workaround, which was tried on the whole model. {}{}",
+        {fmt::format("Use this workaround, which was tried on the {}. {}{}",
+                     report.script ? "script" : "whole model",
                      workaround->summary,
                      workaround->model.empty()
                          ? ""

@@ -16,6 +16,9 @@ std::string quoted_list(Strings names, size_t most) {
 std::string work_done(const Report& report) {
   if (report.diff)
     return counted(report.diff->compared, "tensor");
+  if (report.script)
+    return fmt::format("{} of the script, {}", counted(report.script->runs, "run"),
+                       counted(report.total_compiles, "compile"));
   const std::string size = counted(report.node_count, report.watch ? report.watch->unit : "node");
   if (report.searched && !report.culprits.empty())
     return fmt::format("{}, {} to locate, {} in all", size, counted(report.compiles, "compile"),
@@ -29,6 +32,8 @@ Strings names_of(const Finding& finding) {
   Strings names;
   for (const NodeRecord& node : finding.nodes)
     names.push_back(node.name);
+  if (names.empty())
+    names.push_back(subject(finding));
   if (!finding.model.empty())
     names.front().insert(0, finding.model + ": ");
   return names;

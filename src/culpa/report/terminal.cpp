@@ -135,9 +135,10 @@ private:
     Strings nodes;
     for (const NodeRecord& node : finding.nodes)
       nodes.push_back(fmt::format("{:<{}}  {}{}{}", node.name, width, signature_of(finding, node),
-                                  node.source.empty() ? "" : "  at ", node.source));
+                                  whereabouts(node).empty() ? "" : "  ", whereabouts(node)));
     items(nodes, kMostNodes);
-    screen_.verbatim("");
+    if (!nodes.empty())
+      screen_.verbatim("");
     failure(finding.message, finding.mismatch);
     items(remarks(finding), kMostSteps);
     if (!finding.command.empty())
@@ -163,7 +164,7 @@ private:
   void workaround() {
     if (!report_.workaround)
       return;
-    heading("Workaround, tried on the whole model");
+    heading(report_.script ? "Workaround, tried on the script" : "Workaround, tried on the whole model");
     screen_.prose(report_.workaround->summary, 1, Style::Green);
     if (!report_.workaround->model.empty())
       screen_.prose(fmt::format("It is {} in the output folder.", report_.workaround->model), 1);

@@ -171,9 +171,7 @@ private:
 
 Report replay_saved(const fs::path& folder, const Json& saved, const std::optional<Spec>& target,
                     Backends& backends) {
-  if (saved.at("format") != kCulpritFormat)
-    throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
-                dump(saved.at("format")), kCulpritFormat);
+  require_known_format(saved, folder);
   const Clock::time_point start = Clock::now();
   const SavedReproducer reproducer(folder, saved);
   const std::shared_ptr<Backend> backend =
@@ -202,6 +200,12 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
 }
 
 } // namespace
+
+void require_known_format(const Json& saved, const fs::path& folder) {
+  if (saved.at("format") != kCulpritFormat)
+    throw Error("{} is in format {}; this culpa reads format {}", folder.string(),
+                dump(saved.at("format")), kCulpritFormat);
+}
 
 Report replay(const fs::path& folder, const std::optional<Spec>& target, Backends& backends) {
   const fs::path path = folder / "culprit.json";

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "culpa/backend/backend.h"
-#include "culpa/finding/finding.h"
+#include "culpa/finding/json.h"
 #include "culpa/numerics/error_bound.h"
 #include "culpa/support/file.h"
 
@@ -38,6 +38,13 @@ struct Reproducer {
 
 /// Writes all but the program, which is in `folder` already.
 void save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder);
+
+/// As culprit.json has them.
+Json encode(const Limits& limits);
+/// The shell command that runs a reproducer's script in the target's environment.
+std::string command_to_run(const fs::path& script, const Spec& target);
+/// Throws `Error` unless this culpa can read the culprit.json that is `saved` in `folder`.
+void require_known_format(const Json& saved, const fs::path& folder);
 
 /// Runs a saved culprit again, on `target` or else on the back end that it was found on.
 Report replay(const fs::path& folder, const std::optional<Spec>& target, Backends& backends);

@@ -25,7 +25,10 @@ DType precision_of(const Call& call) {
 } // namespace
 
 CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
-    : call_(call), policy_(ComparePolicy::for_call(precision_of(call), tolerances)),
+    : CallCheck(call, ComparePolicy::for_call(precision_of(call), tolerances)) {}
+
+CallCheck::CallCheck(const Call& call, ComparePolicy policy)
+    : call_(call), policy_(std::move(policy)),
       rerunner_(call), failure_(call.failure) {
   if (!failure_ && call.actual.size() != call.expected.size())
     failure_ = {Kind::WrongShape,

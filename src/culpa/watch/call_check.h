@@ -11,6 +11,7 @@ public:
   using Result = Assessment;
 
   CallCheck(const Call& call, const Tolerances& tolerances);
+  CallCheck(const Call& call, ComparePolicy policy);
 
   const Call& call() const { return call_; }
   const std::vector<Result>& results() const { return results_; }
@@ -19,6 +20,9 @@ public:
   Grade grade() const;
   /// Why the call is unchecked, if it is.
   std::string reason() const;
+
+  /// False if noise was needed, and the reference could not be rerun.
+  bool has_noise() const { return rerunner_.reading().is_measurable; }
 
   /// What a result is held to, with its noise measured in full.
   ErrorBound bound(size_t result);

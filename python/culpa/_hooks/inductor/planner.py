@@ -14,7 +14,7 @@ from culpa._hooks.inductor.buffers import ON_ENTRY, Buffers, Emitted
 from culpa._hooks.inductor.dump import changed_settings
 from culpa._hooks.inductor.plan import LaunchPlan, Plan, UncheckableError
 from culpa._hooks.inductor.slicing import Slicer
-from culpa._torch.trace import user_frame
+from culpa._observe.frames import user_frame
 
 NO_NODE = "what it writes is the value of no FX node"
 # What a kernel does whose results are its inputs with other strides.

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from culpa._hooks.inductor.aliasing import has_schema, named_arguments
 from culpa._hooks.inductor.plan import Slice, UncheckableError
-from culpa._torch.trace import is_random, uses_tf32
+from culpa._observe.ops import is_random, uses_tf32
 from culpa.backends.torch_base import generators, memory_of, own_random_state, to_tensor
 
 RANDOM = "it draws random numbers"

@@ -22,9 +22,10 @@ from culpa._hooks.call import Call, Source
 from culpa._hooks.inductor import reference
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
-from culpa._hooks.torch_tensors import is_plain, tensors_in
-from culpa._torch.arithmetic import Arithmetic, arithmetic_of
-from culpa._torch.trace import user_frame, uses_tf32
+from culpa._observe.tensors import is_plain, tensors_in
+from culpa._observe.ops import Arithmetic, arithmetic_of
+from culpa._observe.frames import user_frame
+from culpa._observe.ops import uses_tf32
 from culpa.backends.torch_base import to_tensor
 
 # A graph with dynamic shapes is compared at this many of them.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from culpa._hooks.torch_tensors import tensors_in
+from culpa._observe.tensors import tensors_in
 from culpa._torch import source, trace
 from culpa.backends.torch_base import to_tensor
 

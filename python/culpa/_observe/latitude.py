@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from culpa.backends.torch_base import to_tensor
+from ..backends.torch_base import to_tensor
 
 # The kind and the axes, as numerics/latitude.h defines them.
 Latitude = tuple[str, list[int]]
@@ -70,5 +70,5 @@ class Interceptor(TorchDispatchMode):
             # Copies, since the reference may go on to change them.
             copies = [[each.detach().clone() for each in group] for group in (operands, results)]
             for result, other in zip(results, self._choose(latitude, *copies), strict=False):
-                result.copy_(to_tensor(other, result.device))
+                result.copy_(other if torch.is_tensor(other) else to_tensor(other))
         return returned

@@ -1,0 +1,69 @@
+"""What an ATen op does that bears on how far its result can differ from one run to another."""
+
+import enum
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+COPIES = re.compile(
+    "abs|cat|clamp|clone|copy|embedding|flip|gather|index|index_select|lift_fresh_copy|masked_fill"
+    "|max_pool2d|neg|relu|repeat|roll|stack|tril|triu|where|_unsafe_view"
+)
+SUMS = re.compile(
+    r"sum|mean|norm|softmax|avg_pool|^conv|attention|loss|^(var|std|linear$|matmul)|(mm|mv|dot)$"
+    r"|(index|scatter)_(add|reduce)|embedding_(bag|dense)"
+)
+LOGS_OF_SUMS = re.compile("cross_entropy|log_softmax|log(cum)?sumexp")
+SCALING = re.compile("fft|stft")
+SATURATING = re.compile(r"sigmoid|tanh|erf$|silu|mish|softplus|^(g|s|c|)elu|^(glu|gru|lstm)")
+
+
+class Arithmetic(enum.IntEnum):
+    """As in graph/graph.h."""
+
+    PLAIN = 0
+    COPY = 1
+    SUM = 2
+    SATURATING = 3
+    LOG_OF_SUM = 4
+    SCALING = 5
+
+
+def arithmetic_of(op: Any) -> Arithmetic:
+    name = op._opname.rstrip("_")
+    if op.namespace == "aten" and COPIES.fullmatch(name):
+        return Arithmetic.COPY
+    if SCALING.search(name):
+        return Arithmetic.SCALING
+    if LOGS_OF_SUMS.search(name):
+        return Arithmetic.LOG_OF_SUM
+    if SUMS.search(name):
+        return Arithmetic.SUM
+    return Arithmetic.SATURATING if SATURATING.search(name) else Arithmetic.PLAIN
+
+
+def is_allocation(op: Any) -> bool:
+    return bool(re.fullmatch(r"(new_)?empty(_like|_strided|_permuted)?", op._opname))
+
+
+def is_random(op: Any, arguments: dict[str, Any]) -> bool:
+    """Uninitialised memory counts: its values too must come from the reference."""
+    if is_allocation(op):
+        return True
+    is_idle = any(arguments.get(key) in (0, False) for key in ("dropout_p", "train", "training"))
+    is_idle |= "dropout" in op._opname and arguments.get("p") == 0
+    return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
+
+
+def uses_tf32(op: Any, tensors: Iterable[Any]) -> bool:
+    """Whether the settings let a GPU compute the op in TF32, which is as precise as float16."""
+    if not any(each.device.type == "cuda" and each.dtype is torch.float32 for each in tensors):
+        return False
+    try:
+        if re.search("convolution|cudnn_rnn", op._opname):
+            return bool(torch.backends.cudnn.allow_tf32)
+        return op._opname.rstrip("_").endswith("mm") and bool(torch.backends.cuda.matmul.allow_tf32)
+    except RuntimeError:  # The flags cannot be read once the newer `fp32_precision` has been set.
+        return True

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "culpa/script/trial.h"
+
+namespace culpa::script {
+
+/// Searches the graphs of a failing event. The script's own process, stopped at that event, compiles
+/// each subgraph; it is started anew after a crash.
+class OpSearch {
+public:
+  /// `stage` is the back end to probe, or empty for the script's own.
+  OpSearch(const ScriptPlan& plan, const TrialResult& failure, const std::string& stage,
+           Recording& reference, Context& context);
+
+  /// The fewest ops that fail alone as the event does. Empty if no graph does.
+  std::vector<NodeRecord> find();
+
+  // These two require that ops were found.
+  /// Those of Inductor's switches, and of `others`, with which the ops pass.
+  Strings curing_switches(Strings others);
+  /// Writes the ops into `folder` as a script, program.py. False if they cannot be written.
+  bool write_program(const fs::path& folder);
+
+  /// Asks the script's process. Null if it cannot answer.
+  nlohmann::json ask(const nlohmann::json& request);
+
+private:
+  enum class Outcome : uint8_t { Passes, FailsAlike, Other };
+  Outcome probe(const NodeSet& ops, const Strings& switches = {});
+  /// Null if the script does not get to the event with its graphs captured.
+  ScriptRun* server();
+  nlohmann::json about_subgraph(std::string_view action, const NodeSet& ops) const;
+
+  Trial capture_;
+  const TrialResult& failure_;
+  Strings stage_switch_;
+  bool with_gradients_;
+  Recording& reference_;
+  Context& context_;
+  std::unique_ptr<ScriptRun> server_;
+  bool is_unreachable_ = false;
+  size_t graph_ = 0;
+  NodeSet guilty_;
+};
+
+} // namespace culpa::script

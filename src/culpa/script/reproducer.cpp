@@ -1,0 +1,182 @@
+#include "culpa/script/reproducer.h"
+
+#include <nlohmann/json.hpp>
+
+#include "culpa/backend/sources.h"
+#include "culpa/finding/json.h"
+#include "culpa/reproducer/issue.h"
+#include "culpa/reproducer/reproducer.h"
+#include "culpa/script/comparison.h"
+#include "culpa/tensor/npy.h"
+
+namespace culpa::script {
+namespace {
+
+constexpr std::string_view kScriptFormat = "script";
+constexpr const char* kProgram = "program.py";
+constexpr std::string_view kReproScript =
+    R"("""Runs the script that culprit.json names, with and without torch.compile, and compares.
+
+Exits with 1 while the bug is there, with 0 once it is fixed, and with 2 if it cannot tell.
+"""
+
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.dont_write_bytecode = True
+sys.path.insert(1, str(HERE / "harness"))
+
+from culpa_worker._script.reproduce import main  # noqa: E402
+
+sys.exit(main(HERE))
+)";
+
+/// The failure of the guilty ops as a script of their own, if they do fail so.
+std::optional<TrialResult> try_own_program(const Failure& failure, const fs::path& folder,
+                                           Context& context) {
+  if (failure.ops && failure.ops->write_program(folder)) {
+    try {
+      const ScriptPlan plan{.command = {folder / kProgram}, .directory = folder};
+      Recording reference(context, plan);
+      TrialResult result = run_trial({plan}, reference, context);
+      if (result.difference && result.difference->is_like(failure.result.difference.value()))
+        return result;
+    } catch (const Error&) { // NOLINT(bugprone-empty-catch): it needs more of the user's script.
+    }
+  }
+  fs::remove(folder / kProgram);
+  fs::remove(folder / "inputs.pt");
+  return std::nullopt;
+}
+
+/// A relative script or directory is within the folder.
+Json write_experiment(const ScriptPlan& plan, const TrialResult& result, const fs::path& folder,
+                      const Context& context) {
+  Json experiment = {{"command", plan.command},
+                     {"directory", plan.directory.string()},
+                     {"compiled_calls", plan.compiled_calls ? Json(*plan.compiled_calls) : Json()},
+                     {"has_own_caches", plan.has_own_caches},
+                     {"most_calls", context.options.most_calls},
+                     {"event", result.position},
+                     {"seconds", allowed_seconds(*result.expected, context.hunt)},
+                     {"memory_bytes", memory_limit(context.hunt.max_memory)}};
+  const Difference& difference = result.difference.value();
+  experiment["is_failure_to_run"] = difference.is_failure_to_run;
+  if (difference.printed)
+    experiment["line"] = difference.printed->line;
+  if (difference.finding.mismatch)
+    experiment["label"] = difference.finding.mismatch->value;
+  if (difference.bound) {
+    const auto& [expected, bound] = *difference.bound;
+    experiment["limits"] = encode(bound.limits());
+    write_npz(folder / "noise.npz", {{"noise", bound.noise(expected)}});
+  }
+  return experiment;
+}
+
+bool repro_fails(const fs::path& folder, Context& context) {
+  const Program log = temporary({context.workers.new_path(".log")});
+  Subprocess child = Subprocess::spawn(
+      {context.workers.python_for(context.hunt.target), folder / "repro.py"}, {}, log.file);
+  const Subprocess::Limits limits{.check_cancellation = [&] { context.cancellation.check(); }};
+  while (child.receive(limits).status != Subprocess::Status::Closed) {
+  }
+  constexpr double kSecondsToExit = 30;
+  child.stop(kSecondsToExit);
+  return child.exit().code == 1;
+}
+
+void write_descriptions(const Report& report, const Json& experiment, const fs::path& folder) {
+  const Finding& finding = report.culprits.front();
+  write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
+                                            {"model_format", kScriptFormat},
+                                            {"target", encode(report.target)},
+                                            {"reference", encode(report.reference)},
+                                            {"experiment", experiment},
+                                            {"culprit", encode(finding)}},
+                                           2) +
+                                          '\n');
+  const bool is_own = fs::exists(folder / kProgram);
+  const fs::path script = is_own ? folder / kProgram
+                                 : fs::path(experiment.at("directory").get<std::string>()) /
+                                       experiment.at("command").at(0).get<std::string>();
+  write_file(folder / "issue.md",
+             issue_text(finding, {.target = report.target,
+                                  .expected = "What the script gives without `torch.compile`.",
+                                  .steps = is_own ? "Put the attached `inputs.pt` beside this script, "
+                                                    "and run it with and without `torch.compile`."
+                                                  : "Run this script with and without `torch.compile`.",
+                                  .script_name = script.filename(),
+                                  .script = read_file(script)}));
+}
+
+Json read_culprit(const fs::path& folder) {
+  return Json::parse(read_file(folder / "culprit.json"));
+}
+
+} // namespace
+
+void write_reproducer(const Failure& failure, Report& report, Context& context) {
+  context.progress.begin("Writing a reproducer, and running it");
+  Finding& finding = report.culprits.front();
+  const std::string name = "culprit-1";
+  const fs::path folder = fs::absolute(context.hunt.staging) / name;
+  fs::create_directories(folder);
+  const std::optional<TrialResult> own = try_own_program(failure, folder, context);
+  const Json experiment = own ? write_experiment({{kProgram}, "."}, *own, folder, context)
+                              : write_experiment(failure.plan, failure.result, folder, context);
+  if (failure.ops && !own)
+    finding.notes.emplace_back("These ops did not fail outside the script's own process, with its "
+                               "settings and passes. So the reproducer runs the script.");
+  unpack_worker(folder / "harness");
+  write_file(folder / "repro.py", kReproScript);
+  finding.reproducer = name;
+  finding.command = command_to_run(context.hunt.out / name / "repro.py", context.hunt.target);
+  write_descriptions(report, experiment, folder);
+  if (repro_fails(folder, context))
+    return;
+  finding.blame = Blame::Unclear;
+  finding.notes.emplace_back("The reproducer did not fail when it was run, so the bug may not show "
+                             "every time.");
+  write_descriptions(report, experiment, folder);
+}
+
+bool is_reproducer(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::is_directory(folder / "harness", ignored);
+}
+
+Report replay(const fs::path& folder, HuntOptions options, Workers& workers,
+              const Cancellation& cancellation) {
+  try {
+    const Json saved = read_culprit(folder);
+    require_known_format(saved, folder);
+    const Json &experiment = saved.at("experiment"), &culprit = saved.at("culprit");
+    if (options.target.name.empty())
+      options.target = Spec::parse(saved.at("target").at("spec").get<std::string>());
+    require_inductor(options.target);
+    options.timeout = experiment.at("seconds");
+    options.max_memory = experiment.at("memory_bytes");
+    ScriptPlan plan{.command = experiment.at("command"),
+                    .directory = fs::absolute(folder) / experiment.at("directory").get<std::string>(),
+                    .has_own_caches = experiment.at("has_own_caches")};
+    if (const Json& calls = experiment.at("compiled_calls"); !calls.is_null())
+      plan.compiled_calls = calls.get<std::vector<size_t>>();
+    open_for_reading(plan.directory / plan.command.at(0));
+
+    Progress silent;
+    const Options script_options{.most_calls = experiment.at("most_calls")};
+    Context context{options, script_options, workers, silent, cancellation};
+    Report report = compare_runs(Trial::of_event(plan, experiment.at("event")), context);
+    report.model = folder.string();
+    for (Finding& finding : report.culprits)
+      for (const Json& node : culprit.at("details"))
+        finding.nodes.push_back(decode_node(node));
+    return report;
+  } catch (const Json::exception& error) {
+    throw Error("{} is damaged: {}", (folder / "culprit.json").string(), error.what());
+  }
+}
+
+} // namespace culpa::script
