@@ -37,7 +37,7 @@ void add_objects(Job& job, nb::handle request) {
   for (const nb::handle inputs : request.attr("samples")) {
     Sample& sample = job.samples.emplace_back();
     for (const auto& [name, value] : nb::cast<nb::dict>(inputs))
-      sample.push_back({nb::cast<std::string>(name), to_model_input(value)});
+      sample.push_back({cast_named<std::string>(name, "the name of an input"), to_model_input(value)});
   }
   const auto callable = field<std::map<std::string, std::string>>(request, "target_options");
   job.options.target = job.options.target.with(callable);

@@ -22,6 +22,8 @@ void translate_error(const std::exception_ptr& exception, void*) {
     const nb::object message =
         nb::steal(PyUnicode_DecodeUTF8(error.what(), size, "backslashreplace"));
     PyErr_SetObject(PyExc_ValueError, message.ptr());
+  } catch (const nb::cast_error&) {
+    PyErr_SetString(PyExc_TypeError, "an argument, or a part of one, is of the wrong type");
   }
 }
 

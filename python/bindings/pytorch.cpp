@@ -75,6 +75,14 @@ void add_trace(LoadedModel& model, nb::handle source) {
   model.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
 }
 
+/// `function` takes a request and gives the answer, both as JSON.
+std::function<std::string(const std::string&)> answering(nb::object function) {
+  return [held = keep_alive(std::move(function))](const std::string& request) {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::string>(nb::handle(held.get())(request));
+  };
+}
+
 LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
   const nb::gil_scoped_acquire gil;
   try {
@@ -86,6 +94,8 @@ LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
     LoadedModel model{.unchecked = field<Strings>(captured, "unchecked")};
     for (const nb::handle trace : captured.attr("traces"))
       add_trace(model, trace);
+    if (const nb::object session = captured.attr("own_callable"); !session.is_none())
+      model.own_callable = answering(session);
     return model;
   } catch (const nb::python_error& error) {
     throw Error("{}", nb::str(error.value()).c_str());
@@ -94,12 +104,7 @@ LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
 
 std::function<std::string(const std::string&)> open_local_session(const std::string& module) {
   const nb::gil_scoped_acquire gil;
-  const std::shared_ptr<PyObject> session =
-      keep_alive(nb::module_::import_("culpa._worker.session").attr("local")(module));
-  return [session](const std::string& request) {
-    const nb::gil_scoped_acquire held;
-    return nb::cast<std::string>(nb::handle(session.get())(request));
-  };
+  return answering(nb::module_::import_("culpa._worker.session").attr("local")(module));
 }
 
 } // namespace
@@ -107,7 +112,8 @@ std::function<std::string(const std::string&)> open_local_session(const std::str
 Host python_host(nb::handle captured) {
   Host host{.python = field<std::string>(nb::module_::import_("sys"), "executable"),
             .local_sessions = open_local_session,
-            .run_script = run_script};
+            .run_script = run_script,
+.intercept = intercept_torch};
   host.frontends.add(pytorch::frontend(std::bind_front(load_torch, captured)));
   return host;
 }

@@ -12,7 +12,7 @@
 #include "convert.h"
 #include "culpa/commands/settings.h"
 #include "culpa/finding/json.h"
-#include "culpa/numerics/perturbation.h"
+#include "culpa/finding/wording.h"
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
 #include "culpa/watch/poison.h"
@@ -40,14 +40,6 @@ std::optional<std::vector<Tensor>> rerun_in_python(const nb::object& function,
       throw;
     return std::nullopt;
   }
-}
-
-nb::object perturbation_for(const RerunPlan& plan, nb::handle value, uint32_t id) {
-  if (plan.size == PerturbationSize::Unperturbed)
-    return nb::none();
-  const Tensor tensor = to_tensor(value);
-  return can_perturb(tensor.dtype()) ? to_numpy(plan.perturbation_for(tensor, id, tensor.dtype()))
-                                     : nb::none();
 }
 
 /// The callbacks borrow `call`, which outlives them.
@@ -136,7 +128,7 @@ std::pair<std::string, bool> judge_whole(Watch& watch, nb::handle call, const st
   CallRecorder& recorder = watch.recorder();
   const auto [text, is_new] = with_call(
       call, [&](const Call& whole) { return recorder.judge_whole(whole, advice); },
-      std::bind_front(&CallRecorder::leave_unchecked, &recorder));
+      std::bind_front(&CallRecorder::leave_whole_unchecked, &recorder));
   return {text, is_new};
 }
 
@@ -153,6 +145,19 @@ bool call_passes(nb::handle call, const Strings& rtol, const Strings& atol) {
   return with_call(
       call, [&](const Call& each) { return CallCheck(each, tolerances).grade() == Grade::Pass; },
       [](const std::string&, const std::string&) {});
+}
+
+std::pair<std::string, std::string> judge_whole_call(nb::handle source, const Strings& rtol,
+                                                     const Strings& atol) {
+  const Tolerances tolerances{parse_tolerance(rtol, "rtol"), parse_tolerance(atol, "atol")};
+  const Call call = read_call(source);
+  const nb::gil_scoped_release release;
+  const CallCheck check(call, ComparePolicy::for_whole_call(call.precision, tolerances));
+  const Finding finding = check.finding();
+  const std::optional<Mismatch>& mismatch = finding.mismatch;
+  return {std::string(name_of(check.grade())),
+          mismatch ? fmt::format("'{}': {}", mismatch->value, summary(*mismatch))
+          : check.grade() == Grade::Unchecked ? check.reason() : finding.message};
 }
 
 BackendRecord record_of(const Side& side) { return {side.first, side.second, side.first}; }
@@ -242,6 +247,7 @@ void bind_watch(nb::module_& module) {
       .def("mark_unchecked", mark_call_unchecked)
       .def("note", on_recorder(&CallRecorder::note))
       .def("leave_unchecked", on_recorder(&CallRecorder::leave_unchecked))
+      .def("leave_whole_unchecked", on_recorder(&CallRecorder::leave_whole_unchecked))
       .def("stop",
            [](Watch& watch, const std::string& reason) {
              watch.recorder().amend([&](Report& report) { report.stopped = reason; });
@@ -255,8 +261,9 @@ void bind_watch(nb::module_& module) {
       .def(
           "report", [](Watch& watch) { return renderings(watch.publish()); }, Unlocked())
       .def("publish", [](Watch& watch) { watch.publish(); }, Unlocked());
-  nb::class_<RerunPlan>(module, "RerunPlan").def("perturbation_for", perturbation_for);
+  nb::class_<RerunPlan>(module, "RerunPlan").def("describe", [](RerunPlan plan) { return describe(plan); });
   module.def("passes", call_passes, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
+  module.def("judge_whole_call", judge_whole_call, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
   module.def("poison", [](nb::handle value) {
     Tensor tensor = to_writable_tensor(value);
     poison(tensor);

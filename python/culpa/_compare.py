@@ -1,6 +1,8 @@
 """Compares tensors, and nested lists, tuples and dicts of them."""
 
 import math
+import numbers
+import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -130,6 +132,8 @@ class Comparison:
             pair = self._tensors[path] = _core.compare(actual, expected, rtol, atol)
             if pair.problem:
                 self._problems.append((path, pair.problem))
+        elif kind == "object":
+            self._add(path, _tensors_held_by(actual), _tensors_held_by(expected), rtol, atol)
         elif kind != "label":
             keys, problems = _match_keys(actual, expected)
             self._problems += [(path, problem) for problem in problems]
@@ -142,7 +146,8 @@ def compare(
 ) -> Comparison:
     """Measures how `actual` differs from `expected`, without copying either.
 
-    Both are NumPy or PyTorch tensors or numbers, or lists, tuples or dicts of them. An element
+    Both are NumPy or PyTorch tensors or numbers, or lists, tuples or dicts of them. Of another object,
+    such as a key-value cache, the PyTorch tensors that it holds are compared. An element
     matches if `|actual - expected| <= atol + rtol * |expected|`. A tolerance that is left out is
     torch.testing's for the dtype. NaNs and infinities must agree in place. A different structure,
     shape or dtype makes the result false, and raises nothing.
@@ -175,7 +180,18 @@ def _kind_of(value: object) -> str:
         return "sequence"
     if isinstance(value, Mapping):
         return "mapping"
-    return "label" if value is None or isinstance(value, (str, bytes)) else "tensor"
+    if value is None or isinstance(value, (str, bytes)):
+        return "label"
+    return "object" if _tensors_held_by(value) else "tensor"
+
+
+def _tensors_held_by(value: object) -> dict[str, Any]:
+    """Those of an object such as a key-value cache, by the way to each."""
+    if "torch" not in sys.modules or isinstance(value, numbers.Number):
+        return {}
+    from culpa._observe.reachable import tensors_within
+
+    return {label.removeprefix("."): each for label, each in tensors_within({"": value}).items()}
 
 
 def _match_keys(actual: Any, expected: Any) -> tuple[list[Hashable], list[str]]:

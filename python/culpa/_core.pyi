@@ -59,6 +59,7 @@ class CallRecorder:
     def dump(self, call: Any) -> None: ...
     def note(self, text: str) -> None: ...
     def leave_unchecked(self, name: str, reason: str) -> None: ...
+    def leave_whole_unchecked(self, name: str, reason: str) -> None: ...
     def stop(self, reason: str) -> None: ...
     def count_compiles(self, count: int) -> None: ...
     def reset(self) -> None: ...
@@ -68,9 +69,14 @@ class CallRecorder:
 def passes(call: Any, rtol: Sequence[str] = (), atol: Sequence[str] = ()) -> bool:
     """Whether the judge finds every result of the call healthy. Nothing is recorded."""
 
+def judge_whole_call(
+    call: Any, rtol: Sequence[str] = (), atol: Sequence[str] = ()
+) -> tuple[str, str]:
+    """The grade of a call of many ops, and unless that is a pass, why. Nothing is recorded."""
+
 class RerunPlan:
-    def perturbation_for(self, tensor: object, value_id: int) -> Any:
-        """What to add to a tensor, or None. Values with different ids move independently."""
+    def describe(self) -> str:
+        """As JSON, for `culpa._observe.perturbation`."""
 
 def poison(tensor: object) -> None:
     """Fills a writable tensor in the CPU's memory with a pattern that shows what is unwritten."""

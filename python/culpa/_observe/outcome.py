@@ -194,11 +194,12 @@ def observe_copy(
     *,
     with_gradients: bool,
     tape: Tape | None,
+    seeds: Mapping[str, Any] | None = None,
 ) -> Outcome:
     """Calls a function that has no state, on copies of its arguments.
 
-    With gradients, those of the results are random from a seed, and those of the arguments are
-    values too. The program's own random numbers stay as they would be without this call.
+    With gradients, those of the arguments are values too. Those of the results are `seeds`, by
+    label, or else random. The program's own random numbers stay as they would be without this call.
     """
     copier = Copier()
     copies = copier(list(args))
@@ -208,20 +209,32 @@ def observe_copy(
         inputs = tensors_within(arguments).items()
         leaves = {label: copier.leaves[id(t)] for label, t in inputs if id(t) in copier.leaves}
         if with_gradients and outcome.exception is None:
-            add_gradients(outcome, leaves)
+            add_gradients(outcome, leaves, seeds)
     return outcome
 
 
-def add_gradients(outcome: Outcome, leaves: Mapping[str, Any]) -> None:
+def random_seeds(outcome: Outcome) -> dict[str, Any]:
+    generator = torch.Generator().manual_seed(0)
+    return {
+        label: torch.randn(each.shape, generator=generator, device="cpu").to(each)
+        for label, each in outcome.values.items()
+        if getattr(each, "grad_fn", None)
+    }
+
+
+def add_gradients(
+    outcome: Outcome, leaves: Mapping[str, Any], seeds: Mapping[str, Any] | None = None
+) -> None:
     """The leaves' own gradients stay as they are."""
-    roots = [each for each in outcome.values.values() if getattr(each, "grad_fn", None)]
+    given = random_seeds(outcome) if seeds is None else seeds
+    roots = {label: outcome.values[label] for label in given if outcome.values[label].requires_grad}
     if not roots or not leaves:
         return
-    generator = torch.Generator().manual_seed(0)
-    seeds = [torch.randn(t.shape, generator=generator, device="cpu").to(t) for t in roots]
 
     def differentiate() -> Any:
-        return torch.autograd.grad(roots, list(leaves.values()), seeds, materialize_grads=True)
+        return torch.autograd.grad(
+            [*roots.values()], [*leaves.values()], [*map(given.get, roots)], materialize_grads=True
+        )
 
     with torch._C._DisableAutocast():
         backward = attempt(differentiate, outcome.tape)

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import inspect
 import sysconfig
 import types
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,15 @@ MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 MODULE_MACHINERY = frozenset(vars(torch.nn.Module())) | {"_compiled_call_impl"}
 
 Children = Iterator[tuple[str, Any]]
+
+
+def named_arguments(callee: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = [f"argument {position}" for position in range(len(args))]
+    with contextlib.suppress(TypeError, ValueError):  # It has no signature.
+        formals = inspect.signature(getattr(callee, "forward", callee)).parameters.values()
+        named = [each.name for each in formals if each.kind is each.POSITIONAL_OR_KEYWORD]
+        names[: len(named)] = named
+    return dict(zip(names, args, strict=False)) | kwargs
 
 
 def variables_of(function: types.FunctionType) -> Children:

@@ -27,7 +27,7 @@ def describe_exception(error: Exception | None) -> Message:
 class Events:
     """Its public methods, but for `describe`, are what culpa may ask for."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: Conversation | None) -> None:
         self._conversation = conversation
         self.outcome = Outcome()
 
@@ -55,6 +55,7 @@ class Events:
         numbers = itertools.count()
 
         def choose(latitude: Latitude, operands: list[Any], results: list[Any]) -> list[Any]:
+            assert self._conversation is not None
             file = f"{into}-{next(numbers)}"
             question = {"latitude": latitude, "operands": len(operands), "file": file}
             question["values"] = transfer.write([*operands, *results], file)

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import functools
-import inspect
 import sys
 import threading
 import time
@@ -14,7 +13,7 @@ from typing import Any
 import torch
 
 from .._observe.outcome import Outcome, observe_backward, observe_call
-from .._observe.reachable import LIBRARIES
+from .._observe.reachable import LIBRARIES, named_arguments
 from .._observe.tape import Tape
 from .._worker.session import Message
 from ..backends.torch_base import generators
@@ -44,15 +43,6 @@ def calling_line() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
 
 
-def named_arguments(callee: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    names = [f"argument {position}" for position in range(len(args))]
-    with contextlib.suppress(TypeError, ValueError):  # It has no signature.
-        formals = inspect.signature(getattr(callee, "forward", callee)).parameters.values()
-        named = [each.name for each in formals if each.kind is each.POSITIONAL_OR_KEYWORD]
-        names[: len(named)] = named
-    return dict(zip(names, args, strict=False)) | kwargs
-
-
 def random_states() -> list[str]:
     return [base64.b64encode(each.get_state().numpy().tobytes()).decode() for each in generators()]
 
@@ -67,6 +57,7 @@ class Observer:
         self._tapes: weakref.WeakValueDictionary[int, Tape] = weakref.WeakValueDictionary()
         self._calls = 0
         self._has_gradients = False
+        self._is_random = False
         self._is_compiling = plan.compiled_calls is None
         self._is_busy = False
         self._calling_threads: set[int] = set()
@@ -162,11 +153,12 @@ class Observer:
     def _event(self) -> Iterator[None]:
         """What is compiled or differentiated within an event is part of that."""
         time.sleep(self._request.get("delay", 0))
-        if self._request.get("is_random") and self._is_compiling:
-            switches.draw_as_eager()
+        # Only then, since the setting changes the keys of the user's caches, and some of the passes.
+        self._is_random |= bool(self._request.get("is_random")) and self._is_compiling
+        changes = self._plan.switches + [switches.EAGER_DRAWS] * self._is_random
         self._is_busy, torch.autograd._engine_run_backward = True, self._backward
         try:
-            with switches.applied(self._plan.switches, self._plan.cache_tag):
+            with switches.applied(changes, self._plan.cache_tag):
                 yield
         finally:
             self._is_busy, torch.autograd._engine_run_backward = False, self._run_backward

@@ -30,7 +30,7 @@ class Probes(Events):
     """Graphs are captured from the call numbered `first_call` on, or never if that is zero."""
 
     def __init__(
-        self, conversation: Conversation, compile_function: Callable[..., Any], first_call: int
+        self, conversation: Conversation | None, compile_function: Callable[..., Any], first_call: int
     ) -> None:
         super().__init__(conversation)
         self._compile, self._first_call = compile_function, first_call
@@ -80,8 +80,7 @@ class Probes(Events):
     def run_compiled(
         self, graph: int, ops: list[int], with_gradients: bool, changes: list[str], **request: Any
     ) -> Message:
-        if request["is_random"]:
-            switches.draw_as_eager()
+        changes = changes + [switches.EAGER_DRAWS] * request["is_random"]
         return self.describe(self._run_compiled(graph, ops, with_gradients, changes), request)
 
     def switches_for_ops(self, graph: int, ops: list[int], with_gradients: bool) -> Message:

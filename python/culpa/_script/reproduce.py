@@ -18,7 +18,7 @@ from .._worker import wire
 from .._worker.processes import adopt_orphans, end_descendants
 from .._worker.reproduce import BUG, FIXED, UNKNOWN, complaint, memory_of_descendants
 from .._worker.session import Message, send
-from .conversation import converse
+from .start import converse
 
 POLL_SECONDS = 0.1
 

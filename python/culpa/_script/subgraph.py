@@ -10,6 +10,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from .._observe.context import Context
 from .._observe.frames import module_of, source_of
 from .._observe.tensors import Copier, copied, tensors_in, type_of
 from ..backends.torch_base import own_random_state
@@ -41,33 +42,6 @@ def sets_context(node: fx.Node) -> bool:
     if not node.op.startswith("call_") or is_op(node) or is_number(node) or is_part_of_result(node):
         return False
     return all(map(sets_context, node.all_input_nodes))
-
-
-@dataclass
-class Context:
-    """What was in force around a graph."""
-
-    has_gradients: bool
-    autocast: dict[str, Any]
-
-    @staticmethod
-    def current() -> "Context":
-        devices = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
-        return Context(torch.is_grad_enabled(), {d: torch.get_autocast_dtype(d) for d in devices})
-
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch._C._DisableAutocast())
-            stack.enter_context(torch.set_grad_enabled(self.has_gradients))
-            for device, dtype in self.autocast.items():
-                stack.enter_context(torch.autocast(device, dtype))
-            yield
-
-    def as_source(self) -> str:
-        casts = [f"torch.autocast({device!r}, {dtype})" for device, dtype in self.autocast.items()]
-        return ", ".join([f"torch.set_grad_enabled({self.has_gradients})", *casts])
 
 
 @dataclass

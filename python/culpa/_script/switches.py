@@ -7,13 +7,17 @@ settings by its full name, or one of Inductor's switches.
 import ast
 import contextlib
 import importlib
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
+PLAIN = (bool, int, float, str, type(None))
 KEYWORDS = ("backend", "dynamic", "fullgraph", "mode", "options")
 DYNAMO, FUNCTORCH, INDUCTOR = (f"torch._{each}.config" for each in ("dynamo", "functorch", "inductor"))
+# Otherwise Inductor draws other random numbers than eager does.
+EAGER_DRAWS = f"{INDUCTOR}.fallback_random=True"
 NO_CACHES = f"{INDUCTOR}.force_disable_caches=True"
 
 
@@ -49,10 +53,6 @@ def applied(switches: Sequence[str], cache_tag: str = "") -> Iterator[None]:
         yield
 
 
-def draw_as_eager() -> None:
-    importlib.import_module(INDUCTOR).fallback_random = True
-
-
 def code_for(switch: str) -> str:
     if keywords_of([switch]):
         return f"torch.compile(..., {switch})"
@@ -63,20 +63,26 @@ def code_for(switch: str) -> str:
     return _inductor_switches.code_for([switch], {})
 
 
-def undoing_the_script() -> list[str]:
-    """For each setting that is not at its default, the switch that puts it back."""
-    switches = []
+def changed_settings() -> Iterator[tuple[str, Any, Any]]:
+    """The full name, the value and the default of each setting that is not at a plain default."""
     for module in (INDUCTOR, FUNCTORCH, DYNAMO):
         config = importlib.import_module(module)
         for name, entry in config._config.items():
-            is_plain = isinstance(entry.default, bool | int | float | str | None)
             is_own = getattr(entry, "alias", None) is None and not name.startswith("_")
-            if is_plain and is_own and name != "fallback_random":
-                value: Any = config
-                for part in name.split("."):
-                    value = getattr(value, part)
-                switches += [f"{module}.{name}={entry.default!r}"] * (value != entry.default)
-    return switches
+            if is_own and isinstance(entry.default, PLAIN) and name != "fallback_random":
+                value = operator.attrgetter(name)(config)
+                if value != entry.default:
+                    yield f"{module}.{name}", value, entry.default
+
+
+def undoing_the_script() -> list[str]:
+    return [f"{name}={default!r}" for name, _, default in changed_settings()]
+
+
+def code_for_settings() -> list[str]:
+    """Python that makes the script's settings, as far as they are plain values."""
+    changed = [(name, value) for name, value, _ in changed_settings() if isinstance(value, PLAIN)]
+    return [line for name, value in changed for line in code_for(f"{name}={value!r}").splitlines()]
 
 
 def against_stale_graphs() -> list[str]:

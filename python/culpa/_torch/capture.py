@@ -5,6 +5,7 @@ import copy
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ import torch
 from torch.export.graph_signature import InputKind
 from torch.fx._pytree import tree_flatten_spec
 
+from culpa._observe.tensors import copied
 from culpa._torch import backward
+from culpa._torch.own_callable import OwnCallable
 from culpa._observe.frames import FRAMEWORKS
 from culpa._torch.trace import Trace
 from culpa.backends.torch_base import own_random_state
@@ -31,6 +34,8 @@ class Captured:
     traces: list[Trace] = field(default_factory=list)
     # Why each part of the model that has no trace has none.
     unchecked: list[str] = field(default_factory=list)
+    # Runs the model itself, for a target that takes it with no export.
+    own_callable: Callable[[str], str] | None = None
 
 
 @dataclass
@@ -140,51 +145,47 @@ def trace_model(given: ModelAndInputs, with_gradients: bool) -> Trace:
     return trace_program(program, (args, kwargs), with_gradients)
 
 
-def dynamo_graphs(given: ModelAndInputs) -> list[ModelAndInputs]:
+def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndInputs]:
     """Runs a copy of the model, and keeps each graph with the inputs of its first call."""
     graphs: dict[Any, ModelAndInputs] = {}
 
     def record(graph: Any, _: Any) -> Any:
         def run(*inputs: Any) -> Any:
             if graph not in graphs:
-                graphs[graph] = ModelAndInputs(graph, snapshot(inputs))
+                graphs[graph] = ModelAndInputs(graph, copied(inputs))
             return graph(*inputs)
 
         return run
 
-    args, kwargs = given.arguments()
+    args, kwargs = copied(given.arguments())
     model = copy.deepcopy(getattr(given.model, "_orig_mod", given.model))
     # The older name of `recompile_limit`, which every version has.
-    with torch.no_grad(), torch._dynamo.config.patch(cache_size_limit=1 << 10):
-        torch.compile(model, backend=record, dynamic=False)(*snapshot(args), **snapshot(kwargs))
+    with torch.set_grad_enabled(with_gradients), torch._dynamo.config.patch(cache_size_limit=1 << 10):
+        torch.compile(model, backend=record, dynamic=False)(*args, **kwargs)
     return list(graphs.values())
 
 
-def snapshot(values: Any) -> Any:
-    """Copies of the tensors within `values`, with their strides."""
-
-    def copied(tensor: Any) -> Any:
-        memory = tensor.detach().new_empty(0).set_(tensor.untyped_storage().clone())
-        view = memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-        view.requires_grad_(tensor.requires_grad)
-        return view if tensor.is_leaf else view.clone()  # Only then may it be written to.
-
-    return torch.utils._pytree.tree_map_only(torch.Tensor, copied, values)
-
-
 def capture(given: ModelAndInputs, target: str, *, with_gradients: bool) -> Captured:
-    """For Inductor, a model that cannot be exported gives each graph that Dynamo captures."""
+    is_exported = isinstance(given.model, torch.export.ExportedProgram)
+    uses_dynamo = target.partition(":")[0] == "inductor" and not is_exported
+    captured = export(given, may_break=uses_dynamo, with_gradients=with_gradients)
+    if uses_dynamo:
+        captured.own_callable = OwnCallable(given.model, *given.arguments()).answer
+    return captured
+
+
+def export(given: ModelAndInputs, *, may_break: bool, with_gradients: bool) -> Captured:
+    """If it may, a model that cannot be exported gives each graph that Dynamo captures."""
     with own_random_state():
         try:
             return Captured([trace_model(given, with_gradients)])
         except Exception as error:
             cause = error
         failure = ValueError(f"the model cannot be exported: {first_line(cause)}")
-        may_break = target.partition(":")[0] == "inductor"
-        if not may_break or isinstance(given.model, torch.export.ExportedProgram):
+        if not may_break:
             raise failure from cause
         try:
-            graphs = dynamo_graphs(given)
+            graphs = dynamo_graphs(given, with_gradients)
         except Exception as error:
             raise ValueError(f"the model does not run: {first_line(error)}") from error
 

@@ -29,7 +29,7 @@ class Server:
     def __init__(self, name: str) -> None:
         self.converse: Callable[[socket.socket], None]
         if name == "--script":
-            self.converse = importlib.import_module(".._script.conversation", __package__).converse
+            self.converse = importlib.import_module(".._script.start", __package__).converse
         else:
             self.respond = session.responder(name, will_fork=True)
             self.converse = functools.partial(session.serve, self.answer)

@@ -29,6 +29,14 @@ def has_setting(switch: str) -> bool:
     return switch.partition("=")[0] in config.get_config_copy()
 
 
+def parse_settings(text: str) -> dict[str, Any]:
+    try:
+        lines: list[Any] = ast.parse(text).body
+        return {ast.unparse(each.targets[0]): ast.literal_eval(each.value) for each in lines}
+    except (AttributeError, SyntaxError, ValueError):
+        raise ValueError(f"config is {text!r}; expected NAME=VALUE; NAME=VALUE...") from None
+
+
 def with_prefix(switches: Sequence[str], prefix: str) -> list[str]:
     return [name.removeprefix(prefix) for name in switches if name.startswith(prefix)]
 

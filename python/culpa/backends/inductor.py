@@ -24,6 +24,7 @@ from ._inductor_switches import (
     SWITCHES,
     code_for,
     has_setting,
+    parse_settings,
     switched,
     switches_for,
 )
@@ -34,14 +35,6 @@ METADATA = {"format": "torch", "packages": ["torch"], "order": 2}
 
 # A cached graph would hide what `disable` changes, and a pool of compilers takes seconds to start.
 ALWAYS = {"fx_graph_cache": False, "compile_threads": 1}
-
-
-def parse_settings(text: str) -> dict[str, Any]:
-    try:
-        lines: list[Any] = ast.parse(text).body
-        return {ast.unparse(each.targets[0]): ast.literal_eval(each.value) for each in lines}
-    except (AttributeError, SyntaxError, ValueError):
-        raise ValueError(f"config is {text!r}; expected NAME=VALUE; NAME=VALUE...") from None
 
 
 def try_instruction_sets(cpu_vec_isa: Any) -> None:

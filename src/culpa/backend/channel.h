@@ -25,6 +25,9 @@ public:
   /// cannot be done, and `Cancelled`.
   nlohmann::json ask(const nlohmann::json& request, Fault::Phase phase);
 
+  /// For the requests from now on. A session in this very process has none.
+  virtual void set_budget(const Budget& /*budget*/) {}
+
 protected:
   virtual nlohmann::json exchange(const std::string& request, Fault::Phase phase) = 0;
 };

@@ -31,7 +31,7 @@ public:
   ChildChannel(Worker& worker, const Cancellation& cancellation, const Budget& budget,
                const std::string& greeting = {});
 
-  void set_budget(const Budget& budget) { budget_ = budget; }
+  void set_budget(const Budget& budget) override { budget_ = budget; }
 
 private:
   nlohmann::json exchange(const std::string& request, Fault::Phase phase) override;

@@ -38,7 +38,9 @@ public:
   /// The interpreter that a back end runs in.
   std::string python_for(const Spec& spec) const;
   /// A process in that interpreter, which is ready to run a script.
-  std::unique_ptr<ChildChannel> open_script(const Spec& spec);
+  std::unique_ptr<Channel> open_script(const Spec& spec);
+  /// A channel to a function in this very process.
+  std::unique_ptr<Channel> open_local(std::function<std::string(const std::string&)> answer) const;
   /// For a file that a worker writes or reads. It lasts no longer than this object.
   fs::path new_path(std::string_view suffix) { return scratch_.new_path(suffix); }
 

@@ -99,6 +99,8 @@ struct Host {
   LocalSessions local_sessions;
   /// Runs a script with a hook that hands its calls to the `Watch`.
   std::function<void(const WatchJob&, std::shared_ptr<Watch>)> run_script;
+  /// Sees into the reruns of a model that the host holds.
+  Intercept intercept;
 };
 
 // Each throws `Error` if the job cannot be done.

@@ -4,6 +4,7 @@
 
 #include "culpa/finding/verdict.h"
 #include "culpa/hunt/evaluator.h"
+#include "culpa/script/callable.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
 #include "culpa/support/scratch.h"
@@ -58,7 +59,26 @@ bool can_use_workers(const ModelRun& run, const std::string& format) {
   }
 }
 
+/// A pass on an exported copy says nothing of the original, with the user's own settings. That is
+/// run second, since it cannot be isolated, and a copy that crashes has then been found already.
+void check_own_callable(const ModelRun& run, Report& report, const Cancellation& cancellation) {
+  const Job& job = run.job;
+  const HuntOptions& options = job.options;
+  if (!run.model.own_callable || report.verdict == Verdict::Fail || !report.stopped.empty() ||
+      job.command == Command::FindCulprits || job.against != Job::Against::Reference)
+    return;
+  if (options.reference || !job.cluster.empty() || options.target.options.contains("python") ||
+      options.target.options.contains("device")) {
+    report.notes.emplace_back("Only an exported copy of the model was checked. To check it as you "
+                              "compile it, with your own settings, hunt a script that does so.");
+    return;
+  }
+  script::Context context{options, job.script, run.workers, run.progress, cancellation};
+  script::check_callable({run.model.own_callable, run.host.intercept, job.backward}, report, context);
+}
+
 Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progress,
+                    const Cancellation& cancellation,
                     Report (*command)(ModelRun&)) {
   const Frontend& frontend = job.format.empty() ? host.frontends.for_model(job.model)
                                                 : host.frontends.of_format(job.format);
@@ -86,6 +106,7 @@ Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progr
     save_reference(run);
 
   Report report = command(run);
+  check_own_callable(run, report, cancellation);
   for (const std::string& note : run.notes)
     if (std::ranges::count(report.notes, note) == 0)
       report.notes.push_back(note);
@@ -122,11 +143,11 @@ Report run_on_models(Job job, const Host& host, Progress& progress,
     check_saves(job, in_use);
     Workers workers(cancellation, host.python, job.cluster);
     if (!fs::is_directory(job.model))
-      return run_on_model(job, host, workers, progress, command);
+      return run_on_model(job, host, workers, progress, cancellation, command);
     return run_on_folder(job, host.frontends, progress, [&](Job one) {
       cancellation.check();
       Progress silent;
-      return run_on_model(std::move(one), host, workers, silent, command);
+      return run_on_model(std::move(one), host, workers, silent, cancellation, command);
     });
   });
 }

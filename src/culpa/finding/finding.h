@@ -253,6 +253,8 @@ struct WatchRecord {
   /// The calls after which the accumulated error had at least doubled.
   std::vector<Step> growth;
   bool shows_times = false;
+  /// Why a whole graph could not be compared, if one could not.
+  std::string unseen;
 };
 
 /// What only the hunt of a script reports.

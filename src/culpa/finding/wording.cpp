@@ -89,7 +89,8 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
   if (report.verdict == Verdict::Fail)
     return fmt::format("{}: none is wrong by itself, but the result of {} is", coverage, target);
   if (report.verdict == Verdict::Inconclusive)
-    return fmt::format("{}: it is not settled whether {} is right", coverage, target);
+    return fmt::format("{}: it is not settled whether {} is right{}{}", coverage, target,
+                       watch.unseen.empty() ? "" : "; ", watch.unseen);
   return fmt::format(
       "{}: {} is right on those{}", coverage, target,
       report.suspects.empty() ? "" : ", with " + counted(report.suspects.size(), "suspect"));

@@ -24,6 +24,9 @@ struct LoadedModel {
   bool has_custom_code = false;
   /// Set if inputs may override constants. It reads the graph again, with these names as inputs.
   std::function<std::shared_ptr<const Model>(const Strings&)> with_inputs;
+  /// Set if the graphs are only a copy of what the user would compile. It runs the original in this
+  /// process, and answers the requests of script/callable.cpp.
+  std::function<std::string(const std::string&)> own_callable;
 };
 
 struct LoadRequest {

@@ -1,6 +1,5 @@
 #include "culpa/script/explanation.h"
 
-#include <array>
 #include <numeric>
 
 #include <nlohmann/json.hpp>
@@ -13,8 +12,6 @@
 namespace culpa::script {
 namespace {
 
-/// Each does all that the one before it does, and more.
-constexpr std::array kStages = {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"};
 constexpr size_t kMostRunsForCalls = 16;
 constexpr size_t kMostRunsForCure = 8;
 /// A cure is followed twice as far as the failure lay, and then for so many events more.
@@ -24,10 +21,17 @@ constexpr size_t kEventsPastFailure = 32;
 
 void Explanation::add_to(Report& report) {
   Finding& finding = report.culprits.front();
-  find_stage(finding);
-  OpSearch ops(plan_, failure_, is_in_lower_stage_ ? finding.stage : "", reference_, context_);
-  // Dynamo's own bugs are in the graph that it gives, so no part of that can show them.
-  if (failure_.expected->type != Event::Type::End && finding.stage != kStages.front()) {
+  stage_ = find_stage(failure_.target.name, [&](const std::string& stage) {
+    context_.progress.begin(fmt::format("Running the script with backend=\"{}\"", stage));
+    ScriptPlan plan = plan_;
+    plan.stage = stage;
+    return shows_bug(plan);
+  });
+  finding.stage = stage_.name;
+  const Event::Type type = failure_.expected->type;
+  OpSearch ops([this] { return capture_graphs(); }, failure_.difference.value(),
+               type == Event::Type::Backward, stage_.substitute(), context_);
+  if (type != Event::Type::End && stage_.may_have_guilty_ops()) {
     context_.progress.begin("Searching the graphs of " + failure_.expected->title());
     finding.nodes = ops.find();
   }
@@ -36,7 +40,7 @@ void Explanation::add_to(Report& report) {
   report.compiles = context_.compiles;
   find_cure(report, ops);
   if (!context_.hunt.staging.empty())
-    write_reproducer({smallest_.value_or(plan_), failure_, finding.nodes.empty() ? nullptr : &ops},
+    write_reproducer(finding.nodes.empty() ? nullptr : &ops, ScriptFailure{smallest_.value_or(plan_), failure_},
                      report, context_);
 }
 
@@ -45,23 +49,15 @@ bool Explanation::shows_bug(const ScriptPlan& plan) {
       .fails_like(failure_);
 }
 
-void Explanation::find_stage(Finding& finding) {
-  for (const char* stage : kStages) {
-    // A back end of the user's own is none of the stages.
-    const bool is_own = stage == failure_.target.name;
-    if (!is_own && stage == kStages.back())
-      return;
-    ScriptPlan plan = plan_;
-    plan.stage = stage;
-    if (!is_own)
-      context_.progress.begin(fmt::format("Running the script with backend=\"{}\"", stage));
-    if (is_own || shows_bug(plan)) {
-      finding.stage = stage;
-      is_in_lower_stage_ = !is_own;
-      return;
-    }
-    last_right_stage_ = stage;
-  }
+std::shared_ptr<ScriptRun> Explanation::capture_graphs() {
+  const Event::Type type = failure_.expected->type;
+  // A script that has ended answers no questions.
+  Trial trial{plan_, SIZE_MAX, failure_.position - (type == Event::Type::End ? 1 : 0)};
+  trial.plan.capture_from =
+      type == Event::Type::Backward ? failure_.first_call_of_step : failure_.counts.calls;
+  TrialResult result;
+  run_trial(trial, reference_, context_, result);
+  return result.position == trial.last && result.run->is_alive() ? std::move(result.run) : nullptr;
 }
 
 void Explanation::find_fewest_calls(Finding& finding) {
@@ -70,7 +66,7 @@ void Explanation::find_fewest_calls(Finding& finding) {
   std::iota(all.begin(), all.end(), 1);
   context_.progress.begin("Looking for the fewest calls that show it");
   ScriptPlan plan = plan_;
-  plan.stage = is_in_lower_stage_ ? finding.stage : "";
+  plan.stage = stage_.substitute();
   plan.has_own_caches = true;
   const auto suffice = [&](const Calls& calls) {
     plan.compiled_calls = calls;
@@ -110,8 +106,8 @@ void Explanation::find_cure(Report& report, OpSearch& ops) {
   else if (needs_history_)
     append(candidates, offered.value("against_stale_graphs", Strings()));
   candidates.resize(std::min(candidates.size(), kMostRunsForCure));
-  if (!last_right_stage_.empty())
-    candidates.push_back(fmt::format("backend='{}'", last_right_stage_));
+  if (!stage_.last_right.empty())
+    candidates.push_back(fmt::format("backend='{}'", stage_.last_right));
   for (const std::string& name : candidates)
     if (try_as_cure(name, report, ops))
       return;

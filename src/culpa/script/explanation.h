@@ -1,6 +1,7 @@
 #pragma once
 
 #include "culpa/script/guilty_ops.h"
+#include "culpa/script/stage.h"
 
 namespace culpa::script {
 
@@ -15,7 +16,7 @@ public:
   void add_to(Report& report);
 
 private:
-  void find_stage(Finding& finding);
+  std::shared_ptr<ScriptRun> capture_graphs();
   void find_fewest_calls(Finding& finding);
   void find_cure(Report& report, OpSearch& ops);
   bool try_as_cure(const std::string& name, Report& report, OpSearch& ops);
@@ -27,9 +28,8 @@ private:
   const TrialResult& failure_;
   Recording& reference_;
   Context& context_;
-  /// The last of PyTorch's back ends that does not show the bug, and whether one after it does.
-  std::string last_right_stage_;
-  bool is_in_lower_stage_ = false;
+  Stage stage_;
+  /// The bug needs an earlier call, or an earlier run.
   bool needs_history_ = false;
 };
 

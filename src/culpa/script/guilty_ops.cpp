@@ -26,24 +26,18 @@ Graph graph_of(const std::vector<std::vector<ValueId>>& edges) {
 
 } // namespace
 
-OpSearch::OpSearch(const ScriptPlan& plan, const TrialResult& failure, const std::string& stage,
-                   Recording& reference, Context& context)
-    : capture_{plan, SIZE_MAX, failure.position}, failure_(failure),
-      with_gradients_(failure.expected->type == Event::Type::Backward), reference_(reference),
+OpSearch::OpSearch(StartServer start, Difference failure, bool with_gradients,
+                   const std::string& stage, Context& context)
+    : start_(std::move(start)), failure_(std::move(failure)), with_gradients_(with_gradients),
       context_(context) {
-  capture_.plan.capture_from = with_gradients_ ? failure.first_call_of_step : failure.counts.calls;
-  if (failure.expected->type == Event::Type::End)
-    --capture_.last; // A script that has ended answers no questions.
   if (!stage.empty())
     stage_switch_ = {fmt::format("backend='{}'", stage)};
 }
 
 ScriptRun* OpSearch::server() {
   if ((!server_ || !server_->is_alive()) && !is_unreachable_) {
-    TrialResult result;
-    run_trial(capture_, reference_, context_, result);
-    is_unreachable_ = result.position != capture_.last || !result.run->is_alive();
-    server_ = is_unreachable_ ? nullptr : std::move(result.run);
+    server_ = start_();
+    is_unreachable_ = !server_;
   }
   return server_.get();
 }
@@ -81,7 +75,7 @@ OpSearch::Outcome OpSearch::probe(const NodeSet& ops, const Strings& switches) {
     return Outcome::Passes;
   const std::optional<Mismatch>& mismatch = difference->finding.mismatch;
   const bool is_other_pass = with_gradients_ && mismatch && !mismatch->value.starts_with("gradient");
-  return difference->is_like(failure_.difference.value()) && !is_other_pass ? Outcome::FailsAlike
+  return difference->is_like(failure_) && !is_other_pass ? Outcome::FailsAlike
                                                                             : Outcome::Other;
 }
 

@@ -8,9 +8,12 @@ namespace culpa::script {
 /// each subgraph; it is started anew after a crash.
 class OpSearch {
 public:
+  /// Gives a run that has captured the graphs, or null if none can.
+  using StartServer = std::function<std::shared_ptr<ScriptRun>()>;
+
   /// `stage` is the back end to probe, or empty for the script's own.
-  OpSearch(const ScriptPlan& plan, const TrialResult& failure, const std::string& stage,
-           Recording& reference, Context& context);
+  OpSearch(StartServer start, Difference failure, bool with_gradients, const std::string& stage,
+           Context& context);
 
   /// The fewest ops that fail alone as the event does. Empty if no graph does.
   std::vector<NodeRecord> find();
@@ -21,6 +24,7 @@ public:
   /// Writes the ops into `folder` as a script, program.py. False if they cannot be written.
   bool write_program(const fs::path& folder);
 
+  const Difference& failure() const { return failure_; }
   /// Asks the script's process. Null if it cannot answer.
   nlohmann::json ask(const nlohmann::json& request);
 
@@ -31,13 +35,12 @@ private:
   ScriptRun* server();
   nlohmann::json about_subgraph(std::string_view action, const NodeSet& ops) const;
 
-  Trial capture_;
-  const TrialResult& failure_;
-  Strings stage_switch_;
+  StartServer start_;
+  Difference failure_;
   bool with_gradients_;
-  Recording& reference_;
+  Strings stage_switch_;
   Context& context_;
-  std::unique_ptr<ScriptRun> server_;
+  std::shared_ptr<ScriptRun> server_;
   bool is_unreachable_ = false;
   size_t graph_ = 0;
   NodeSet guilty_;

@@ -33,14 +33,14 @@ sys.exit(main(HERE))
 )";
 
 /// The failure of the guilty ops as a script of their own, if they do fail so.
-std::optional<TrialResult> try_own_program(const Failure& failure, const fs::path& folder,
+std::optional<TrialResult> try_own_program(OpSearch* ops, const fs::path& folder,
                                            Context& context) {
-  if (failure.ops && failure.ops->write_program(folder)) {
+  if (ops && ops->write_program(folder)) {
     try {
       const ScriptPlan plan{.command = {folder / kProgram}, .directory = folder};
       Recording reference(context, plan);
       TrialResult result = run_trial({plan}, reference, context);
-      if (result.difference && result.difference->is_like(failure.result.difference.value()))
+      if (result.difference && result.difference->is_like(ops->failure()))
         return result;
     } catch (const Error&) { // NOLINT(bugprone-empty-catch): it needs more of the user's script.
     }
@@ -117,18 +117,23 @@ Json read_culprit(const fs::path& folder) {
 
 } // namespace
 
-void write_reproducer(const Failure& failure, Report& report, Context& context) {
+void write_reproducer(OpSearch* ops, const std::optional<ScriptFailure>& script, Report& report, Context& context) {
   context.progress.begin("Writing a reproducer, and running it");
   Finding& finding = report.culprits.front();
   const std::string name = "culprit-1";
   const fs::path folder = fs::absolute(context.hunt.staging) / name;
   fs::create_directories(folder);
-  const std::optional<TrialResult> own = try_own_program(failure, folder, context);
-  const Json experiment = own ? write_experiment({{kProgram}, "."}, *own, folder, context)
-                              : write_experiment(failure.plan, failure.result, folder, context);
-  if (failure.ops && !own)
-    finding.notes.emplace_back("These ops did not fail outside the script's own process, with its "
-                               "settings and passes. So the reproducer runs the script.");
+  const std::optional<TrialResult> own = try_own_program(ops, folder, context);
+  if (ops && !own)
+    finding.notes.push_back(fmt::format(
+        "These ops did not fail as a program of their own, so they may need a custom pass or "
+        "lowering. {}", script ? "The reproducer runs the whole script." : "There is no reproducer."));
+  if (!own && !script) {
+    fs::remove(folder);
+    return;
+  }
+  const ScriptFailure chosen = own ? ScriptFailure{{{kProgram}, "."}, *own} : *script;
+  const Json experiment = write_experiment(chosen.plan, chosen.result, folder, context);
   unpack_worker(folder / "harness");
   write_file(folder / "repro.py", kReproScript);
   finding.reproducer = name;

@@ -114,6 +114,8 @@ Event ScriptRun::observe(json request, const Expectation& expectation) {
 }
 
 void ScriptRun::intercept(const ChooseAnswer& choose, const std::function<void()>& run) {
+  if (local_intercept_)
+    return local_intercept_(choose, run);
   choose_ = &choose;
   run();
   choose_ = nullptr;

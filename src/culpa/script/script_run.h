@@ -41,6 +41,9 @@ public:
   };
 
   ScriptRun(Context& context, const ScriptPlan& plan);
+  /// Has no script, and only serves the requests for subgraphs, in this very process.
+  ScriptRun(Context& context, std::unique_ptr<Channel> channel, Intercept intercept)
+      : context_(context), channel_(std::move(channel)), local_intercept_(std::move(intercept)) {}
 
   /// Runs to the next event, from the values of `adopted` if that is given.
   Event advance(const Expectation& expectation, const Event* adopted = nullptr);
@@ -62,7 +65,8 @@ private:
   Context& context_;
   Program printed_;
   /// Null once the process has died.
-  std::unique_ptr<ChildChannel> channel_;
+  std::unique_ptr<Channel> channel_;
+  Intercept local_intercept_;
   /// Set while the reruns are to show their open ops.
   const ChooseAnswer* choose_ = nullptr;
 };

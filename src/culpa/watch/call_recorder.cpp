@@ -206,6 +206,13 @@ void CallRecorder::leave_unchecked(const std::string& name, const std::string& r
     state_.draft.unchecked.push_back({name, reason});
 }
 
+void CallRecorder::leave_whole_unchecked(const std::string& name, const std::string& reason) {
+  leave_unchecked(name, reason);
+  const auto lock = edit();
+  if (std::string& first = state_.draft.watch->unseen; first.empty())
+    first = fmt::format("'{}' could not be compared with eager as a whole, since {}", name, reason);
+}
+
 void CallRecorder::amend(const std::function<void(Report&)>& change) {
   const auto lock = edit();
   change(state_.draft);
@@ -246,7 +253,7 @@ Report CallRecorder::report() const {
     report.notes.push_back(*state_.whole_advice);
     report.has_unexplained_failure = true;
   }
-  report.has_enough_evidence = watch.checked > 0 || watch.only_compiled;
+  report.has_enough_evidence = (watch.checked > 0 && watch.unseen.empty()) || watch.only_compiled;
   report.verdict = verdict_of(report);
   return report;
 }

@@ -55,6 +55,9 @@ public:
   void note(const std::string& text);
   /// Lists something other than a call as unchecked, once.
   void leave_unchecked(const std::string& name, const std::string& reason);
+  /// The same for a whole graph. Its kernels may all be right and its result wrong, so the run is
+  /// then no pass.
+  void leave_whole_unchecked(const std::string& name, const std::string& reason);
   /// Has `change` set fields of the report that no call decides, such as `stopped` or `compiles`.
   void amend(const std::function<void(Report&)>& change);
 

@@ -59,7 +59,7 @@ class Checker:
             return None
         name = self.unique_name("backward graph" if is_backward else "graph")
         graph = WholeGraph(
-            name, module, self.recorder, self._judge_whole, reuses_inputs=is_backward
+            name, module, self.recorder, self._judge_whole, is_backward=is_backward
         )
         with self._lock:
             self._graphs.append(graph)

@@ -15,7 +15,8 @@ from culpa._hooks.arrays import snapshot
 from culpa._hooks.call import Call
 from culpa._hooks.inductor import dump
 from culpa._hooks.inductor.plan import LaunchPlan, Plan, Slice, UncheckableError
-from culpa._hooks.inductor.reference import Reference, overwrite, tensors_like
+from culpa._hooks.inductor.reference import Reference, tensors_like
+from culpa._observe.tensors import overwrite
 
 Scope = dict[str, Any]
 

@@ -51,12 +51,6 @@ def call_custom(op: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def overwrite(tensor: Any, value: Any) -> None:
-    """Autograd does not notice the write, just as it does not notice a kernel's."""
-    once = tuple(slice(1 if step == 0 else None) for step in tensor.stride())
-    tensor.data[once].copy_(value[once])
-
-
 def tensors_like(arrays: Sequence[Any], originals: Sequence[Any]) -> list[Any]:
     return [to_tensor(array, each.device) for array, each in zip(arrays, originals, strict=True)]
 

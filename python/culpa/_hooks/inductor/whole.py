@@ -1,11 +1,12 @@
 """Compares a compiled graph with the graph as it was before Inductor's passes.
 
-A kernel is checked against the FX nodes that the passes left, so only this shows their faults.
+A kernel is checked against the FX nodes that the passes left, so only this shows their faults,
+and those of the decompositions that make the gradients.
 """
 
 import contextlib
 import copy
-import itertools
+import functools
 import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,68 +14,24 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from torch.autograd.graph import get_gradient_edge
 
 from culpa import _core
-from culpa._hooks.arrays import snapshot
 from culpa._hooks.call import Call, Source
-from culpa._hooks.inductor import reference
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
-from culpa._observe.tensors import is_plain, tensors_in
-from culpa._observe.ops import Arithmetic, arithmetic_of
+from culpa._hooks.inductor.reference import RANDOM
+from culpa._hooks.outcomes import call_for
+from culpa._observe.context import Context
 from culpa._observe.frames import user_frame
-from culpa._observe.ops import uses_tf32
-from culpa.backends.torch_base import to_tensor
+from culpa._observe.outcome import Outcome, observe_copy
+from culpa._observe.reachable import tensors_within
+from culpa._observe.tape import Tape
+from culpa._observe.tensors import copied, is_plain, overwrite, tensors_in
+from culpa.backends.torch_base import generators, own_random_state
 
 # A graph with dynamic shapes is compared at this many of them.
 MOST_SHAPES = 8
-
-
-def is_rounded(op: Any, result: Any) -> bool:
-    """Whether the op computed each element of the result, rather than viewing or copying it."""
-    if op.is_view or arithmetic_of(op) == Arithmetic.COPY:
-        return False
-    return is_plain(result) and result.is_floating_point() and 0 not in result.stride()
-
-
-class EagerRun(TorchDispatchMode):
-    """Raises on an op that cannot be repeated. With a plan, perturbs every computed float."""
-
-    supports_higher_order_operators = True
-
-    def __init__(self, plan: _core.RerunPlan | None = None, input_count: int = 0) -> None:
-        super().__init__()
-        self.dtypes: set[Any] = set()
-        self.has_uninitialised = False
-        self._plan = plan
-        self._value_ids = itertools.count(input_count)  # The inputs have the lower ones.
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if not isinstance(op, torch._ops.OpOverload):
-            # The ops within control flow are not seen, so its results stand for them.
-            result = reference.call_custom(op, args, kwargs)
-            self.dtypes.update(tensor.dtype for tensor in tensors_in(result))
-            return result
-        reference.require_repeatable(op, args, kwargs)
-        is_custom = reference.is_custom(op)
-        result = reference.call_custom(op, args, kwargs) if is_custom else op(*args, **kwargs)
-        for tensor in tensors_in(result):
-            self._touch(op, tensor)
-        return result
-
-    def _touch(self, op: Any, tensor: Any) -> None:
-        self.dtypes.add(torch.float16 if uses_tf32(op, [tensor]) else tensor.dtype)
-        if "empty" in op._opname.split("_"):
-            # A NaN shows whether uninitialised memory reaches a result.
-            self.has_uninitialised |= tensor.numel() > 0
-            tensor.fill_(torch.nan if tensor.is_floating_point() else 0)
-        elif self._plan and is_rounded(op, tensor):
-            steps = self._plan.perturbation_for(tensor, next(self._value_ids))
-            if steps is not None:
-                tensor.add_(to_tensor(steps, tensor.device))
 
 
 def require_plain(tensors: list[Any]) -> None:
@@ -82,11 +39,38 @@ def require_plain(tensors: list[Any]) -> None:
         raise UncheckableError("it takes or gives something other than plain tensors")
 
 
-def require_unshared(inputs: list[Any], mutated: list[int]) -> None:
-    """Copies of the inputs would not see one another's writes."""
-    for k in mutated:
-        if sum(torch._C._is_alias_of(inputs[k], each) for each in inputs) > 1:
-            raise UncheckableError("it writes to an input that shares memory with another")
+def talks_to_other_processes(module: fx.GraphModule) -> bool:
+    return any("c10d" in str(node.target) for node in module.graph.nodes)
+
+
+def edge_of(value: Any) -> Any:
+    """Where autograd sends its gradient."""
+    if not torch.is_tensor(value) or not value.requires_grad or not torch.is_grad_enabled():
+        return None
+    edge = get_gradient_edge(value)
+    return edge.node, edge.output_nr
+
+
+class Start:
+    """All that a call of a graph starts from, so that eager can start from it later."""
+
+    def __init__(self, args: list[Any]) -> None:
+        self.args = copied(args)
+        self._context = Context.current()
+        self._random_states = [(each, each.get_state()) for each in generators()]
+
+    def run(self, module: fx.GraphModule, seeds: dict[str, Any] | None = None) -> Outcome:
+        with self._context.entered(), own_random_state():
+            for generator, state in self._random_states:
+                generator.set_state(state)
+            outcome = observe_copy(
+                module, self.args, with_gradients=seeds is not None, tape=Tape(), seeds=seeds
+            )
+        if outcome.exception:
+            raise outcome.exception
+        if outcome.is_random and not torch._inductor.config.fallback_random:
+            raise UncheckableError(RANDOM)
+        return outcome
 
 
 def with_state_as_inputs(module: fx.GraphModule) -> tuple[Any, list[Any]]:
@@ -115,11 +99,11 @@ class WholeGraph:
         recorder: _core.CallRecorder,
         judge: Callable[[Call], bool],
         *,
-        reuses_inputs: bool,
+        is_backward: bool,
     ) -> None:
         self._name, self._recorder, self._judge = name, recorder, judge
         self._module, self._state = with_state_as_inputs(module)
-        self._reuses_inputs = reuses_inputs
+        self._is_backward = is_backward
         traces = (node.meta.get("stack_trace") or "" for node in reversed(module.graph.nodes))
         self._source = Source(*next(filter(None, map(user_frame, traces)), ()))
         self._seen: set[str] = set()
@@ -134,21 +118,28 @@ class WholeGraph:
         if not self._is_due(args):
             return compiled()
         args = [*self._state, *args]
-        inputs, before = tensors_in(args), None
-        with self._unchecked_on_error():
-            require_plain(inputs)
+        start = None
+        with self._unchecked_on_error(self._name):
+            require_plain(tensors_in(args))
             if next(self._module.buffers(), None) is not None:
                 raise UncheckableError("it calls a module whose buffers a second run would update")
-            before = tree_map_only(torch.Tensor, snapshot, args)
+            if talks_to_other_processes(self._module):
+                raise UncheckableError("it communicates with other processes")
+            start = Start(args)
+        edges = {k: edge_of(each) for k, each in enumerate(args)}
         results, call = compiled(), None
-        if before is not None:
-            with self._unchecked_on_error():
-                call = self._compare(before, inputs, tensors_in(results))
+        if start is not None:
+            with self._unchecked_on_error(self._name):
+                call = self._compare(start, args, results)
+                self._follow_gradients(start, edges, tensors_within({"result": results}))
+        self._respond(call)
+        return results
+
+    def _respond(self, call: Call | None) -> None:
         if call and self._judge(call):
             self._falls_back = True
             for actual, expected in zip(call.actual, call.expected, strict=True):
-                reference.overwrite(actual, expected)
-        return results
+                overwrite(actual, expected)
 
     def _is_due(self, args: Sequence[Any]) -> bool:
         shapes = str([each.shape for each in tensors_in(args)])
@@ -159,49 +150,50 @@ class WholeGraph:
         return is_new or self._falls_back
 
     @contextlib.contextmanager
-    def _unchecked_on_error(self) -> Iterator[None]:
+    def _unchecked_on_error(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._recorder.leave_unchecked(self._name, first_line(error))
+            # The check of the gradients covers all that a backward graph does.
+            if self._is_backward:
+                self._recorder.leave_unchecked(name, first_line(error))
+            else:
+                self._recorder.leave_whole_unchecked(name, first_line(error))
 
-    def _compare(self, before: list[Any], inputs: list[Any], results: list[Any]) -> Call:
-        require_plain(results)
-        originals, mode = tensors_in(before), EagerRun()
-        copies = [snapshot(each) for each in originals]
-        expected = self._run(before, copies, mode)
-        if mode.has_uninitialised and any(each.isnan().any() for each in expected):
-            raise UncheckableError("its results may hold uninitialised memory")
-        mutated = [
-            k
-            for k, each in enumerate(originals)
-            if not each.equal(copies[k]) or not (self._reuses_inputs or each.equal(inputs[k]))
-        ]
-        require_unshared(inputs, mutated)
+    def _compare(self, start: Start, args: list[Any], results: Any) -> Call:
+        require_plain(tensors_in(results))
+        expected = start.run(self._module)
+        inputs = {f"input {k}": each for k, each in enumerate(args) if torch.is_tensor(each)}
+        # A backward graph is free to reuse the memory of its inputs.
+        for k, before in enumerate([] if self._is_backward else start.args):
+            if (label := f"input {k}") in inputs and not inputs[label].equal(before):
+                expected.values.setdefault(label, expected.everything[label])
+        actual = tensors_within({"result": results}) | inputs
+        return call_for(self._name, actual, expected, self._source)
 
-        def rerun(arrays: list[Any], plan: _core.RerunPlan) -> list[Any]:
-            if [each.itemsize for each in arrays] != [each.itemsize for each in originals]:
-                raise TypeError("a graph takes only its own formats")
-            perturbed = reference.tensors_like(arrays, originals)
-            outputs = self._run(before, perturbed, EagerRun(plan, len(arrays)))
-            return [*outputs, *(perturbed[k] for k in mutated)]
+    def _follow_gradients(self, start: Start, edges: dict[int, Any], results: dict[str, Any]) -> None:
+        """Compares the gradients that come out of the compiled graph's node, if it is ever run."""
+        bases = (each if each._base is None else each._base for each in results.values())
+        nodes = {each.grad_fn for each in (*results.values(), *bases)}
+        for node in nodes:
+            if node is not None and node.name() == "CompiledFunctionBackward":
+                labels = {t.output_nr: name for name, t in results.items() if t.grad_fn is node}
+                inputs = [
+                    next((f"gradient of input {k}" for k in edges if edges[k] == edge), "")
+                    for edge in node.next_functions
+                ]
+                node.register_hook(functools.partial(self._check_gradients, start, labels, inputs))
 
-        labels = [f"output {k}" for k in range(len(results))]
-        return Call(
-            0,
-            self._name,
-            inputs=originals,
-            actual=[each.detach() for each in (*results, *(inputs[k] for k in mutated))],
-            expected=[*expected, *(copies[k] for k in mutated)],
-            labels=[*labels, *(f"input {k}" for k in mutated)],
-            source=self._source,
-            rerun_with_plan=rerun,
-            precision=reference.coarsest(mode.dtypes),
-        )
-
-    def _run(self, args: list[Any], tensors: list[Any], mode: EagerRun) -> list[Any]:
-        """Runs the graph with `tensors` in place of those among `args`."""
-        remaining = iter(tensors)
-        args = tree_map_only(torch.Tensor, lambda _: next(remaining), args)
-        with torch.no_grad(), mode:
-            return [each.detach() for each in tensors_in(self._module(*args))]
+    def _check_gradients(
+        self, start: Start, results: dict[int, str], inputs: list[str], made: Any, given: Any
+    ) -> None:
+        name, call = f"gradients of {self._name}", None
+        with self._unchecked_on_error(name):
+            seeds = {k: each for k, each in enumerate(given) if each is not None}
+            if seeds.keys() - results.keys():
+                raise UncheckableError("a gradient comes in through a view or a written input")
+            expected = start.run(self._module, {results[k]: each for k, each in seeds.items()})
+            pairs = zip(inputs, made, strict=True)
+            actual = {label: each for label, each in pairs if label and each is not None}
+            call = call_for(name, actual, expected, self._source)
+        self._respond(call)

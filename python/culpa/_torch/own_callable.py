@@ -1,0 +1,106 @@
+"""Runs a user's own module or function in this process, with and without `torch.compile`.
+
+It answers the requests of script/callable.cpp. The model, its tensors and the random state stay as
+they were.
+"""
+
+import contextlib
+import contextvars
+import copy
+import dataclasses
+import json
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from culpa._observe.context import Context
+from culpa._observe.outcome import Outcome, add_gradients, observe_call
+from culpa._observe.reachable import named_arguments, tensors_within
+from culpa._observe.tape import Tape
+from culpa._observe.tensors import Copier, is_plain, overwrite
+from culpa._script import switches
+from culpa._script.probes import Probes
+from culpa._worker.session import Message, answer
+from culpa.backends.torch_base import own_random_state
+
+
+@contextlib.contextmanager
+def restoring(tensors: list[Any]) -> Iterator[None]:
+    backups = [(each, each.detach().clone()) for each in tensors if is_plain(each)]
+    try:
+        yield
+    finally:
+        for tensor, backup in backups:
+            overwrite(tensor, backup)
+
+
+class OwnCallable(Probes):
+    """It is made on the caller's thread, whose modes and settings it keeps for the hunt's thread."""
+
+    def __init__(self, model: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        super().__init__(None, torch.compile, first_call=1)
+        self._model, self._arguments = getattr(model, "_orig_mod", model), (args, kwargs)
+        self._context, self._variables = Context.current(), contextvars.copy_context()
+        self._settings: dict[str, str] = {}
+
+    def answer(self, request: str) -> str:
+        # Standard output may be for the report.
+        with contextlib.redirect_stdout(sys.stderr):
+            return json.dumps(self._variables.run(self._answer_with_settings, request))
+
+    def _answer_with_settings(self, request: str) -> Message:
+        from culpa.backends._inductor_switches import parse_settings, switched
+
+        self._settings = json.loads(request).get("settings", self._settings)
+        disabled, config = (self._settings.get(key, "") for key in ("disable", "config"))
+        with switched(disabled.split(","), parse_settings(config)):
+            return answer(self, request)
+
+    def run_callable(
+        self, backend: str, with_gradients: bool, is_reference: bool, **request: Any
+    ) -> Message:
+        """With no back end it runs in eager, and with "capture" its graphs are kept for probes."""
+        state = list(tensors_within({"self": self._model}).values())
+        context = dataclasses.replace(self._context, has_gradients=with_gradients)
+        changes = [switches.EAGER_DRAWS] * bool(request.get("is_random"))
+        # Past its limit, Dynamo would quietly run the model in eager.
+        changes.append(f"{switches.DYNAMO}.cache_size_limit=1024")
+        with (
+            restoring(state),
+            switches.applied(changes),
+            context.entered(),
+            own_random_state(seed=0),
+        ):
+            outcome = self._observe(backend, with_gradients, Tape() if is_reference else None)
+            self.outcome = outcome if is_reference else self.outcome
+            return self.describe(outcome, request)
+
+    def _observe(self, backend: str, with_gradients: bool, tape: Tape | None) -> Outcome:
+        model, (args, kwargs) = self._fresh_copies()
+        arguments = named_arguments(model, args, kwargs)
+        reached = tensors_within({**arguments, "self": model}).items()
+        leaves = {label: each for label, each in reached if each.requires_grad and each.is_leaf}
+        function = self._compiled(model, backend) if backend else model
+        outcome = observe_call(lambda: function(*args, **kwargs), arguments, model, tape)
+        if with_gradients and outcome.exception is None:
+            add_gradients(outcome, leaves)
+        return outcome
+
+    def _fresh_copies(self) -> tuple[Any, Any]:
+        """The module's own tensors are not copied, since `restoring` sees to those."""
+        own = {id(each): each for each in tensors_within({"self": self._model}).values()}
+        copier = Copier()
+        given = {id(t): copier(t) for t in tensors_within({"": self._arguments}).values()}
+        is_module = isinstance(self._model, torch.nn.Module)
+        model = copy.deepcopy(self._model, dict(own)) if is_module else self._model
+        return model, copy.deepcopy(self._arguments, given | own)
+
+    def _compiled(self, model: Any, backend: str) -> Callable[..., Any]:
+        options = {"mode": self._settings.get("mode") or None}
+        if backend == "capture":
+            self.begin_call(1)
+            return torch.compile(model, backend=self.capturing_backend(options))  # type: ignore[no-any-return]
+        own = options if backend == "inductor" else {"backend": backend}
+        return torch.compile(model, **own)  # type: ignore[no-any-return]
