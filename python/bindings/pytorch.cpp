@@ -49,7 +49,19 @@ Input read_input(nb::handle input) {
   return {field<ValueId>(input, "variable"), *dtype_named(dtype), std::move(shape)};
 }
 
-void add_trace(LoadedModel& model, nb::handle source) {
+LoadedModel::Part read_trace(LoadedModel& model, nb::handle source);
+
+pytorch::ControlFlow read_flow(LoadedModel& model, nb::handle call) {
+  pytorch::ControlFlow flow{.carried = field<size_t>(call, "carried"),
+                            .scanned = field<size_t>(call, "scanned")};
+  for (const nb::handle body : call.attr("bodies"))
+    flow.bodies.push_back(read_trace(model, body).model);
+  if (!flow.bodies.empty())
+    flow.op = field<std::string>(call, "op");
+  return flow;
+}
+
+LoadedModel::Part read_trace(LoadedModel& model, nb::handle source) {
   pytorch::Trace trace{.outputs = field<std::vector<ValueId>>(source, "outputs"),
                        .device = field<std::string>(source, "device"),
                        .whole_source = field<std::string>(source, "whole_source"),
@@ -60,7 +72,7 @@ void add_trace(LoadedModel& model, nb::handle source) {
     trace.nodes.push_back(read_node(call, trace.nodes.size()));
     trace.calls.push_back({field<std::string>(call, "code"),
                            field<std::vector<size_t>>(call, "writes"),
-                           field<Strings>(call, "definitions")});
+                           field<Strings>(call, "definitions"), read_flow(model, call)});
     model.has_custom_code |= !trace.calls.back().definitions.empty();
   }
   std::optional<Sample> example = Sample();
@@ -72,7 +84,7 @@ void add_trace(LoadedModel& model, nb::handle source) {
       example->push_back(
           {trace.variables[trace.inputs.back().value].name, to_tensor(input.attr("example"))});
   }
-  model.parts.push_back({pytorch::make_model(std::move(trace)), std::move(example)});
+  return {pytorch::make_model(std::move(trace)), std::move(example)};
 }
 
 /// `function` takes a request and gives the answer, both as JSON.
@@ -93,7 +105,7 @@ LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
             : given.attr("result")();
     LoadedModel model{.unchecked = field<Strings>(captured, "unchecked")};
     for (const nb::handle trace : captured.attr("traces"))
-      add_trace(model, trace);
+      model.parts.push_back(read_trace(model, trace));
     if (const nb::object session = captured.attr("own_callable"); !session.is_none())
       model.own_callable = answering(session);
     return model;

@@ -248,7 +248,8 @@ def test_random_kernels_are_listed_and_draw_once():
     report, actual = watch(noisy, *args)
     torch.manual_seed(1)
 
-    assert report.verdict == "pass"
+    assert report.verdict == "inconclusive"
+    assert "as a whole, since it draws random numbers" in report.summary
     assert {each.reason for each in report.unchecked} == {"it draws random numbers"}
     assert "graph" in [each.name for each in report.unchecked]
     assert actual.equal(torch.compile(noisy)(*args))
@@ -424,3 +425,28 @@ def test_exactly_the_relu_kernels_of_resnet18_are_blamed():
     assert set(blamed(report)) == {row.name for row in report.rows if "aten.relu" in row.op}
     assert sum(row.failed for row in report.rows) == 17
     torch.testing.assert_close(result, model(*args), rtol=1e-4, atol=1e-4)
+
+
+def test_a_decomposition_that_spoils_only_a_gradient_fails(monkeypatch):
+    from torch._inductor import decomposition
+
+    def without_second_term(gradient, x, approximate="none"):
+        return gradient * 0.5 * (1 + torch.erf(x * 0.5**0.5))
+
+    op = torch.ops.aten.gelu_backward.default
+    monkeypatch.setitem(decomposition.decompositions, op, without_second_term)
+    decomposition.fast_random_decomps.cache_clear()
+    x = torch.linspace(-2, 2, 64, requires_grad=True)
+    with culpa.check_kernels(quiet=True) as run, pytest.warns(match="gradients of graph"):
+        torch.compile(lambda x: functional.gelu(x).sum())(x).backward()
+    decomposition.fast_random_decomps.cache_clear()
+
+    assert (run.report.verdict, run.report.culprits) == ("fail", [])
+    assert run.report.mismatch.value == "gradient of input 0"
+
+
+def test_a_random_graph_is_compared_if_it_draws_as_eager_does():
+    with torch._inductor.config.patch(fallback_random=True):
+        report, _ = watch(lambda x, w: functional.dropout(x @ w, 0.5) @ w, *operands())
+
+    assert report.verdict == "pass"

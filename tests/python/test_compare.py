@@ -170,3 +170,31 @@ def test_assert_close_says_where_and_how_much():
 
 def test_a_long_list_of_problems_is_cut():
     assert str(culpa.compare([0] * 25, [1] * 25)).endswith("\nand 15 more")
+
+
+def test_the_output_of_a_language_model_is_compared_with_its_cache():
+    from transformers import DynamicCache
+    from transformers.modeling_outputs import CausalLMOutputWithPast
+
+    def output(key):
+        cache = DynamicCache()
+        cache.update(torch.full([1, 1, 2, 2], key), torch.ones(1, 1, 2, 2), 0)
+        return CausalLMOutputWithPast(logits=torch.ones(3), cache=cache)
+
+    assert culpa.compare(output(1.0), output(1.0)).elements >= 11
+    assert culpa.compare(output(1.0), output(1.0))
+    assert "['cache']['layers[0].keys']" in str(culpa.compare(output(2.0), output(1.0)))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: culpa.compare(object(), object()),
+        lambda: culpa.hunt("model.onnx", target="onnx", inputs={1: np.ones(1)}),
+        lambda: culpa.hunt("model.onnx", target="onnx", inputs=[3]),
+        lambda: culpa.check_kernels(only=[3]),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_a_type_error(mistake):
+    with pytest.raises(TypeError, match=r"expected a tensor|wrong type"):
+        mistake()

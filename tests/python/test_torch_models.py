@@ -133,7 +133,7 @@ def test_on_inductor_each_captured_graph_is_hunted():
 @pytest.mark.parametrize(
     ("source", "name", "cause"),
     [
-        ("", "model.py", "names no function"),
+        ("", "model.py", "model.py:build"),
         ("def build(): return 7", "model.py:build", "expected (module, args)"),
     ],
 )
@@ -241,3 +241,97 @@ def test_the_compile_back_end_leaves_random_numbers_as_they_were(monkeypatch):
         results.append([function(torch.ones(4)) for _ in range(2)])
 
     torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_the_compile_back_end_drops_a_wrong_graph_that_the_hunt_passes(monkeypatch, capsys):
+    def wrong_from_eight_on(graph):
+        return lambda *inputs: [y + (len(y) >= 8) for y in graph(*inputs)]
+
+    monkeypatch.setattr("culpa._torch.dynamo.hunt", lambda *_, **__: mock.Mock(verdict="pass"))
+    compiled = compile_with_culpa(lambda x: x * 2, wrong_from_eight_on, monkeypatch)
+    for length in (3, 5, 5):
+        compiled(torch.ones(length))
+    with pytest.warns(match="now runs in eager"):
+        assert (compiled(torch.ones(8)) == 2).all()
+
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.partition("results as eager on ")[2] for line in lines] == [
+        "float32[3].",
+        "float32[5].",
+    ]
+
+
+def test_the_compile_back_end_checks_gradients(monkeypatch):
+    def doubling_gradients(graph):
+        return lambda *inputs: [2 * y - y.detach() for y in graph(*inputs)]
+
+    monkeypatch.setattr("culpa._torch.dynamo.hunt", lambda *_, **__: mock.Mock(verdict="pass"))
+    x = torch.ones(4, requires_grad=True)
+    with pytest.warns(match="gradient of input 0"):
+        compile_with_culpa(lambda x: x * 3, doubling_gradients, monkeypatch)(x).sum().backward()
+
+    assert (x.grad == 3).all()
+
+
+def test_a_hunt_sees_a_custom_pass_of_this_process():
+    def sine_for_tanh(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.tanh.default):
+            node.target = aten.sin.default
+
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Tanh())
+    before = copy.deepcopy(model.state_dict())
+    with torch._inductor.config.patch(post_grad_custom_post_pass=sine_for_tanh):
+        report = culpa.hunt(model, (torch.randn(8, 4),), target="inductor")
+
+    (culprit,) = report.culprits
+    assert (culprit.ops, culprit.details[0].module) == (["aten.tanh.default"], "1")
+    assert culprit.passes[0] == "torch._inductor.config.post_grad_custom_post_pass=None"
+    culpa.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_inputs_that_share_memory_keep_doing_so(tmp_path):
+    model, table = Lambda(lambda table, rest: (table.mul_(2), rest[0])[1]), torch.randn(3, 5)
+    report = culpa.hunt(model, (table, table[1:]), target="inductor", out=tmp_path / "found")
+
+    assert ops_of(report) == [["aten.mul_.Tensor", "aten.select.int"]], report
+    assert report.culprits[0].stage == "aot_eager"
+    assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
+
+
+def with_control_flow(kind):
+    from torch._higher_order_ops import scan, while_loop
+
+    def step(h, x):
+        h = (h + x).sin()
+        return h, h.clone()
+
+    return Lambda(
+        {
+            "cond": lambda x: torch.cond(x.sum() > -99, lambda t: t.sin() * 2, torch.neg, (x,)),
+            "scan": lambda x: scan(step, torch.zeros(3), x)[1],
+            "while_loop": lambda x: while_loop(
+                lambda i, _: i < 3, lambda i, t: (i + 1, t.sin() * 2), (torch.tensor(0), x)
+            )[1],
+        }[kind]
+    )
+
+
+@pytest.mark.parametrize("kind", ["cond", "scan", "while_loop"])
+def test_the_body_of_control_flow_is_searched(kind):
+    def takes_cos_in_bodies(module, inputs):
+        for each in module.modules():
+            takes_cos_for_sin(each, inputs)
+        return module
+
+    report = culpa.hunt(with_control_flow(kind), (torch.randn(4, 3),), target=takes_cos_in_bodies)
+
+    assert ops_of(report) == [["aten.sin.default"]], report
+    assert report.culprits[0].within == [kind]
+    assert ".sin()" in report.culprits[0].details[0].source
+
+
+@pytest.mark.parametrize("kind", ["scan", pytest.param("while_loop", marks=pytest.mark.full)])
+def test_inductor_takes_control_flow_as_it_is_written(kind):
+    report = culpa.hunt(with_control_flow(kind), (torch.randn(4, 3),), target="inductor")
+
+    assert report.verdict == "pass", report

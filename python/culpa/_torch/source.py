@@ -19,6 +19,13 @@ DECODE = """def decode(text, dtype, shape, strides):
     data = bytearray(base64.b64decode(text))
     return torch.frombuffer(data, dtype=dtype).as_strided(shape, strides)
 """
+BODY = """class Body(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)"""
 PROGRAM = """import operator
 
 import torch
@@ -108,7 +115,8 @@ def function(module: fx.GraphModule, name: str, device: str = "") -> list[str]:
 
     for node in module.graph.nodes:
         if node.op == "get_attr":
-            definitions += function(operator.attrgetter(node.target)(module), spell(node), device)
+            held, user = operator.attrgetter(node.target)(module), next(iter(node.users), node)
+            definitions += body(held, spell(node), device, user.target)
         elif node.op == "call_function" and not is_assertion(node):
             definitions += needs(node.target)
             expression = call(node.target, node.args, node.kwargs, spell, device)
@@ -117,6 +125,14 @@ def function(module: fx.GraphModule, name: str, device: str = "") -> list[str]:
             lines.append(f"return {literal(node.args[0], spell)}")
     parameters = ", ".join(node.name for node in module.graph.find_nodes(op="placeholder"))
     return [*definitions, "\n    ".join([f"def {name}({parameters}):", *lines])]
+
+
+def body(module: fx.GraphModule, name: str, device: str, op: Any) -> list[str]:
+    """Definitions by which `name` can be given to the higher-order `op`."""
+    definitions = function(module, name, device)
+    # Dynamo takes a scan's flat results only from a module.
+    is_scan = getattr(op, "__name__", "").endswith("scan")
+    return [BODY, *definitions, f"{name} = Body({name})"] if is_scan else definitions
 
 
 def program(definitions: list[str], function_name: str, device: str) -> str:

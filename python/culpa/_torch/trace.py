@@ -50,6 +50,10 @@ class Statement:
     arithmetic: int = Arithmetic.PLAIN
     is_random: bool = False
     latitude: Latitude | None = None
+    # As `ControlFlow` in frontends/torch/pytorch.h.
+    bodies: "list[Trace]" = field(default_factory=list)
+    carried: int = 0
+    scanned: int = 0
 
 
 @dataclass
@@ -150,7 +154,7 @@ class Trace:
                 return f"\0i{len(call.operands) - 1}{move}"
             if isinstance(value, fx.GraphModule):
                 name = f"subgraph_{len(self.calls)}_{len(call.definitions)}"
-                call.definitions += source.function(value, name, self.device)
+                call.definitions += source.body(value, name, self.device, node.target)
                 return name
             return source.callee(value)
 
@@ -159,8 +163,25 @@ class Trace:
         call.code = f"{context}{assignment}{expression}".replace("$", "$$").replace("\0", "$")
         if is_op:
             self._read_schema(node.target, args, kwargs, call)
+        elif call.op in ("cond", "while_loop", "scan"):
+            self._add_bodies(args, call)
         self.calls.append(call)
         return results
+
+    def _add_bodies(self, args: Any, call: Statement) -> None:
+        """A node that takes a size or a number is not opened, since only tensors can be fed."""
+        leaves = tree_leaves(args)
+        modules = [each for each in leaves if isinstance(each, fx.GraphModule)]
+        if len(modules) + sum(bool(getattr(each, "device", "")) for each in leaves) < len(leaves):
+            return
+        if call.op != "cond":
+            call.carried = len(args[len(modules)])
+            call.scanned = len(args[2]) if call.op == "scan" else 0
+        for module in modules:
+            body = Trace()
+            inputs = [body.add_input(node, None) for node in module.graph.find_nodes(op="placeholder")]
+            body.finish(body.walk(module, inputs))
+            call.bodies.append(body)
 
     def _add_results(self, node: fx.Node, call: Statement) -> tuple[Any, str]:
         """A multi-output op and its `getitem`s are one call, whose results take their names."""

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostGuiltyOps = 24;
 constexpr size_t kMostProbedSwitches = 32;
+constexpr size_t kMostCuringSwitches = 3;
 
 /// For each op, the positions of those whose results it reads.
 Graph graph_of(const std::vector<std::vector<ValueId>>& edges) {
@@ -108,10 +109,11 @@ Strings OpSearch::curing_switches(Strings others) {
     if (const auto reply = ask(about_subgraph("switches_for_ops", guilty_)); !reply.is_null())
       append(others, reply.at("switches").get<Strings>());
   others.resize(std::min(others.size(), kMostProbedSwitches));
-  std::erase_if(others, [&](const std::string& name) {
-    return probe(guilty_, {name}) != Outcome::Passes;
-  });
-  return others;
+  Strings curing;
+  for (const std::string& name : others)
+    if (curing.size() < kMostCuringSwitches && probe(guilty_, {name}) == Outcome::Passes)
+      curing.push_back(name);
+  return curing;
 }
 
 bool OpSearch::write_program(const fs::path& folder) {

@@ -19,7 +19,7 @@ public:
   std::vector<NodeRecord> find();
 
   // These two require that ops were found.
-  /// Those of Inductor's switches, and of `others`, with which the ops pass.
+  /// A few of `others`, and of Inductor's switches, with which the ops pass.
   Strings curing_switches(Strings others);
   /// Writes the ops into `folder` as a script, program.py. False if they cannot be written.
   bool write_program(const fs::path& folder);

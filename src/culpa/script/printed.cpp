@@ -44,12 +44,12 @@ double last_place(const std::string& number) {
 
 bool is_within_rounding(const std::string& actual, const std::string& expected, double rounding) {
   const std::optional<double> got = parse_number(actual), wanted = parse_number(expected);
-  // A short form such as "0.5" may stand for many more digits, so the longer one counts.
-  const double place = std::min(last_place(actual), last_place(expected));
-  if (!got || !wanted || place == 0)
+  const double place = last_place(expected);
+  if (!got || !wanted || (place == 0 && last_place(actual) == 0))
     return actual == expected;
-  const bool has_few_digits = std::abs(*wanted) < 100 * place && std::abs(*got) < 100 * place;
-  return std::abs(*got - *wanted) <= (has_few_digits ? 0 : 1.01 * place) + rounding * std::abs(*wanted);
+  // Of a short form such as "0.5", or "3.", the last digit is no rounding error.
+  const double least = std::abs(*wanted) < 10 * place ? 0 : std::min(place, last_place(actual));
+  return std::abs(*got - *wanted) <= 1.01 * (least < 1 ? least : 0) + rounding * std::abs(*wanted);
 }
 
 } // namespace
@@ -70,10 +70,10 @@ std::vector<PrintedText::Line> PrintedText::parse(std::string_view text) {
       }
       rest.remove_prefix(std::max<size_t>(length, 1));
     }
-    // A long name of an autograd node gets a line of its own.
-    if (line.words == ">)" && lines.size() > 1) {
+    // Its name gets a line of its own if it is too long.
+    if (trim(line.text).starts_with(kGradFn) && lines.size() > 1) {
+      lines[lines.size() - 2].words += line.words;
       lines.pop_back();
-      lines.back().words += ">)";
     }
   }
   return lines;

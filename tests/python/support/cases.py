@@ -88,6 +88,17 @@ class TorchCase(Case):
         return BUGS / "torch" / self.name / "model.py"
 
 
+@dataclass(frozen=True)
+class ProgramCase(Case):
+    culprit_ops: list[str]
+    stage: str | None
+
+    @property
+    def path(self) -> Path:
+        """A script that calls `torch.compile`."""
+        return BUGS / "programs" / self.name / "program.py"
+
+
 def _read_cases(framework, case_type):
     return {
         path.parent.name: case_type(name=path.parent.name, **json.loads(path.read_text()))
@@ -97,3 +108,4 @@ def _read_cases(framework, case_type):
 
 ONNX_CASES: dict[str, OnnxCase] = _read_cases("onnx", OnnxCase)
 TORCH_CASES: dict[str, TorchCase] = _read_cases("torch", TorchCase)
+PROGRAM_CASES: dict[str, ProgramCase] = _read_cases("programs", ProgramCase)

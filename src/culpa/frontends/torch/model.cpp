@@ -14,8 +14,10 @@ public:
         weights_(scratch_->new_path(".weights")) {
     version_writes(trace_);
     // A call's definitions, such as the function of a subgraph, are not among its attributes.
-    for (size_t id = 0; id < trace_.nodes.size(); ++id)
+    for (size_t id = 0; id < trace_.nodes.size(); ++id) {
       trace_.nodes[id].holds_data = !trace_.calls[id].definitions.empty();
+      trace_.nodes[id].has_body = !trace_.calls[id].flow.bodies.empty();
+    }
     std::vector<Value> values;
     for (const Trace::Variable& variable : trace_.variables) {
       if (variable.constant)
@@ -66,6 +68,17 @@ public:
     for (const Call& call : trace_.calls)
       append(trace.calls.front().definitions, call.definitions);
     return {std::make_shared<const TorchModel>(std::move(trace), scratch_), {{{"x", zeros}}}};
+  }
+
+  std::vector<Body> open(NodeId id, const Values& values, const Evaluate& evaluate) const override {
+    std::vector<Tensor> operands;
+    for (const Operand& operand : graph_.node(id).inputs) {
+      const Tensor* tensor = values.find(operand.value);
+      if (!tensor)
+        return {};
+      operands.push_back(*tensor);
+    }
+    return open_bodies(trace_.calls[id].flow, std::move(operands), evaluate);
   }
 
 private:

@@ -7,6 +7,21 @@
 
 namespace culpa::pytorch {
 
+/// What a node does with the graphs that it holds.
+struct ControlFlow {
+  /// "cond", "while_loop" or "scan". Empty for any other node.
+  std::string op;
+  std::vector<std::shared_ptr<const Model>> bodies;
+  /// A loop's first operands are carried from one iteration to the next. Those after them are
+  /// scanned along their first axis, and the rest stay as they are.
+  size_t carried = 0;
+  size_t scanned = 0;
+};
+
+/// The bodies, with the inputs that they get if the node gets these operands.
+std::vector<Body> open_bodies(const ControlFlow& flow, std::vector<Tensor> operands,
+                              const Evaluate& evaluate);
+
 /// How a node is written.
 struct Call {
   /// Statements, in which "$i0" stands for its first operand, "$o0" for its first result, and "$$"
@@ -16,6 +31,7 @@ struct Call {
   std::vector<size_t> writes;
   /// Module-level source that it needs, such as an import or the function of a subgraph.
   Strings definitions;
+  ControlFlow flow;
 };
 
 /// How a module holds a constant. Compilers treat them differently.

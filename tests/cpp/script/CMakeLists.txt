@@ -1,0 +1,1 @@
+culpa_test(script culpa_script)
