@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ from support.command import error_of, report_of, reproduce
 from support.modules import Lambda, aten, takes_cos_for_sin
 
 import culpa
+from culpa._torch import capture
 
 
 def ops_of(report):
@@ -298,6 +300,29 @@ def test_inputs_that_share_memory_keep_doing_so(tmp_path):
     assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
 
 
+def test_backward_ops_keep_their_lines_in_autocast_and_past_a_graph_break():
+    def broken(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            y = x.sin()
+        return y.exp() if y.sum() > -99 else y
+
+    x = torch.randn(3, requires_grad=True)
+    captured = capture.capture(capture.ModelAndInputs(broken, x), "inductor", with_gradients=True)
+    sources = {call.op: call.source for trace in captured.traces for call in trace.calls}
+
+    assert (len(captured.traces), captured.unchecked) == (2, [])
+    assert sources["aten.cos.default"].endswith("y = x.sin()")
+    assert sources["aten.mul.Tensor"].endswith("return y.exp() if y.sum() > -99 else y")
+
+
+@pytest.mark.full
+def test_no_saved_statistic_is_accused():
+    model = Path(__file__).with_name("scripts") / "autocast_training.py"
+    report = report_of("hunt", f"{model}:build", "--target", "inductor", "--backward")
+
+    assert report["verdict"] == "pass"
+
+
 def with_control_flow(kind):
     from torch._higher_order_ops import scan, while_loop
 
@@ -327,7 +352,7 @@ def test_the_body_of_control_flow_is_searched(kind):
 
     assert ops_of(report) == [["aten.sin.default"]], report
     assert report.culprits[0].within == [kind]
-    assert ".sin()" in report.culprits[0].details[0].source
+    assert report.culprits[0].details[0].source.startswith(__file__)
 
 
 @pytest.mark.parametrize("kind", ["scan", pytest.param("while_loop", marks=pytest.mark.full)])

@@ -112,7 +112,7 @@ class Probes(Events):
         captured, options = self._graphs[graph]
         subgraph, options = captured.cut(ops), switches.compile_options(options, "", changes)
         with afresh(changes), subgraph.context.entered(), own_random_state(seed=0):
-            compiled = subgraph.compiled(self._compile, options | {"fullgraph": False})
+            compiled = subgraph.compiled(self._compile, options)
             return observe_copy(compiled, subgraph.inputs, with_gradients=with_gradients, tape=None)
 
 

@@ -8,6 +8,7 @@ import ast
 import contextlib
 import importlib
 import operator
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -70,7 +71,9 @@ def changed_settings() -> Iterator[tuple[str, Any, Any]]:
         for name, entry in config._config.items():
             is_own = getattr(entry, "alias", None) is None and not name.startswith("_")
             if is_own and isinstance(entry.default, PLAIN) and name != "fallback_random":
-                value = operator.attrgetter(name)(config)
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # Reading a deprecated one warns.
+                    value = operator.attrgetter(name)(config)
                 if value != entry.default:
                     yield f"{module}.{name}", value, entry.default
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch._aot_autograd.logging_utils import setup_stacktrace_preservation_hooks
 from torch.export.graph_signature import InputKind
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from culpa._observe.tensors import tensors_in
 from culpa._torch import source
 from culpa._torch.trace import Trace
 
@@ -30,6 +30,34 @@ def call(compiled, *tensors):
 """
 
 
+class NoGradientError(ValueError):
+    pass
+
+
+class WithSources(fx.Interpreter):
+    """Has each op that it runs, and each op of that op's gradient, keep its line and module."""
+
+    def run_node(self, node: fx.Node) -> Any:
+        result = super().run_node(node)
+        origin = {key: node.meta.get(key) for key in ("stack_trace", "nn_module_stack")}
+        stack = [each.grad_fn for each in tensors_in(result)]
+        while stack:
+            if (step := stack.pop()) is not None and "culpa_seen" not in step.metadata:
+                step.metadata["culpa_seen"] = True
+                step.register_prehook(lambda _: fx.traceback.get_current_meta().update(origin))
+                stack += [child for child, _ in step.next_functions]
+        return result
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if target is torch.ops.higher_order.wrap_with_autocast:
+            with torch.autocast(*args[:4]):
+                return WithSources(args[4]).run(*args[5:])
+        if target is torch.ops.higher_order.wrap_with_set_grad_enabled:
+            with torch.set_grad_enabled(args[0]):
+                return WithSources(args[1]).run(*args[2:])
+        return super().call_function(target, args, kwargs)
+
+
 def trace_joint(program: Any, values: list[Any], written: set[int]) -> Trace:
     """`values` has one for each placeholder, and the model writes to those at `written`."""
     module, specs = program.graph_module, program.graph_signature.input_specs
@@ -45,7 +73,7 @@ def trace_joint(program: Any, values: list[Any], written: set[int]) -> Trace:
 
     def forward(leaves: Any) -> Any:
         merged = dict(enumerate(values)) | dict(zip(positions, leaves, strict=True))
-        return fx.Interpreter(module).run(*merged.values())
+        return WithSources(module).run(*merged.values())
 
     leaves = [values[k].detach().clone().requires_grad_(k in wanted) for k in positions]
     with torch.enable_grad():
@@ -53,13 +81,12 @@ def trace_joint(program: Any, values: list[Any], written: set[int]) -> Trace:
     kept = [k for k, result in enumerate(results) if isinstance(result, torch.Tensor)]
     roots = [k for k in kept if results[k].requires_grad]
     if not roots:
-        raise ValueError("no output depends on a float parameter or input, so none has a gradient")
+        raise NoGradientError("no output depends on a float parameter or input, so none has a gradient")
     generator = torch.Generator().manual_seed(0)
     seeds = [torch.randn(results[k].shape, generator=generator).to(results[k]) for k in roots]
 
     def joint(*tensors: Any) -> Any:
         outputs = forward(tensors[: len(positions)])
-        setup_stacktrace_preservation_hooks([outputs[k].grad_fn for k in roots])
         sources = [tensors[positions.index(k)] for k in wanted]
         seeded = [outputs[k] for k in roots], sources, tensors[len(positions) :]
         return (*[outputs[k] for k in kept], *torch.autograd.grad(*seeded, materialize_grads=True))

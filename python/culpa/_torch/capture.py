@@ -145,6 +145,14 @@ def trace_model(given: ModelAndInputs, with_gradients: bool) -> Trace:
     return trace_program(program, (args, kwargs), with_gradients)
 
 
+def trace_part(given: ModelAndInputs, with_gradients: bool) -> Trace:
+    """One graph of several need have no gradient."""
+    try:
+        return trace_model(given, with_gradients)
+    except backward.NoGradientError:
+        return trace_model(given, with_gradients=False)
+
+
 def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndInputs]:
     """Runs a copy of the model, and keeps each graph with the inputs of its first call."""
     graphs: dict[Any, ModelAndInputs] = {}
@@ -170,7 +178,11 @@ def capture(given: ModelAndInputs, target: str, *, with_gradients: bool) -> Capt
     uses_dynamo = target.partition(":")[0] == "inductor" and not is_exported
     captured = export(given, may_break=uses_dynamo, with_gradients=with_gradients)
     if uses_dynamo:
-        captured.own_callable = OwnCallable(given.model, *given.arguments()).answer
+        has_scan = any(call.op == "scan" for trace in captured.traces for call in trace.calls)
+        if has_scan:
+            captured.traces[0].notes.append("It was compiled with fullgraph=True, as scan needs.")
+        own = OwnCallable(given.model, *given.arguments(), fullgraph=has_scan)
+        captured.own_callable = own.answer
     return captured
 
 
@@ -192,7 +204,7 @@ def export(given: ModelAndInputs, *, may_break: bool, with_gradients: bool) -> C
         captured = Captured()
         for number, graph in enumerate(graphs, 1):
             try:
-                captured.traces.append(trace_model(graph, with_gradients))
+                captured.traces.append(trace_part(graph, with_gradients))
             except Exception as error:
                 captured.unchecked.append(f"graph {number} cannot be exported: {first_line(error)}")
         if not captured.traces:

@@ -39,10 +39,11 @@ def restoring(tensors: list[Any]) -> Iterator[None]:
 class OwnCallable(Probes):
     """It is made on the caller's thread, whose modes and settings it keeps for the hunt's thread."""
 
-    def __init__(self, model: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    def __init__(self, model: Any, args: Any, kwargs: dict[str, Any], *, fullgraph: bool) -> None:
         super().__init__(None, torch.compile, first_call=1)
         self._model, self._arguments = getattr(model, "_orig_mod", model), (args, kwargs)
         self._context, self._variables = Context.current(), contextvars.copy_context()
+        self._fullgraph = fullgraph
         self._settings: dict[str, str] = {}
 
     def answer(self, request: str) -> str:
@@ -97,10 +98,10 @@ class OwnCallable(Probes):
         model = copy.deepcopy(self._model, dict(own)) if is_module else self._model
         return model, copy.deepcopy(self._arguments, given | own)
 
-    def _compiled(self, model: Any, backend: str) -> Callable[..., Any]:
-        options = {"mode": self._settings.get("mode") or None}
+    def _compiled(self, model: Any, backend: str) -> Any:
+        options = {"mode": self._settings.get("mode") or None, "fullgraph": self._fullgraph}
         if backend == "capture":
             self.begin_call(1)
-            return torch.compile(model, backend=self.capturing_backend(options))  # type: ignore[no-any-return]
-        own = options if backend == "inductor" else {"backend": backend}
-        return torch.compile(model, **own)  # type: ignore[no-any-return]
+            return torch.compile(model, backend=self.capturing_backend(options), fullgraph=self._fullgraph)
+        stage = "" if backend == "inductor" else backend
+        return torch.compile(model, **switches.compile_options(options, stage, []))

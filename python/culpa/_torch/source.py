@@ -19,13 +19,15 @@ DECODE = """def decode(text, dtype, shape, strides):
     data = bytearray(base64.b64decode(text))
     return torch.frombuffer(data, dtype=dtype).as_strided(shape, strides)
 """
-BODY = """class Body(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
+SCAN_BODY = """# Inductor compiles a scan only with fullgraph=True.
+NEEDS_ONE_GRAPH = True
 
-    def forward(self, *inputs):
-        return self.function(*inputs)"""
+
+def as_graph(function):
+    graph = torch.fx.Graph()
+    inputs = [graph.placeholder(f"input_{k}") for k in range(function.__code__.co_argcount)]
+    graph.output(graph.call_function(function, tuple(inputs)))
+    return torch.fx.GraphModule({}, graph)"""
 PROGRAM = """import operator
 
 import torch
@@ -130,9 +132,9 @@ def function(module: fx.GraphModule, name: str, device: str = "") -> list[str]:
 def body(module: fx.GraphModule, name: str, device: str, op: Any) -> list[str]:
     """Definitions by which `name` can be given to the higher-order `op`."""
     definitions = function(module, name, device)
-    # Dynamo takes a scan's flat results only from a module.
+    # Dynamo takes a scan's flat results only from a graph module.
     is_scan = getattr(op, "__name__", "").endswith("scan")
-    return [BODY, *definitions, f"{name} = Body({name})"] if is_scan else definitions
+    return [SCAN_BODY, *definitions, f"{name} = as_graph({name})"] if is_scan else definitions
 
 
 def program(definitions: list[str], function_name: str, device: str) -> str:

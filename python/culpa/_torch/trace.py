@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,24 @@ class Input:
     # The size of each axis, or the symbol of a dynamic one.
     shape: list[int | str]
     example: Any = None
+
+
+def saved_statistics(node: fx.Node) -> Iterator[tuple[int, Any]]:
+    """The position and dtype of each result that an op gives only for its backward op.
+
+    The model never sees one, so a compiler may keep it in any float format.
+    """
+    values = node.meta.get("val")
+    if not isinstance(values, list | tuple) or "backward" in str(node.target):
+        return
+    seen = {
+        item.args[1]
+        for item in node.users
+        if item.target is operator.getitem and not all("backward" in str(user.target) for user in item.users)
+    }
+    for position, value in enumerate(values):
+        if position > 0 and position not in seen and torch.is_tensor(value) and value.is_floating_point():
+            yield position, value.dtype
 
 
 class Trace:
@@ -160,7 +178,9 @@ class Trace:
 
         expression = source.call(node.target, args, kwargs, spell, self.device)
         results, assignment = self._add_results(node, call)
-        call.code = f"{context}{assignment}{expression}".replace("$", "$$").replace("\0", "$")
+        casts = [f"\n\0o{k} = \0o{k}.to({dtype})" for k, dtype in saved_statistics(node)]
+        code = f"{context}{assignment}{expression}{''.join(casts)}"
+        call.code = code.replace("$", "$$").replace("\0", "$")
         if is_op:
             self._read_schema(node.target, args, kwargs, call)
         elif call.op in ("cond", "while_loop", "scan"):

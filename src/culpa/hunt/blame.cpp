@@ -143,6 +143,19 @@ void start_first_oracle(const Prober& prober) {
     Oracles(prober).prepare_next();
 }
 
+bool is_closer_to_float64(const Case& culprit) {
+  // Beyond this, it is not a matter of rounding.
+  constexpr double kLargestError = 0.25;
+  const Outcome& outcome = culprit.outcome;
+  const Prober& prober = culprit.prober;
+  if (!outcome.has_wrong_results() || outcome.flaw != Flaw::Value || prober.earlier ||
+      outcome.relative_error > kLargestError || !is_definitive(prober))
+    return false;
+  const Spec wide = prober.reference->backend()->info().spec.with({{"dtype", "float64"}});
+  const Outcome truth = prober.on(wide, Prober::Purpose::SecondOpinion).probe(culprit.cut);
+  return !truth.fault && sides_with_target(truth, outcome);
+}
+
 BlameDecision assign_blame(const Case& culprit) {
   require_valid(culprit.prober, culprit.cut);
   const BackendInfo& target = culprit.prober.backend->info();

@@ -110,6 +110,12 @@ void Investigation::try_hard_samples() {
 }
 
 bool Investigation::excuse(const Case& culprit) {
+  if (is_closer_to_float64(culprit)) {
+    report.suspects.emplace_back(culprit.finding)
+        .notes.emplace_back("It differs only because the target is closer to the float64 result "
+                            "than the reference is.");
+    return true;
+  }
   const std::optional<NodeId> skipped = skipped_rounding(culprit);
   if (skipped)
     report.suspects.emplace_back(culprit.finding)
