@@ -4,7 +4,9 @@ import torch
 from torch import nn
 from torch._inductor import lowering
 
-tanh, multiply = (lowering.lowerings[op] for op in (torch.ops.aten.tanh.default, torch.ops.aten.mul))
+tanh, multiply = (
+    lowering.lowerings[op] for op in (torch.ops.aten.tanh.default, torch.ops.aten.mul)
+)
 lowering.lowerings[torch.ops.aten.tanh.default] = lambda x: multiply(tanh(x), 1.01)
 # A changed lowering is not part of a cached graph's key, so other programs would get it too.
 torch.compiler.config.cache_key_tag = "faulty-tanh"

@@ -37,7 +37,8 @@ void add_objects(Job& job, nb::handle request) {
   for (const nb::handle inputs : request.attr("samples")) {
     Sample& sample = job.samples.emplace_back();
     for (const auto& [name, value] : nb::cast<nb::dict>(inputs))
-      sample.push_back({cast_named<std::string>(name, "the name of an input"), to_model_input(value)});
+      sample.push_back(
+          {cast_named<std::string>(name, "the name of an input"), to_model_input(value)});
   }
   const auto callable = field<std::map<std::string, std::string>>(request, "target_options");
   job.options.target = job.options.target.with(callable);
@@ -96,7 +97,8 @@ std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellatio
     Arguments arguments = from_keywords(command, keywords);
     if (command == Command::Hunt)
       arguments["model"] = {field<fs::path>(request, "model").string()};
-    if (const auto words = field<std::vector<nb::bytes>>(request, "script_arguments"); !words.empty())
+    if (const auto words = field<std::vector<nb::bytes>>(request, "script_arguments");
+        !words.empty())
       arguments[std::string(kScriptArguments)] = words_from(words);
     Job job = make_job(command, std::move(arguments));
     add_objects(job, request);

@@ -32,7 +32,7 @@ Node read_node(nb::handle call, size_t position) {
             .is_random = field<bool>(call, "is_random"),
             .position = position,
             .latitude = read_latitude(call.attr("latitude")),
-.module = field<std::string>(call, "module")};
+            .module = field<std::string>(call, "module")};
   for (const ValueId operand : field<std::vector<ValueId>>(call, "operands"))
     node.inputs.push_back({operand});
   return node;
@@ -125,7 +125,7 @@ Host python_host(nb::handle captured) {
   Host host{.python = field<std::string>(nb::module_::import_("sys"), "executable"),
             .local_sessions = open_local_session,
             .run_script = run_script,
-.intercept = intercept_torch};
+            .intercept = intercept_torch};
   host.frontends.add(pytorch::frontend(std::bind_front(load_torch, captured)));
   return host;
 }

@@ -157,7 +157,8 @@ std::pair<std::string, std::string> judge_whole_call(nb::handle source, const St
   const std::optional<Mismatch>& mismatch = finding.mismatch;
   return {std::string(name_of(check.grade())),
           mismatch ? fmt::format("'{}': {}", mismatch->value, summary(*mismatch))
-          : check.grade() == Grade::Unchecked ? check.reason() : finding.message};
+          : check.grade() == Grade::Unchecked ? check.reason()
+                                              : finding.message};
 }
 
 BackendRecord record_of(const Side& side) { return {side.first, side.second, side.first}; }
@@ -261,9 +262,12 @@ void bind_watch(nb::module_& module) {
       .def(
           "report", [](Watch& watch) { return renderings(watch.publish()); }, Unlocked())
       .def("publish", [](Watch& watch) { watch.publish(); }, Unlocked());
-  nb::class_<RerunPlan>(module, "RerunPlan").def("describe", [](RerunPlan plan) { return describe(plan); });
+  nb::class_<RerunPlan>(module, "RerunPlan").def("describe", [](RerunPlan plan) {
+    return describe(plan);
+  });
   module.def("passes", call_passes, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
-  module.def("judge_whole_call", judge_whole_call, "call"_a, "rtol"_a = Strings(), "atol"_a = Strings());
+  module.def("judge_whole_call", judge_whole_call, "call"_a, "rtol"_a = Strings(),
+             "atol"_a = Strings());
   module.def("poison", [](nb::handle value) {
     Tensor tensor = to_writable_tensor(value);
     poison(tensor);

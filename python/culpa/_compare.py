@@ -146,8 +146,8 @@ def compare(
 ) -> Comparison:
     """Measures how `actual` differs from `expected`, without copying either.
 
-    Both are NumPy or PyTorch tensors or numbers, or lists, tuples or dicts of them. Of another object,
-    such as a key-value cache, the PyTorch tensors that it holds are compared. An element
+    Both are NumPy or PyTorch tensors or numbers, or lists, tuples or dicts of them. Of another
+    object, such as a key-value cache, the PyTorch tensors that it holds are compared. An element
     matches if `|actual - expected| <= atol + rtol * |expected|`. A tolerance that is left out is
     torch.testing's for the dtype. NaNs and infinities must agree in place. A different structure,
     shape or dtype makes the result false, and raises nothing.

@@ -8,8 +8,8 @@ import pytest
 import torch
 from culpa._hooks.inductor.reference import needs_16_bits
 from culpa._hooks.inductor.slicing import is_generator_state
-from culpa._torch import capture
 from culpa._observe.ops import uses_tf32
+from culpa._torch import capture
 from culpa.backends.torch_base import without_tf32
 from torch._subclasses import FakeTensorMode
 

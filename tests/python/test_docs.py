@@ -46,6 +46,7 @@ def wrap(path, *command):
 def demo(folder):
     runpy.run_path(str(ROOT / "examples" / "transformer.py"))["write"](folder)
     wrap(folder / "old/bin/python", OLD_PYTHON)
+    shutil.copytree(ROOT / "examples", folder / "examples")
     return "import numpy; inputs = dict(numpy.load('inputs.npz'))"
 
 
@@ -104,7 +105,7 @@ def nothing(folder):
 
 # For each page: what makes its files and gives its snippets' names, and its commands' exit codes.
 QUICK = {
-    "README.md": (demo, [0, 1]),
+    "README.md": (demo, [0, 1, 1]),
     "onnx.md": (demo, [1, 1, 0, 0, 1]),
     "commands.md": (healthy, []),
     "compare.md": (healthy, []),
@@ -115,7 +116,7 @@ QUICK = {
 SLOW = {
     "backends.md": (healthy, [0, 0, 0, 0]),
     "upgrade.md": (demo, [1, 1]),
-    "pytorch.md": (pytorch, [1, 0]),
+    "pytorch.md": (pytorch, [0, 1, 0]),
     "litert.md": (litert, [1]),
     "watch.md": (pytorch, [0, 0]),
     "kernels.md": (pytorch, [0]),

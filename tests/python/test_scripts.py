@@ -82,6 +82,7 @@ def test_case(case, python, tmp_path):
         assert report_of("replay", folder)["culprits"][0]["ops"] == culprit["ops"]
 
 
+@full
 def test_a_lowering_of_the_scripts_own_is_found_and_cured(tmp_path):
     report = report_of("hunt", ROOT / "examples" / "train.py", "--out", tmp_path / "found")
 

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from culpa._observe.outcome import observe_call, observe_copy
 from culpa._observe.tape import Tape
 from culpa._observe.tensors import copied, overlap

@@ -8,12 +8,12 @@ from unittest import mock
 
 import pytest
 import torch
+from culpa._torch import capture
 from support import modules, odd_ops
 from support.command import error_of, report_of, reproduce
 from support.modules import Lambda, aten, takes_cos_for_sin
 
 import culpa
-from culpa._torch import capture
 
 
 def ops_of(report):

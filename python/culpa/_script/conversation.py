@@ -1,20 +1,11 @@
 """A script's side of the talk with culpa: a line of JSON for each request, and for each answer."""
 
-import importlib.abc
 import json
 import os
-import random
-import runpy
 import socket
 import sys
-import tempfile
-import traceback
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NoReturn
-
-import numpy as np
+from typing import NoReturn
 
 from .._worker.session import Message, answer, send
 

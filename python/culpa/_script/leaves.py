@@ -13,7 +13,7 @@ from .._observe.tensors import is_plain, type_of
 def leaves_of_graph(roots: Any) -> list[Any]:
     """In the order of their first use, which compiling a part of the graph does not change."""
     first_use: dict[Any, tuple[int, int]] = {}
-    stack = [getattr(root, "grad_fn", getattr(root, "node", None)) for root in roots]
+    stack: list[Any] = [getattr(root, "grad_fn", getattr(root, "node", None)) for root in roots]
     seen = set(stack)
     while stack:
         node = stack.pop()

@@ -99,7 +99,6 @@ class Observer:
         OptimizedModule._initialize = initialise_observed
 
     def _observed(self, eager: Function, compiled: Function) -> Function:
-        @functools.wraps(compiled)
         def observed(*args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_compiling():
                 return eager(*args, **kwargs)
@@ -109,7 +108,7 @@ class Observer:
             return self._run_call(eager, compiled, args, kwargs)
 
         torch._dynamo.eval_frame.skip_code(observed.__code__)
-        return observed
+        return functools.wraps(compiled)(observed)
 
     def _run_call(self, eager: Function, compiled: Function, args: Any, kwargs: Any) -> Any:
         plan = self._plan
@@ -124,7 +123,9 @@ class Observer:
         self._probes.begin_call(self._calls)
         self._calling_threads = {threading.get_ident()}
         with self._event():
-            outcome = observe_call(function, arguments, eager, Tape() if plan.is_reference else None)
+            outcome = observe_call(
+                function, arguments, eager, Tape() if plan.is_reference else None
+            )
         if len(self._calling_threads) > 1:
             outcome.unchecked.append("another thread made compiled calls at the same time")
         self._follow_gradients(outcome)
@@ -153,7 +154,7 @@ class Observer:
     def _event(self) -> Iterator[None]:
         """What is compiled or differentiated within an event is part of that."""
         time.sleep(self._request.get("delay", 0))
-        # Only then, since the setting changes the keys of the user's caches, and some of the passes.
+        # Only then, since the setting changes some passes, and the keys of the user's caches.
         self._is_random |= bool(self._request.get("is_random")) and self._is_compiling
         changes = self._plan.switches + [switches.EAGER_DRAWS] * self._is_random
         self._is_busy, torch.autograd._engine_run_backward = True, self._backward

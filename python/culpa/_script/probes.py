@@ -30,7 +30,10 @@ class Probes(Events):
     """Graphs are captured from the call numbered `first_call` on, or never if that is zero."""
 
     def __init__(
-        self, conversation: Conversation | None, compile_function: Callable[..., Any], first_call: int
+        self,
+        conversation: Conversation | None,
+        compile_function: Callable[..., Any],
+        first_call: int,
     ) -> None:
         super().__init__(conversation)
         self._compile, self._first_call = compile_function, first_call
@@ -69,7 +72,9 @@ class Probes(Events):
     def describe_ops(self, graph: int, ops: list[int], **_: Any) -> Message:
         return {"nodes": list(map(self._graphs[graph][0].describe, ops))}
 
-    def run_eager(self, graph: int, ops: list[int], with_gradients: bool, **request: Any) -> Message:
+    def run_eager(
+        self, graph: int, ops: list[int], with_gradients: bool, **request: Any
+    ) -> Message:
         subgraph = self._graphs[graph][0].cut(ops)
         with subgraph.context.entered(), own_random_state(seed=0):
             self.outcome = observe_copy(

@@ -54,7 +54,9 @@ def write_program(
     # FX frees each value by hand, which only gets in a reader's way.
     function = re.sub(r";  .* = None$", "", code.src.strip(), flags=re.MULTILINE)
     function = re.sub(r"def forward\(self(, )?", "def forward(", function).strip()
-    used = {name: each for name, each in code.globals.items() if re.search(rf"\b{name}\b", function)}
+    used = {
+        name: each for name, each in code.globals.items() if re.search(rf"\b{name}\b", function)
+    }
     imports = {"import torch", "from pathlib import Path"}
     imports.update(_format_import_block(used, sys_importer).splitlines())
     settings = dict.fromkeys(switches.code_for_settings())
@@ -62,7 +64,8 @@ def write_program(
     keywords = options | ({"dynamic": True} if subgraph.dynamic_axes else {})
     source = PROGRAM.format(
         imports="\n".join(sorted(imports)),
-        settings="".join(f"\n{line}" for line in settings if line not in imports) + "\n" * bool(settings),
+        settings="".join(f"\n{line}" for line in settings if line not in imports)
+        + "\n" * bool(settings),
         function=function,
         views="".join(views_among(subgraph.inputs)),
         options="".join(f", {key}={each!r}" for key, each in keywords.items() if each is not None),

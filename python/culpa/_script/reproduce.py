@@ -99,7 +99,9 @@ def wrong_behaviour(actual: Message, expected: Message) -> str:
 
 
 def wrong_line(compiled: Run, eager: Run, number: int) -> str:
-    got, wanted = (run.printed.read_bytes().split(b"\n")[number - 1 :][:1] for run in (compiled, eager))
+    got, wanted = (
+        run.printed.read_bytes().split(b"\n")[number - 1 :][:1] for run in (compiled, eager)
+    )
     return "" if got == wanted else f"it prints {got}, and in eager {wanted}"
 
 

@@ -56,7 +56,7 @@ def set_up(plan: Plan) -> None:
     sys.argv = plan.command
     sys.path[0] = str(Path(plan.command[0]).resolve().parent)
     random.seed(SEED)
-    np.random.seed(SEED)  # noqa: NPY002 - the script may use this generator
+    np.random.seed(SEED)
 
 
 def converse(channel: socket.socket) -> NoReturn:

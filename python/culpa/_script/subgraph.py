@@ -1,8 +1,7 @@
 """A graph that Dynamo captured, with the inputs of one call, and subgraphs that are cut from it."""
 
-import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +59,7 @@ class Subgraph:
         function: Any = self.module
         if self.has_control_flow():  # Dynamo cannot read its own calls of these again.
             opaque = torch.compiler.allow_in_graph(lambda *inputs: self.module(*inputs))
-            function = lambda *inputs: opaque(*inputs)  # noqa: E731, PLW0108
+            function = lambda *inputs: opaque(*inputs)  # noqa: E731
         compiled = compile_function(function, **options | {"dynamic": bool(self.dynamic_axes)})
 
         def call(*inputs: Any) -> Any:
@@ -83,7 +82,9 @@ class CapturedGraph:
         positions = {node: position for position, node in enumerate(self.ops)}
 
         def producers(node: fx.Node) -> set[int]:
-            found = ({positions[n]} if n in positions else producers(n) for n in node.all_input_nodes)
+            found = (
+                {positions[n]} if n in positions else producers(n) for n in node.all_input_nodes
+            )
             return set().union(*found)
 
         return [sorted(producers(node)) for node in self.ops]
@@ -93,7 +94,11 @@ class CapturedGraph:
         members = {self.ops[position] for position in positions}
         for node in self._module.graph.nodes:
             is_body = node.op == "get_attr" and not tensors_in(self._attribute(node))
-            if is_body or sets_context(node) or (is_part_of_result(node) and node.args[0] in members):
+            if (
+                is_body
+                or sets_context(node)
+                or (is_part_of_result(node) and node.args[0] in members)
+            ):
                 members.add(node)
         kept = [node for node in self._module.graph.nodes if node in members]
         values = self._values_read_by(members)
@@ -138,7 +143,8 @@ class CapturedGraph:
         results = tensors_in(declared(node))
         return {
             "name": node.name,
-            "op": ", ".join(aten_ops_in(alone)) or getattr(node.target, "__name__", str(node.target)),
+            "op": ", ".join(aten_ops_in(alone))
+            or getattr(node.target, "__name__", str(node.target)),
             "attributes": "",
             "source": source_of(node),
             "module": module_of(node),

@@ -16,7 +16,9 @@ import torch
 
 PLAIN = (bool, int, float, str, type(None))
 KEYWORDS = ("backend", "dynamic", "fullgraph", "mode", "options")
-DYNAMO, FUNCTORCH, INDUCTOR = (f"torch._{each}.config" for each in ("dynamo", "functorch", "inductor"))
+DYNAMO, FUNCTORCH, INDUCTOR = (
+    f"torch._{each}.config" for each in ("dynamo", "functorch", "inductor")
+)
 # Otherwise Inductor draws other random numbers than eager does.
 EAGER_DRAWS = f"{INDUCTOR}.fallback_random=True"
 NO_CACHES = f"{INDUCTOR}.force_disable_caches=True"
@@ -43,7 +45,9 @@ def applied(switches: Sequence[str], cache_tag: str = "") -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if cache_tag:
             stack.enter_context(torch.compiler.config.patch(cache_key_tag=cache_tag))
-        for key, _, value in (each.partition("=") for each in switches if each.startswith("torch.")):
+        for key, _, value in (
+            each.partition("=") for each in switches if each.startswith("torch.")
+        ):
             module, _, name = key.partition(".config.")
             config = importlib.import_module(f"{module}.config")
             stack.enter_context(config.patch({name: ast.literal_eval(value)}))

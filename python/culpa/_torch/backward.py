@@ -81,7 +81,9 @@ def trace_joint(program: Any, values: list[Any], written: set[int]) -> Trace:
     kept = [k for k, result in enumerate(results) if isinstance(result, torch.Tensor)]
     roots = [k for k in kept if results[k].requires_grad]
     if not roots:
-        raise NoGradientError("no output depends on a float parameter or input, so none has a gradient")
+        raise NoGradientError(
+            "no output depends on a float parameter or input, so none has a gradient"
+        )
     generator = torch.Generator().manual_seed(0)
     seeds = [torch.randn(results[k].shape, generator=generator).to(results[k]) for k in roots]
 

@@ -15,10 +15,10 @@ import torch
 from torch.export.graph_signature import InputKind
 from torch.fx._pytree import tree_flatten_spec
 
+from culpa._observe.frames import FRAMEWORKS
 from culpa._observe.tensors import copied
 from culpa._torch import backward
 from culpa._torch.own_callable import OwnCallable
-from culpa._observe.frames import FRAMEWORKS
 from culpa._torch.trace import Trace
 from culpa.backends.torch_base import own_random_state
 
@@ -168,7 +168,10 @@ def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndI
     args, kwargs = copied(given.arguments())
     model = copy.deepcopy(getattr(given.model, "_orig_mod", given.model))
     # The older name of `recompile_limit`, which every version has.
-    with torch.set_grad_enabled(with_gradients), torch._dynamo.config.patch(cache_size_limit=1 << 10):
+    with (
+        torch.set_grad_enabled(with_gradients),
+        torch._dynamo.config.patch(cache_size_limit=1 << 10),
+    ):
         torch.compile(model, backend=record, dynamic=False)(*args, **kwargs)
     return list(graphs.values())
 

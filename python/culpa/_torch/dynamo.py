@@ -32,14 +32,20 @@ def signature_of(inputs: Any) -> str:
 
 
 def may_be_random(graph: Any) -> bool:
-    names = (getattr(node.target, "__name__", node.target) for node in graph.graph.nodes if node.op.startswith("call"))
+    names = (
+        getattr(node.target, "__name__", node.target)
+        for node in graph.graph.nodes
+        if node.op.startswith("call")
+    )
     return any(RANDOM_FUNCTIONS.search(str(name)) for name in names)
 
 
 def in_words(inputs: Any) -> str:
     types = [type_of(each) for each in tensors_in(inputs) if type(each) is not torch.nn.Parameter]
     more = len(types) - MOST_TYPES_SHOWN
-    return ", ".join(types[:MOST_TYPES_SHOWN]) + f" and {more} more" * (more > 0) or "its parameters"
+    return (
+        ", ".join(types[:MOST_TYPES_SHOWN]) + f" and {more} more" * (more > 0) or "its parameters"
+    )
 
 
 class CheckedGraph:
@@ -85,13 +91,15 @@ class CheckedGraph:
         if grade in ("pass", "unchecked"):
             what = "results and gradients" if has_gradients else "results"
             caveat = f", but for one or more that could not be judged, since {cause}" * bool(cause)
-            line = f"culpa: {self.name} gives the same {what} as eager on {in_words(inputs)}{caveat}."
+            line = (
+                f"culpa: {self.name} gives the same {what} as eager on {in_words(inputs)}{caveat}."
+            )
             print(line, file=sys.stderr)
             return True
 
         # The hunt's worker lacks this process's settings, so it cannot clear what was seen here.
         is_wrong = grade == "fail"
-        options = {"backward": has_gradients or None} | self.options
+        options: dict[str, Any] = {"backward": has_gradients or None} | self.options
         try:
             report = hunt(self.graph, copied(inputs), target=self.target, **options)
         except ValueError as error:

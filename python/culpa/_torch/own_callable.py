@@ -10,7 +10,7 @@ import copy
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -37,7 +37,7 @@ def restoring(tensors: list[Any]) -> Iterator[None]:
 
 
 class OwnCallable(Probes):
-    """It is made on the caller's thread, whose modes and settings it keeps for the hunt's thread."""
+    """It keeps the modes and settings of the thread that makes it, for the hunt's thread."""
 
     def __init__(self, model: Any, args: Any, kwargs: dict[str, Any], *, fullgraph: bool) -> None:
         super().__init__(None, torch.compile, first_call=1)
@@ -102,6 +102,8 @@ class OwnCallable(Probes):
         options = {"mode": self._settings.get("mode") or None, "fullgraph": self._fullgraph}
         if backend == "capture":
             self.begin_call(1)
-            return torch.compile(model, backend=self.capturing_backend(options), fullgraph=self._fullgraph)
+            return torch.compile(
+                model, backend=self.capturing_backend(options), fullgraph=self._fullgraph
+            )
         stage = "" if backend == "inductor" else backend
         return torch.compile(model, **switches.compile_options(options, stage, []))

@@ -1,10 +1,8 @@
 """An FX graph of ATen ops, as the plain data that the C++ front end is made from."""
 
 import operator
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -76,10 +74,16 @@ def saved_statistics(node: fx.Node) -> Iterator[tuple[int, Any]]:
     seen = {
         item.args[1]
         for item in node.users
-        if item.target is operator.getitem and not all("backward" in str(user.target) for user in item.users)
+        if item.target is operator.getitem
+        and not all("backward" in str(user.target) for user in item.users)
     }
     for position, value in enumerate(values):
-        if position > 0 and position not in seen and torch.is_tensor(value) and value.is_floating_point():
+        if (
+            position > 0
+            and position not in seen
+            and torch.is_tensor(value)
+            and value.is_floating_point()
+        ):
             yield position, value.dtype
 
 
@@ -199,7 +203,9 @@ class Trace:
             call.scanned = len(args[2]) if call.op == "scan" else 0
         for module in modules:
             body = Trace()
-            inputs = [body.add_input(node, None) for node in module.graph.find_nodes(op="placeholder")]
+            inputs = [
+                body.add_input(node, None) for node in module.graph.find_nodes(op="placeholder")
+            ]
             body.finish(body.walk(module, inputs))
             call.bodies.append(body)
 

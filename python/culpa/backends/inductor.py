@@ -1,6 +1,5 @@
 """`torch.compile` with Inductor."""
 
-import ast
 import contextlib
 import multiprocessing
 import os
@@ -80,7 +79,9 @@ class Inductor(Eager):
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         optimised = torch.compile(
-            module, mode=self.mode or None, dynamic=None if any(dynamic) else False,
+            module,
+            mode=self.mode or None,
+            dynamic=None if any(dynamic) else False,
             fullgraph=type(module).forward.__globals__.get("NEEDS_ONE_GRAPH", False),
         )
 

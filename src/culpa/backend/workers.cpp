@@ -263,12 +263,14 @@ std::string Workers::python_for(const Spec& spec) const {
   return spec.options.contains("python") ? spec.option("python") : default_python_;
 }
 
-std::unique_ptr<Channel> Workers::open_local(std::function<std::string(const std::string&)> answer) const {
+std::unique_ptr<Channel>
+Workers::open_local(std::function<std::string(const std::string&)> answer) const {
   return std::make_unique<LocalChannel>(std::move(answer), cancellation_);
 }
 
 std::unique_ptr<Channel> Workers::open_script(const Spec& spec) {
-  return std::make_unique<ChildChannel>(worker_for("--script", python_for(spec)), cancellation_, Budget());
+  return std::make_unique<ChildChannel>(worker_for("--script", python_for(spec)), cancellation_,
+                                        Budget());
 }
 
 void Workers::stop_isolating(LocalSessions sessions) {

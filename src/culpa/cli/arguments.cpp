@@ -128,8 +128,8 @@ void take_program(const std::vector<Option>& options, Strings& words, Arguments&
   words.erase(start, last);
 }
 
-/// Moves what follows "--" to `arguments`, if a script comes before that. Otherwise it only ends the
-/// flags, as before a model whose name starts with a dash.
+/// Moves what follows "--" to `arguments`, if a script comes before that. Otherwise it only ends
+/// the flags, as before a model whose name starts with a dash.
 void take_script_arguments(Strings& words, Arguments& arguments) {
   // A back end's file is no script.
   const auto precedes_script = [](const std::string& word, const std::string& next) {

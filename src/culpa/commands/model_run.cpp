@@ -74,12 +74,12 @@ void check_own_callable(const ModelRun& run, Report& report, const Cancellation&
     return;
   }
   script::Context context{options, job.script, run.workers, run.progress, cancellation};
-  script::check_callable({run.model.own_callable, run.host.intercept, job.backward}, report, context);
+  script::check_callable({run.model.own_callable, run.host.intercept, job.backward}, report,
+                         context);
 }
 
 Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progress,
-                    const Cancellation& cancellation,
-                    Report (*command)(ModelRun&)) {
+                    const Cancellation& cancellation, Report (*command)(ModelRun&)) {
   const Frontend& frontend = job.format.empty() ? host.frontends.for_model(job.model)
                                                 : host.frontends.of_format(job.format);
   const std::string& format = frontend.format;

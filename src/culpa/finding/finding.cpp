@@ -33,7 +33,7 @@ std::string_view name_of(Verdict verdict) {
 std::string_view name_of(Kind kind) {
   return std::array{"wrong-value", "nan",     "wrong-shape", "precision",
                     "crash",       "timeout", "memory",      "compile-error",
-                    "unsupported", "overrun", "unwritten", "aliasing"}
+                    "unsupported", "overrun", "unwritten",   "aliasing"}
       .at(static_cast<size_t>(kind));
 }
 

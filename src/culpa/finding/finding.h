@@ -143,8 +143,8 @@ struct EventRecord {
   std::string direction;
 };
 
-/// A group of nodes that fails when it is run by itself. In a script there may be no nodes, as for a
-/// bug in a guard or a cache.
+/// A group of nodes that fails when it is run by itself. In a script there may be no nodes, as for
+/// a bug in a guard or a cache.
 struct Finding {
   Kind kind = Kind::WrongValue;
   Blame blame = Blame::Unclear;

@@ -84,7 +84,8 @@ Json encode(const ModelRecord& model) {
 }
 
 Json encode(const EventRecord& event) {
-  return {{"title", event.title}, {"source", text_or_null(event.source)},
+  return {{"title", event.title},
+          {"source", text_or_null(event.source)},
           {"direction", text_or_null(event.direction)}};
 }
 
@@ -183,8 +184,10 @@ Json encode(const NodeRecord& node) {
 
 NodeRecord decode_node(const Json& node) {
   const Json module = node.value("module", Json());
-  return {node.at("name"),     node.at("op"),     node.at("attributes"), node.at("source"),
-          node.at("position"), node.at("inputs"), node.at("outputs"), module.is_null() ? "" : module.get<std::string>()};
+  return {node.at("name"),       node.at("op"),
+          node.at("attributes"), node.at("source"),
+          node.at("position"),   node.at("inputs"),
+          node.at("outputs"),    module.is_null() ? "" : module.get<std::string>()};
 }
 
 Json encode(const Finding& finding) {
@@ -192,7 +195,8 @@ Json encode(const Finding& finding) {
   for (const NodeRecord& node : finding.nodes) {
     names.push_back(node.name);
     // A kernel computes several, and so may a node of Dynamo's.
-    for (const std::string& op : finding.unit == "node" && !finding.event ? Strings{node.op} : split(node.op, ','))
+    for (const std::string& op :
+         finding.unit == "node" && !finding.event ? Strings{node.op} : split(node.op, ','))
       ops.emplace_back(trim(op));
   }
   return {{"kind", name_of(finding.kind)},
@@ -256,8 +260,10 @@ std::string to_json(const Report& report) {
     fields.update(
         {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra}});
   if (const std::optional<ScriptRecord>& script = report.script)
-    fields["script"] = {{"calls", script->calls}, {"backward_passes", script->backward_passes},
-                        {"graphs", script->graphs}, {"runs", script->runs}};
+    fields["script"] = {{"calls", script->calls},
+                        {"backward_passes", script->backward_passes},
+                        {"graphs", script->graphs},
+                        {"runs", script->runs}};
   if (!report.models.empty())
     fields["models"] = encode(report.models);
   if (report.conversion)

@@ -109,11 +109,11 @@ std::string about_script(const Report& report, const ScriptRecord& script) {
   if (report.verdict == Verdict::Inconclusive)
     return fmt::format("It is not settled whether {} runs {} correctly", target, report.model);
   if (report.culprits.empty())
-    return fmt::format("{} passes on {}: {} as in eager{}", target, report.model,
-                       compared_in(script) + (script.calls + script.backward_passes == 1 ? " is" : " are"),
-                       report.unchecked.empty()
-                           ? ""
-                           : ", with " + counted(report.unchecked.size(), "unchecked part"));
+    return fmt::format(
+        "{} passes on {}: {} as in eager{}", target, report.model,
+        compared_in(script) + (script.calls + script.backward_passes == 1 ? " is" : " are"),
+        report.unchecked.empty() ? ""
+                                 : ", with " + counted(report.unchecked.size(), "unchecked part"));
   const Finding& culprit = report.culprits.front();
   const EventRecord& event = culprit.event.value();
   std::string sentence = fmt::format("{} {} {}", target, predicate(culprit.kind), subject(culprit));
@@ -242,7 +242,7 @@ std::string_view predicate(Kind kind) {
                     "does not support",
                     "writes outside its buffers on",
                     "leaves results unwritten on",
-"shares memory wrongly on"}
+                    "shares memory wrongly on"}
       .at(static_cast<size_t>(kind));
 }
 
@@ -348,7 +348,8 @@ Strings remarks(const Finding& finding) {
     all.push_back(fmt::format("It first goes wrong in {}{}{}.", event->title,
                               event->source.empty() ? "" : ", at ", event->source));
   if (!finding.stage.empty())
-    all.push_back(fmt::format("The first of PyTorch's back ends that shows it is \"{}\".", finding.stage));
+    all.push_back(
+        fmt::format("The first of PyTorch's back ends that shows it is \"{}\".", finding.stage));
   if (!finding.calls.empty() && finding.call > 1)
     all.push_back(fmt::format("It shows with only {} {} compiled, and the others in eager.",
                               finding.calls.size() == 1 ? "call" : "calls",

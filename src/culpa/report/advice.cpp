@@ -59,8 +59,7 @@ std::vector<Advice> next_steps(const Report& report) {
   if (const std::optional<Workaround>& workaround = report.workaround)
     steps.push_back(
         {fmt::format("Use this workaround, which was tried on the {}. {}{}",
-                     report.script ? "script" : "whole model",
-                     workaround->summary,
+                     report.script ? "script" : "whole model", workaround->summary,
                      workaround->model.empty()
                          ? ""
                          : fmt::format(" It is {} in the output folder.", workaround->model)),

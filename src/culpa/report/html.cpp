@@ -90,7 +90,8 @@ Markup node_list(const Finding& finding) {
   Markup rows;
   for (const NodeRecord& node : finding.nodes)
     rows += markup("<tr><th>{}<td>{}{}", node.name, signature_of(finding, node),
-                   whereabouts(node).empty() ? Markup() : markup("<small>{}</small>", whereabouts(node)));
+                   whereabouts(node).empty() ? Markup()
+                                             : markup("<small>{}</small>", whereabouts(node)));
   return markup(R"({}<table class="nodes">{}</table>)",
                 finding.within.empty() ? Markup() : markup("<p>{}</p>", whereabouts(finding)),
                 rows);

@@ -164,7 +164,8 @@ private:
   void workaround() {
     if (!report_.workaround)
       return;
-    heading(report_.script ? "Workaround, tried on the script" : "Workaround, tried on the whole model");
+    heading(report_.script ? "Workaround, tried on the script"
+                           : "Workaround, tried on the whole model");
     screen_.prose(report_.workaround->summary, 1, Style::Green);
     if (!report_.workaround->model.empty())
       screen_.prose(fmt::format("It is {} in the output folder.", report_.workaround->model), 1);

@@ -122,11 +122,11 @@ std::string script(const BackendInfo& info, const Json& settings) {
 } // namespace
 
 Json encode(const Limits& limits) {
-    return {{"rms", encode_number(limits.failing.rms)},
-                       {"worst", encode_number(limits.failing.worst)},
-                       {"strays", limits.strays},
-                       {"largest_stray", encode_number(limits.largest_stray)},
-                       {"factor", encode_number(limits.factor)}};
+  return {{"rms", encode_number(limits.failing.rms)},
+          {"worst", encode_number(limits.failing.worst)},
+          {"strays", limits.strays},
+          {"largest_stray", encode_number(limits.largest_stray)},
+          {"factor", encode_number(limits.factor)}};
 }
 
 std::string command_to_run(const fs::path& script, const Spec& target) {
@@ -155,13 +155,16 @@ void save(const Reproducer& reproducer, const Finding& finding, const fs::path& 
   write_file(folder / "repro.py", source);
   const bool has_witness = !finding.witness.empty() && finding.blame == Blame::Target;
   const IssueParts parts{
-      record(reproducer.target), reproducer.target.environment,
+      record(reproducer.target),
+      reproducer.target.environment,
       fmt::format("The values in `expected.npz`, which come from {}.{}",
                   plain_markdown(label(reproducer.reference)),
                   has_witness ? fmt::format(" {} agrees.", plain_markdown(finding.witness)) : ""),
       fmt::format("Put the attached `{}` and the files that came with it beside this script, and "
-                  "run it. It exits with 1 while the bug is there.", reproducer.program),
-      "repro.py", source};
+                  "run it. It exits with 1 while the bug is there.",
+                  reproducer.program),
+      "repro.py",
+      source};
   write_file(folder / "issue.md", issue_text(finding, parts));
 }
 

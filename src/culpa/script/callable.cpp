@@ -13,8 +13,9 @@ namespace {
 class CallableCheck {
 public:
   CallableCheck(const Callable& callable, Context& context)
-      : context_(context), session_(std::make_shared<ScriptRun>(
-                               context, context.workers.open_local(callable.answer), callable.intercept)),
+      : context_(context),
+        session_(std::make_shared<ScriptRun>(context, context.workers.open_local(callable.answer),
+                                             callable.intercept)),
         request_({{"do", "run_callable"},
                   {"with_gradients", callable.with_gradients},
                   {"settings", context.hunt.target.own_options()}}) {}
@@ -25,8 +26,10 @@ public:
     const std::optional<Difference> difference =
         obstacle.empty() ? compare("inductor", coverage) : std::nullopt;
     if (!obstacle.empty() || (difference && differs(""))) {
-      report.unchecked.push_back({"", fmt::format("only an exported copy was checked, since {}",
-          obstacle.empty() ? "two calls of the model itself differ in eager" : obstacle)});
+      report.unchecked.push_back(
+          {"", fmt::format("only an exported copy was checked, since {}",
+                           obstacle.empty() ? "two calls of the model itself differ in eager"
+                                            : obstacle)});
       report.has_enough_evidence = false;
     } else if (difference) {
       explain(*difference, report);
@@ -42,11 +45,13 @@ private:
     expected_ = run("", {}, /*is_reference=*/true);
     if (expected_.failure)
       return "the model itself raises " + expected_.failure->message;
-    return expected_.values.size() == expected_.labels.size() ? "" : "the model's results are too large";
+    return expected_.values.size() == expected_.labels.size() ? ""
+                                                              : "the model's results are too large";
   }
 
   /// With no back end, it is not compiled.
-  Event run(const std::string& backend, const ScriptRun::Expectation& expectation, bool is_reference = false) {
+  Event run(const std::string& backend, const ScriptRun::Expectation& expectation,
+            bool is_reference = false) {
     nlohmann::json request = request_;
     request.update({{"backend", backend}, {"is_reference", is_reference}});
     if (!backend.empty())
@@ -56,7 +61,8 @@ private:
 
   std::optional<Difference> compare(const std::string& backend, Coverage& coverage) {
     const NoiseServer noise = [&]() -> ScriptRun& { return *session_; };
-    return judge_event(run(backend, {&expected_}), expected_, noise, context_.hunt.tolerances, coverage);
+    return judge_event(run(backend, {&expected_}), expected_, noise, context_.hunt.tolerances,
+                       coverage);
   }
 
   std::optional<Difference> differs(const std::string& backend) {
@@ -71,8 +77,9 @@ private:
     finding.group = 1;
     finding.event = {is_backward ? "the backward pass" : "the forward pass", "",
                      is_backward ? "backward" : "forward"};
-    finding.notes.emplace_back("An exported copy of the model is right in a fresh process, so the bug "
-                               "needs the model's own code, its inputs' memory or your settings.");
+    finding.notes.emplace_back(
+        "An exported copy of the model is right in a fresh process, so the bug "
+        "needs the model's own code, its inputs' memory or your settings.");
     report.isolated = report.healed = false;
 
     const Stage stage = find_stage("inductor", [&](const std::string& backend) {
@@ -90,8 +97,8 @@ private:
     finding.nodes = ops.find();
     if (finding.nodes.empty())
       return;
-    finding.passes = ops.curing_switches(
-        ops.ask({{"do", "switches_for_script"}}).value("undoing", Strings()));
+    finding.passes =
+        ops.curing_switches(ops.ask({{"do", "switches_for_script"}}).value("undoing", Strings()));
     if (!context_.hunt.staging.empty() && !context_.hunt.anonymize)
       write_reproducer(&ops, std::nullopt, report, context_);
   }

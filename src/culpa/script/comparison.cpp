@@ -19,11 +19,12 @@ std::string check_repeatable(const Trial& trial, TrialResult& result, Recording&
     const TrialResult again = run_trial(control, reference, context);
     if (again.difference && !again.difference->printed) {
       const Finding& finding = again.difference->finding;
-      return fmt::format("the script is not repeatable: two runs with no compiling differ at {}. {}",
-                         again.expected->title(),
-                         finding.mismatch ? fmt::format("'{}': {}", finding.mismatch->value,
-                                                        summary(*finding.mismatch))
-                                          : finding.message);
+      return fmt::format(
+          "the script is not repeatable: two runs with no compiling differ at {}. {}",
+          again.expected->title(),
+          finding.mismatch
+              ? fmt::format("'{}': {}", finding.mismatch->value, summary(*finding.mismatch))
+              : finding.message);
     }
     if (!result.difference.value().printed)
       break;

@@ -38,7 +38,7 @@ Event decode_event(const nlohmann::json& reply, const fs::path& file) {
               .backend = reply.value("backend", ""),
               .version = reply.value("version", "")};
   if (const std::string text = reply.value("exception", ""); !text.empty())
-    event.failure = {means_out_of_memory(text)               ? Kind::Memory
+    event.failure = {means_out_of_memory(text)                ? Kind::Memory
                      : reply.value("is_compile_error", false) ? Kind::CompileError
                                                               : Kind::Crash,
                      shorten(text, kLongestMessage)};

@@ -40,8 +40,8 @@ void Explanation::add_to(Report& report) {
   report.compiles = context_.compiles;
   find_cure(report, ops);
   if (!context_.hunt.staging.empty())
-    write_reproducer(finding.nodes.empty() ? nullptr : &ops, ScriptFailure{smallest_.value_or(plan_), failure_},
-                     report, context_);
+    write_reproducer(finding.nodes.empty() ? nullptr : &ops,
+                     ScriptFailure{smallest_.value_or(plan_), failure_}, report, context_);
 }
 
 bool Explanation::shows_bug(const ScriptPlan& plan) {
@@ -128,7 +128,7 @@ bool Explanation::try_as_cure(const std::string& name, Report& report, OpSearch&
                                       : fmt::format(", in the {} that were tried",
                                                     counted(result.counts.calls, "call"))),
       .spec = context_.hunt.target.text(),
-      };
+  };
   if (const auto reply = ops.ask({{"do", "code_for"}, {"switch", name}}); !reply.is_null())
     report.workaround->code = reply.at("code");
   Strings& passes = report.culprits.front().passes;

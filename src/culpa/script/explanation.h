@@ -5,8 +5,8 @@
 
 namespace culpa::script {
 
-/// Learns all that the report says of a failure. Each step adds to the finding, so that a hunt which
-/// is interrupted keeps what it knows.
+/// Learns all that the report says of a failure. Each step adds to the finding, so that a hunt
+/// which is interrupted keeps what it knows.
 class Explanation {
 public:
   Explanation(ScriptPlan plan, const TrialResult& failure, Recording& reference, Context& context)

@@ -75,9 +75,9 @@ OpSearch::Outcome OpSearch::probe(const NodeSet& ops, const Strings& switches) {
   if (!difference)
     return Outcome::Passes;
   const std::optional<Mismatch>& mismatch = difference->finding.mismatch;
-  const bool is_other_pass = with_gradients_ && mismatch && !mismatch->value.starts_with("gradient");
-  return difference->is_like(failure_) && !is_other_pass ? Outcome::FailsAlike
-                                                                            : Outcome::Other;
+  const bool is_other_pass =
+      with_gradients_ && mismatch && !mismatch->value.starts_with("gradient");
+  return difference->is_like(failure_) && !is_other_pass ? Outcome::FailsAlike : Outcome::Other;
 }
 
 std::vector<NodeRecord> OpSearch::find() {

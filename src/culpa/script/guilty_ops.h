@@ -4,8 +4,8 @@
 
 namespace culpa::script {
 
-/// Searches the graphs of a failing event. The script's own process, stopped at that event, compiles
-/// each subgraph; it is started anew after a crash.
+/// Searches the graphs of a failing event. The script's own process, stopped at that event,
+/// compiles each subgraph; it is started anew after a crash.
 class OpSearch {
 public:
   /// Gives a run that has captured the graphs, or null if none can.

@@ -10,14 +10,14 @@ Report hunt(const fs::path& script, Context& context) {
   ScriptPlan plan{.command = {script}, .directory = fs::current_path()};
   append(plan.command, context.options.arguments);
 
-  context.progress.begin(fmt::format(
-      "{} will run at least twice, and more often if it differs, so what it writes is written again",
-      printable(script.string())));
+  context.progress.begin(fmt::format("{} will run at least twice, and more often if it differs, so "
+                                     "what it writes is written again",
+                                     printable(script.string())));
   context.progress.begin("Comparing its compiled calls with eager");
-  Report report =
-      compare_runs({plan}, context, [&](Report& found, const TrialResult& failure, Recording& eager) {
-        Explanation(plan, failure, eager, context).add_to(found);
-      });
+  Report report = compare_runs({plan}, context,
+                               [&](Report& found, const TrialResult& failure, Recording& eager) {
+                                 Explanation(plan, failure, eager, context).add_to(found);
+                               });
   report.model = script.string();
   return report;
 }

@@ -146,8 +146,10 @@ bool Difference::is_like(const Difference& other) const {
   const auto sort_of = [](const Difference& of) {
     const Finding& found = of.finding;
     // Of an exception, its type.
-    const bool has_type = of.is_failure_to_run && found.kind != Kind::Timeout && found.kind != Kind::Memory;
-    return std::tuple(found.kind == Kind::Nan ? Kind::WrongValue : found.kind, of.printed.has_value(),
+    const bool has_type =
+        of.is_failure_to_run && found.kind != Kind::Timeout && found.kind != Kind::Memory;
+    return std::tuple(found.kind == Kind::Nan ? Kind::WrongValue : found.kind,
+                      of.printed.has_value(),
                       has_type ? found.message.substr(0, found.message.find_first_of(":\n")) : "");
   };
   return sort_of(*this) == sort_of(other);
@@ -156,16 +158,19 @@ bool Difference::is_like(const Difference& other) const {
 std::optional<Difference> judge_course(const Event& actual, const Event& expected) {
   // Where both raise, the script may well catch that.
   if (actual.failure && (actual.type == Event::Type::End || !expected.failure))
-    return Difference{.finding = {.kind = actual.failure->kind,
-                                  .message = (actual.type == Event::Type::End && !actual.has_died ? "The script " : "") + actual.failure->message},
-                      .is_failure_to_run = true};
+    return Difference{
+        .finding = {.kind = actual.failure->kind,
+                    .message =
+                        (actual.type == Event::Type::End && !actual.has_died ? "The script " : "") +
+                        actual.failure->message},
+        .is_failure_to_run = true};
   if (actual.type != expected.type || actual.name != expected.name)
     return differs(Kind::WrongValue,
                    fmt::format("The script goes on to {}, but in eager it goes on to {}.",
                                actual.title(), expected.title()));
   if (expected.failure && !actual.failure)
-    return differs(Kind::WrongValue, "It raises nothing, but in eager it raises " +
-                                         expected.failure->message);
+    return differs(Kind::WrongValue,
+                   "It raises nothing, but in eager it raises " + expected.failure->message);
   return std::nullopt;
 }
 

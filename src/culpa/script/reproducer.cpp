@@ -101,14 +101,15 @@ void write_descriptions(const Report& report, const Json& experiment, const fs::
   const fs::path script = is_own ? folder / kProgram
                                  : fs::path(experiment.at("directory").get<std::string>()) /
                                        experiment.at("command").at(0).get<std::string>();
-  write_file(folder / "issue.md",
-             issue_text(finding, {.target = report.target,
-                                  .expected = "What the script gives without `torch.compile`.",
-                                  .steps = is_own ? "Put the attached `inputs.pt` beside this script, "
-                                                    "and run it with and without `torch.compile`."
-                                                  : "Run this script with and without `torch.compile`.",
-                                  .script_name = script.filename(),
-                                  .script = read_file(script)}));
+  write_file(
+      folder / "issue.md",
+      issue_text(finding, {.target = report.target,
+                           .expected = "What the script gives without `torch.compile`.",
+                           .steps = is_own ? "Put the attached `inputs.pt` beside this script, "
+                                             "and run it with and without `torch.compile`."
+                                           : "Run this script with and without `torch.compile`.",
+                           .script_name = script.filename(),
+                           .script = read_file(script)}));
 }
 
 Json read_culprit(const fs::path& folder) {
@@ -117,7 +118,8 @@ Json read_culprit(const fs::path& folder) {
 
 } // namespace
 
-void write_reproducer(OpSearch* ops, const std::optional<ScriptFailure>& script, Report& report, Context& context) {
+void write_reproducer(OpSearch* ops, const std::optional<ScriptFailure>& script, Report& report,
+                      Context& context) {
   context.progress.begin("Writing a reproducer, and running it");
   Finding& finding = report.culprits.front();
   const std::string name = "culprit-1";
@@ -127,7 +129,8 @@ void write_reproducer(OpSearch* ops, const std::optional<ScriptFailure>& script,
   if (ops && !own)
     finding.notes.push_back(fmt::format(
         "These ops did not fail as a program of their own, so they may need a custom pass or "
-        "lowering. {}", script ? "The reproducer runs the whole script." : "There is no reproducer."));
+        "lowering. {}",
+        script ? "The reproducer runs the whole script." : "There is no reproducer."));
   if (!own && !script) {
     fs::remove(folder);
     return;
@@ -164,7 +167,8 @@ Report replay(const fs::path& folder, HuntOptions options, Workers& workers,
     options.timeout = experiment.at("seconds");
     options.max_memory = experiment.at("memory_bytes");
     ScriptPlan plan{.command = experiment.at("command"),
-                    .directory = fs::absolute(folder) / experiment.at("directory").get<std::string>(),
+                    .directory =
+                        fs::absolute(folder) / experiment.at("directory").get<std::string>(),
                     .has_own_caches = experiment.at("has_own_caches")};
     if (const Json& calls = experiment.at("compiled_calls"); !calls.is_null())
       plan.compiled_calls = calls.get<std::vector<size_t>>();

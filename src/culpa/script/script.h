@@ -1,5 +1,6 @@
 // Hunts `torch.compile` in a script as its user runs it. The script runs once with no compiling and
-// once unchanged, in two processes that take turns, and each compiled call is compared between them.
+// once unchanged, in two processes that take turns, and each compiled call is compared between
+// them.
 #pragma once
 
 #include "culpa/backend/workers.h"

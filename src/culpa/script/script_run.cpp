@@ -20,17 +20,18 @@ constexpr double kMostSlowdown = 20;
 json encode_plan(const ScriptPlan& plan, const Context& context, const fs::path& printed) {
   const char* temporary_folder = std::getenv("TMPDIR");
   std::random_device entropy;
-  return {{"command", plan.command},
-          {"directory", plan.directory.string()},
-          {"printed", printed.string()},
-          {"temporary_folder", temporary_folder ? temporary_folder : ""},
-          {"is_reference", plan.is_reference},
-          {"most_calls", context.options.most_calls},
-          {"compiled_calls", plan.compiled_calls ? json(*plan.compiled_calls) : json()},
-          {"stage", plan.stage},
-          {"switches", plan.switches},
-          {"cache_tag", plan.has_own_caches ? fmt::format("culpa-{}-{}", entropy(), entropy()) : ""},
-          {"capture_from", plan.capture_from}};
+  return {
+      {"command", plan.command},
+      {"directory", plan.directory.string()},
+      {"printed", printed.string()},
+      {"temporary_folder", temporary_folder ? temporary_folder : ""},
+      {"is_reference", plan.is_reference},
+      {"most_calls", context.options.most_calls},
+      {"compiled_calls", plan.compiled_calls ? json(*plan.compiled_calls) : json()},
+      {"stage", plan.stage},
+      {"switches", plan.switches},
+      {"cache_tag", plan.has_own_caches ? fmt::format("culpa-{}-{}", entropy(), entropy()) : ""},
+      {"capture_from", plan.capture_from}};
 }
 
 std::optional<std::vector<Tensor>> all_of(const Results& results) {
@@ -88,9 +89,8 @@ Event ScriptRun::advance(const Expectation& expectation, const Event* adopted) {
 
 Event ScriptRun::observe(json request, const Expectation& expectation) {
   const fs::path file = context_.workers.new_path(".values");
-  request.update(
-      {{"into", expectation.wants_values ? file.string() : ""},
-       {"most_bytes", expectation.event ? SIZE_MAX : context_.most_event_bytes()}});
+  request.update({{"into", expectation.wants_values ? file.string() : ""},
+                  {"most_bytes", expectation.event ? SIZE_MAX : context_.most_event_bytes()}});
   Budget budget;
   if (const Event* expected = expectation.event) {
     request.update({{"labels", expected->labels}, {"is_random", expected->is_random}});

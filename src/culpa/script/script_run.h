@@ -53,7 +53,8 @@ public:
   /// Throws `Fault`.
   nlohmann::json ask(const nlohmann::json& request);
 
-  /// Gives some values of this run's latest event again, for their noise. A wide rerun is in float64.
+  /// Gives some values of this run's latest event again, for their noise. A wide rerun is in
+  /// float64.
   std::optional<std::vector<Tensor>> rerun(const Strings& labels, RerunPlan plan, bool is_wide);
   /// Is an `Intercept` for those reruns.
   void intercept(const ChooseAnswer& choose, const std::function<void()>& run);

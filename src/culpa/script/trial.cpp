@@ -21,9 +21,9 @@ void run_trial(const Trial& trial, Recording& reference, Context& context, Trial
   for (size_t position = 0; position <= trial.last && !result.difference; ++position) {
     const std::shared_ptr<const Event> expected = reference.event(position);
     if (expected->bytes > context.most_event_bytes()) {
-      result.stopped = fmt::format("{} has {} MiB of values, which needs --max-recording {}M",
-                                   expected->title(), expected->bytes >> 20,
-                                   (4 * expected->bytes >> 20) + 1);
+      result.stopped =
+          fmt::format("{} has {} MiB of values, which needs --max-recording {}M", expected->title(),
+                      expected->bytes >> 20, (4 * expected->bytes >> 20) + 1);
       return;
     }
     if (previous && previous->type == Event::Type::Backward && expected->type == Event::Type::Call)
@@ -43,9 +43,9 @@ void run_trial(const Trial& trial, Recording& reference, Context& context, Trial
     for (size_t graph = graphs_before; graph < result.counts.graphs; ++graph)
       context.count_compile();
     const NoiseServer server = [&]() -> ScriptRun& { return reference.run_at(position); };
-    result.difference = is_judged ? judge_event(actual, *expected, server, context.hunt.tolerances,
-                                                result.coverage)
-                                  : judge_course(actual, *expected);
+    result.difference =
+        is_judged ? judge_event(actual, *expected, server, context.hunt.tolerances, result.coverage)
+                  : judge_course(actual, *expected);
     if (is_end && !result.difference) {
       result.printed = result.run->printed();
       result.rounding = std::max(result.rounding, result.coverage.sensitivity);

@@ -28,8 +28,7 @@ CallCheck::CallCheck(const Call& call, const Tolerances& tolerances)
     : CallCheck(call, ComparePolicy::for_call(precision_of(call), tolerances)) {}
 
 CallCheck::CallCheck(const Call& call, ComparePolicy policy)
-    : call_(call), policy_(std::move(policy)),
-      rerunner_(call), failure_(call.failure) {
+    : call_(call), policy_(std::move(policy)), rerunner_(call), failure_(call.failure) {
   if (!failure_ && call.actual.size() != call.expected.size())
     failure_ = {Kind::WrongShape,
                 fmt::format("expected {}, got {}", counted(call.expected.size(), "result"),

@@ -24,7 +24,9 @@ TEST(PrintedText, AllowsForRoundingInFractionsOnly) {
 
 TEST(PrintedText, IgnoresAutogradNodesAndAddresses) {
   const PrintedText text("tensor([1.5], grad_fn=<TanhBackward0>)\n<Net at 0x7f3a>");
-  EXPECT_EQ(differing_line(text, "tensor([1.5],\n   grad_fn=<CompiledFunctionBackward>)\n<Net at 0x55>"), 0);
+  EXPECT_EQ(
+      differing_line(text, "tensor([1.5],\n   grad_fn=<CompiledFunctionBackward>)\n<Net at 0x55>"),
+      0);
 }
 
 TEST(PrintedText, SeesMissingAndExtraLines) {

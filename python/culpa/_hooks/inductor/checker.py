@@ -58,9 +58,7 @@ class Checker:
         if not self._end_to_end:
             return None
         name = self.unique_name("backward graph" if is_backward else "graph")
-        graph = WholeGraph(
-            name, module, self.recorder, self._judge_whole, is_backward=is_backward
-        )
+        graph = WholeGraph(name, module, self.recorder, self._judge_whole, is_backward=is_backward)
         with self._lock:
             self._graphs.append(graph)
         return weakref.ref(graph)

@@ -171,7 +171,9 @@ class WholeGraph:
         actual = tensors_within({"result": results}) | inputs
         return call_for(self._name, actual, expected, self._source)
 
-    def _follow_gradients(self, start: Start, edges: dict[int, Any], results: dict[str, Any]) -> None:
+    def _follow_gradients(
+        self, start: Start, edges: dict[int, Any], results: dict[str, Any]
+    ) -> None:
         """Compares the gradients that come out of the compiled graph's node, if it is ever run."""
         bases = (each if each._base is None else each._base for each in results.values())
         nodes = {each.grad_fn for each in (*results.values(), *bases)}

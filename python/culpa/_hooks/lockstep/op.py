@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from culpa._observe.ops import is_allocation, is_random
 from culpa._observe.tensors import tensors_in
-from culpa._torch import source, trace
+from culpa._torch import source
 from culpa.backends.torch_base import to_tensor
 
 # In training, a batch norm updates these, though its schema does not say so.
@@ -19,7 +20,7 @@ SECRETLY_WRITTEN = ("running_mean", "running_var")
 @functools.cache
 def computes(func: Any) -> bool:
     """False for what only views, allocates or tells about tensors."""
-    if func.is_view or torch.Tag.inplace_view in func.tags or trace.is_allocation(func):
+    if func.is_view or torch.Tag.inplace_view in func.tags or is_allocation(func):
         return False
     if func._opname in ("_unsafe_view", "_local_scalar_dense", "_reshape_alias"):
         return False
@@ -36,7 +37,7 @@ class Op:
         formals = func._schema.arguments
         given = {formal.name: each for formal, each in zip(formals, args, strict=False)} | kwargs
         defaults = {each.name: each.default_value for each in formals if each.has_default_value()}
-        self.is_random = trace.is_random(func, defaults | given)
+        self.is_random = is_random(func, defaults | given)
         self.arguments = ", ".join(
             f"{name}={each}"
             for name, each in given.items()

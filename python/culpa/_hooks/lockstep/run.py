@@ -18,10 +18,10 @@ from culpa._hooks.call import Call, SavedProgram, user_source
 from culpa._hooks.hook import Run, program_name
 from culpa._hooks.lockstep.op import Op, computes
 from culpa._hooks.lockstep.shadow_tensors import ShadowTensors
-from culpa._observe.tensors import is_plain
 from culpa._hunt import target_settings
-from culpa._report import Report
 from culpa._observe.ops import uses_tf32
+from culpa._observe.tensors import is_plain
+from culpa._report import Report
 
 # Past these, the calls that wait for a compile are run at once.
 MOST_WAITING_CALLS = 1024

@@ -10,7 +10,9 @@ class Model(torch.nn.Module):
 
 def run():
     torch.manual_seed(0)
-    return [torch.compile(Model())(torch.full((5,), torch.nan), torch.randn(1, 4), torch.randn(4, 5))]
+    return [
+        torch.compile(Model())(torch.full((5,), torch.nan), torch.randn(1, 4), torch.randn(4, 5))
+    ]
 
 
 for each in run():

@@ -4,7 +4,6 @@ import torch
 import torch._functorch.config
 import torch.nn.functional as F
 
-
 torch._functorch.config.activation_memory_budget = 0.0
 
 
