@@ -96,3 +96,13 @@ def test_copies_share_memory_as_their_originals_do():
     whole += 1
 
     assert (rest.sum(), table.sum()) == (4, 0)
+
+
+@pytest.mark.parametrize("draw", [torch.nn.functional.dropout, torch.rand_like, torch.randn_like])
+def test_draws_do_not_depend_on_the_layout(draw):
+    x, results = torch.rand(2, 3, 4, 5), []
+    for layout in (torch.contiguous_format, torch.channels_last):
+        torch.manual_seed(0)
+        results.append(observed(draw, x.contiguous(memory_format=layout)).returned)
+
+    assert results[0].equal(results[1])

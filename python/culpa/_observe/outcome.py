@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..backends.torch_base import generators, memory_of, own_random_state
+from .draws import drawing_by_index
 from .reachable import plain_values_within, tensors_within
 from .replay import Replay
 from .tape import Tape
@@ -102,7 +103,7 @@ def attempt(function: Callable[[], Any], tape: Tape | None) -> Outcome:
     outcome = Outcome(tape=tape)
     states = [generator.get_state() for generator in generators()]
     try:
-        with tape or contextlib.nullcontext():
+        with drawing_by_index(), tape or contextlib.nullcontext():
             outcome.returned = function()
     except Exception as error:
         outcome.exception = error

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
+from .draws import drawing_by_index
 from .ops import Arithmetic, arithmetic_of, is_allocation
 from .perturbation import PERTURBED, Perturber, summation_gain
 from .tape import Buffer, Step, Tape, View, is_builtin
@@ -43,7 +44,7 @@ class Replay:
         """What becomes of `values`, which are tensors and numbers that the recorded code gave."""
         views = [tape.view_of(each) if torch.is_tensor(each) else None for each in values]
         buffers = {view.buffer for view in views if view}
-        with torch.no_grad(), torch._C._DisableAutocast():
+        with torch.no_grad(), torch._C._DisableAutocast(), drawing_by_index():
             for step, spent in steps_for(tape, buffers, with_numbers=None in views):
                 self._run_step(step)
                 for buffer in spent:

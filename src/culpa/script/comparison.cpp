@@ -88,7 +88,7 @@ Report compare_runs(const Trial& trial, Context& context, const Explain& explain
                    ? "the script's own process calls nothing that torch.compile gave it"
                    : "Dynamo captured no graph, so every call ran in eager"});
     else
-      report.has_enough_evidence = result.coverage.unjudged_events == 0;
+      report.has_enough_evidence = result.coverage.unjudged_events == 0 && result.stopped.empty();
 
     if (!report.culprits.empty() && explain) {
       report.target = result.target;

@@ -14,6 +14,13 @@ void take_note(TrialResult& result, const Event& actual, const Event& expected, 
   result.rounding = std::max(result.rounding, default_tolerance(expected.precision).rtol);
 }
 
+/// A compiler may leave out a draw that nothing uses, and all later numbers then differ.
+bool draws_otherwise(const Difference& difference, const Event& actual, const Event& expected) {
+  const Finding& finding = difference.finding;
+  return expected.is_random && finding.mismatch && finding.kind == Kind::WrongValue &&
+         actual.random_states != expected.random_states;
+}
+
 } // namespace
 
 void run_trial(const Trial& trial, Recording& reference, Context& context, TrialResult& result) {
@@ -46,6 +53,11 @@ void run_trial(const Trial& trial, Recording& reference, Context& context, Trial
     result.difference =
         is_judged ? judge_event(actual, *expected, server, context.hunt.tolerances, result.coverage)
                   : judge_course(actual, *expected);
+    if (result.difference && draws_otherwise(*result.difference, actual, *expected)) {
+      result.difference.reset();
+      result.stopped = expected->title() + " draws other random numbers than in eager";
+      return;
+    }
     if (is_end && !result.difference) {
       result.printed = result.run->printed();
       result.rounding = std::max(result.rounding, result.coverage.sensitivity);

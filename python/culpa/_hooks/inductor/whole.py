@@ -169,7 +169,14 @@ class WholeGraph:
             if (label := f"input {k}") in inputs and not inputs[label].equal(before):
                 expected.values.setdefault(label, expected.everything[label])
         actual = tensors_within({"result": results}) | inputs
-        return call_for(self._name, actual, expected, self._source)
+        return self._call_for(self._name, actual, expected)
+
+    def _call_for(self, name: str, actual: dict[str, Any], expected: Outcome) -> Call:
+        call = call_for(name, actual, expected, self._source)
+        # From one seed, a tensor with another layout gets other numbers.
+        if expected.is_random and _core.judge_whole_call(call)[0] == "fail":
+            raise UncheckableError(RANDOM)
+        return call
 
     def _follow_gradients(
         self, start: Start, edges: dict[int, Any], results: dict[str, Any]
@@ -197,5 +204,5 @@ class WholeGraph:
             expected = start.run(self._module, {results[k]: each for k, each in seeds.items()})
             pairs = zip(inputs, made, strict=True)
             actual = {label: each for label, each in pairs if label and each is not None}
-            call = call_for(name, actual, expected, self._source)
+            call = self._call_for(name, actual, expected)
         self._respond(call)
