@@ -38,11 +38,11 @@ def drop_out(kernel: Any, keys: Any, tensor: Any, *args: Any) -> Any:
 def replacements() -> list[tuple[str, str, Any]]:
     """None before PyTorch 2.9, which cannot hand out a kernel."""
     wanted = [(name, device, fill) for name in FILLS.split() for device in ("CPU", "CUDA")]
+    kernel_of = getattr(torch.library, "get_kernel", None)
     return [
-        (name, device, functools.partial(wrapper, torch.library.get_kernel(f"aten::{name}", device)))
+        (name, device, functools.partial(wrapper, kernel_of(f"aten::{name}", device)))
         for name, device, wrapper in [*wanted, (FUSED_DROPOUT, "CUDA", drop_out)]
-        if hasattr(torch.library, "get_kernel")
-        and torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", device)
+        if kernel_of and torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", device)
     ]
 
 

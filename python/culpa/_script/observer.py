@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -161,14 +161,22 @@ class Observer:
         try:
             with switches.applied(changes, self._plan.cache_tag):
                 yield
+        except Exception as error:  # The call's own exceptions are in its outcome.
+            self._give_up(error)
         finally:
             self._is_busy, torch.autograd._engine_run_backward = False, self._run_backward
+
+    def _give_up(self, error: Exception) -> NoReturn:
+        """Our own exception must not reach the script, as if the call had raised it."""
+        text = f"cannot record call {self._calls}: {type(error).__name__}: {error}"
+        while True:
+            self._conversation.pause({"error": text, "cause": "setup"})
 
     def _report(self, outcome: Outcome, message: Message) -> Any:
         try:
             message |= self._probes.describe(outcome, self._request)
-        except Exception as error:  # It must not reach the script, as if the call had raised.
-            message = {"error": f"cannot record a call: {error}", "cause": "setup"}
+        except Exception as error:
+            self._give_up(error)
         message |= {
             "call": self._calls,
             "source": calling_line(),

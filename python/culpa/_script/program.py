@@ -52,7 +52,7 @@ def write_program(
         raise ValueError("control flow cannot be written as Python again")
     code = subgraph.module.graph.python_code("self")
     # FX frees each value by hand, which only gets in a reader's way.
-    function = re.sub(r";  .* = None$", "", code.src.strip(), flags=re.MULTILINE)
+    function = re.sub(r";\s+(\w+ = )+None$", "", code.src.strip(), flags=re.MULTILINE)
     function = re.sub(r"def forward\(self(, )?", "def forward(", function).strip()
     used = {
         name: each for name, each in code.globals.items() if re.search(rf"\b{name}\b", function)

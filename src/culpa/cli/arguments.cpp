@@ -135,7 +135,7 @@ void take_script_arguments(Strings& words, Arguments& arguments) {
   const auto precedes_script = [](const std::string& word, const std::string& next) {
     return word != "--target" && !next.starts_with('-') && script::names_a_script(next);
   };
-  const auto dashes = std::ranges::find(words, kScriptArguments);
+  const auto dashes = std::ranges::find(words, "--");
   if (dashes == words.end() || std::adjacent_find(words.begin(), dashes, precedes_script) == dashes)
     return;
   arguments.try_emplace(std::string(kScriptArguments), dashes + 1, words.end());

@@ -280,7 +280,7 @@ std::map<std::string, Keyword> keyword_table(Command command) {
   std::map<std::string, Keyword> keywords;
   for (const Option& option : options_of(job))
     for (const std::string_view flag : {option.name, option.traits.alias}) {
-      if (!flag.starts_with("--") || flag == kScriptArguments)
+      if (!flag.starts_with("--"))
         continue;
       const std::string name(option.name), keyword = keyword_for(flag);
       keywords[keyword] = {name, option.parser.arity == Arity::None};
@@ -303,8 +303,7 @@ std::vector<Option> options_of(Job& job) {
 Job make_job(Command command, Arguments arguments) {
   // An unset shell variable, as in --out "$OUT", leaves the option at its default.
   std::erase_if(arguments, [](const auto& argument) {
-    return argument.first.starts_with('-') && argument.first != kScriptArguments &&
-           argument.second == Strings{""};
+    return argument.first.starts_with('-') && argument.second == Strings{""};
   });
   if (command == Command::Hunt) {
     const auto model = arguments.find("model");

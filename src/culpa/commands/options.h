@@ -48,8 +48,8 @@ struct Option {
   bool is_positional() const { return !name.starts_with('-'); }
 };
 
-/// The name of the option that takes all the words after it, for a script.
-inline constexpr std::string_view kScriptArguments = "--";
+/// The name of the option that takes the words after "--", for a script.
+inline constexpr std::string_view kScriptArguments = "script's arguments";
 
 /// The values that the user gave, by the name of their option.
 using Arguments = std::map<std::string, Strings, std::less<>>;
