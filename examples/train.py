@@ -1,5 +1,7 @@
 """A training loop in which Inductor's code for `tanh` is 1% off, as a faulty kernel might be."""
 
+from collections import OrderedDict
+
 import torch
 from torch import nn
 from torch._inductor import lowering
@@ -21,7 +23,7 @@ class Block(nn.Module):
         return x + self.down(self.up(x).tanh())
 
 
-model = nn.Sequential(nn.Linear(8, 16), Block(), nn.Linear(16, 1))
+model = nn.Sequential(OrderedDict(embed=nn.Linear(8, 16), block=Block(), head=nn.Linear(16, 1)))
 compiled, optimizer = torch.compile(model), torch.optim.SGD(model.parameters(), lr=0.01)
 for step in range(1000):
     x = torch.randn(32, 8)

@@ -88,7 +88,7 @@ def test_a_lowering_of_the_scripts_own_is_found_and_cured(tmp_path):
 
     (culprit,) = report["culprits"]
     (node,) = culprit["details"]
-    assert (node["op"], node["module"]) == ("aten.tanh.default", "1")
+    assert (node["op"], node["module"]) == ("aten.tanh.default", "block")
     assert node["source"].endswith("return x + self.down(self.up(x).tanh())")
     assert (culprit["call"], culprit["event"]["direction"]) == (1, "forward")
     assert (culprit["stage"], culprit["blame"]) == ("inductor", "target")

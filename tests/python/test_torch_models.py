@@ -275,6 +275,18 @@ def test_the_compile_back_end_checks_gradients(monkeypatch):
     assert (x.grad == 3).all()
 
 
+@pytest.mark.full
+def test_the_compile_back_end_hunts_a_planted_lowering_once(monkeypatch, capsys):
+    from torch._inductor.lowering import lowerings
+
+    monkeypatch.setitem(lowerings, aten.tanh.default, lowerings[aten.sin.default])
+    x, compiled = torch.randn(8), torch.compile(lambda x: x.tanh(), backend="culpa")
+    with torch.compiler.config.patch(cache_key_tag="sine-for-tanh"), pytest.warns(match="in eager"):
+        assert all(compiled(x).equal(x.tanh()) for _ in range(3))
+
+    assert capsys.readouterr().err.count("Culprit 1") == 1
+
+
 def test_a_hunt_sees_a_custom_pass_of_this_process():
     def sine_for_tanh(graph):
         for node in graph.find_nodes(op="call_function", target=aten.tanh.default):

@@ -124,10 +124,9 @@ class Probes(Events):
 @contextlib.contextmanager
 def afresh(changes: list[str]) -> Iterator[None]:
     """A probe neither uses the user's cached graphs, nor leaves any of its own among them."""
-    torch.compiler.reset()
     no_caches = [
         f"{switches.INDUCTOR}.fx_graph_cache=False",
         f"{switches.FUNCTORCH}.enable_autograd_cache=False",
     ]
-    with switches.applied([*changes, *no_caches]):
+    with switches.applied([*changes, *no_caches, *switches.NO_RECOMPILE_LIMIT]):
         yield

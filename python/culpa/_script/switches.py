@@ -21,6 +21,8 @@ DYNAMO, FUNCTORCH, INDUCTOR = (
 )
 # Otherwise Inductor draws other random numbers than eager does.
 EAGER_DRAWS = f"{INDUCTOR}.fallback_random=True"
+# Past its limit, Dynamo would quietly run the code in eager. Every version has these older names.
+NO_RECOMPILE_LIMIT = [f"{DYNAMO}.{each}cache_size_limit=4096" for each in ("", "accumulated_")]
 NO_CACHES = f"{INDUCTOR}.force_disable_caches=True"
 
 

@@ -65,9 +65,7 @@ class OwnCallable(Probes):
         """With no back end it runs in eager, and with "capture" its graphs are kept for probes."""
         state = list(tensors_within({"self": self._model}).values())
         context = dataclasses.replace(self._context, has_gradients=with_gradients)
-        changes = [switches.EAGER_DRAWS] * bool(request.get("is_random"))
-        # Past its limit, Dynamo would quietly run the model in eager.
-        changes.append(f"{switches.DYNAMO}.cache_size_limit=1024")
+        changes = switches.NO_RECOMPILE_LIMIT + [switches.EAGER_DRAWS] * request.get("is_random", 0)
         with (
             restoring(state),
             switches.applied(changes),
@@ -99,11 +97,16 @@ class OwnCallable(Probes):
         return model, copy.deepcopy(self._arguments, given | own)
 
     def _compiled(self, model: Any, backend: str) -> Any:
-        options = {"mode": self._settings.get("mode") or None, "fullgraph": self._fullgraph}
-        if backend == "capture":
-            self.begin_call(1)
-            return torch.compile(
-                model, backend=self.capturing_backend(options), fullgraph=self._fullgraph
-            )
-        stage = "" if backend == "inductor" else backend
-        return torch.compile(model, **switches.compile_options(options, stage, []))
+        mode = self._settings.get("mode") or None
+
+        # Dynamo keeps graphs by back end. With a new one, ours and the user's are not mixed up.
+        def compile_graph(graph: Any, examples: Any) -> Any:
+            patches = {"config_patches": torch._inductor.list_mode_options(mode or "default")}
+            compiler = torch._dynamo.lookup_backend(backend)
+            return compiler(graph, examples, **(patches if backend == "inductor" else {}))
+
+        if backend != "capture":
+            return torch.compile(model, backend=compile_graph, fullgraph=self._fullgraph)
+        self.begin_call(1)
+        capturing = self.capturing_backend({"mode": mode, "fullgraph": self._fullgraph})
+        return torch.compile(model, backend=capturing, fullgraph=self._fullgraph)

@@ -301,7 +301,7 @@ std::string summary(const NodeRecord& node) {
 std::string whereabouts(const NodeRecord& node) {
   Strings parts;
   if (!node.module.empty())
-    parts.push_back("in " + node.module);
+    parts.push_back("in module " + node.module);
   if (!node.source.empty())
     parts.push_back("at " + node.source);
   return join(parts, ", ");

@@ -25,7 +25,7 @@ std::string summary(const Mismatch& mismatch);
 std::string summary(const ElementRecord& element);
 /// As in "ReduceMean<axes=[-1]>(float32[4, 4]) -> float32[4]".
 std::string summary(const NodeRecord& node);
-/// As in "in encoder.norm, at model.py:12". Empty if neither is known.
+/// As in "in module encoder.norm, at model.py:12". Empty if neither is known.
 std::string whereabouts(const NodeRecord& node);
 /// As in "'aten.log.default', call 7, at model.py:12".
 std::string summary(const CallRecord& call);

@@ -15,8 +15,8 @@ from culpa._hooks.inductor.plan import Plan
 from culpa._hooks.inductor.whole import WholeGraph
 
 ADVICE = (
-    "No kernel that was checked is wrong, so the fault is likely in a pass over the graph. "
-    "`culpa hunt MODEL --target inductor` finds the ops and names the pass."
+    "No kernel that was checked is wrong, so the fault is likely in a pass or a decomposition. "
+    "`culpa hunt SCRIPT.py` finds the ops and names the pass."
 )
 
 # Compiled code outlives the run. This gives None once the run is over.
