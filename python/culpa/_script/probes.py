@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from .._observe.outcome import Outcome, observe_copy
 from .._observe.tape import Tape
 from .._worker.session import Message

@@ -1,7 +1,6 @@
 """An FX graph of ATen ops, as the plain data that the C++ front end is made from."""
 
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,28 +62,34 @@ class Input:
     example: Any = None
 
 
-def saved_statistics(node: fx.Node) -> Iterator[tuple[int, Any]]:
-    """The position and dtype of each result that an op gives only for its backward op.
+def saved_statistics(node: fx.Node) -> dict[int, Any]:
+    """By position, eager's dtype for each result that a 16-bit op gives only for its backward op.
 
     The model never sees one, so a compiler may keep it in any float format.
     """
     values = node.meta.get("val")
     if not isinstance(values, list | tuple) or "backward" in str(node.target):
-        return
-    seen = {
-        item.args[1]
-        for item in node.users
-        if item.target is operator.getitem
-        and not all("backward" in str(user.target) for user in item.users)
-    }
-    for position, value in enumerate(values):
-        if (
-            position > 0
-            and position not in seen
-            and torch.is_tensor(value)
-            and value.is_floating_point()
-        ):
-            yield position, value.dtype
+        return {}
+    items = [each for each in node.users if each.target is operator.getitem]
+    seen = {i.args[1] for i in items if any("backward" not in str(u.target) for u in i.users)}
+    saved = set(range(1, len(values))) - seen
+    if not saved or getattr(values[0], "dtype", None) not in (torch.bfloat16, torch.float16):
+        return {}
+
+    def example(operand: fx.Node) -> Any:
+        like = operand.meta["val"]
+        return torch.ones(like.shape, dtype=like.dtype, device=like.device)
+
+    try:  # The declared dtypes are a compiler's, which need not be eager's.
+        args, kwargs = fx.node.map_arg((node.args, node.kwargs), example)
+        results = node.target(*args, **kwargs)
+    except Exception:
+        return {}
+    return {k: results[k].dtype for k in sorted(saved) if is_float(results[k])}
+
+
+def is_float(value: Any) -> bool:
+    return bool(torch.is_tensor(value) and value.is_floating_point())
 
 
 class Trace:
@@ -182,7 +187,7 @@ class Trace:
 
         expression = source.call(node.target, args, kwargs, spell, self.device)
         results, assignment = self._add_results(node, call)
-        casts = [f"\n\0o{k} = \0o{k}.to({dtype})" for k, dtype in saved_statistics(node)]
+        casts = [f"\n\0o{k} = \0o{k}.to({dtype})" for k, dtype in saved_statistics(node).items()]
         code = f"{context}{assignment}{expression}{''.join(casts)}"
         call.code = code.replace("$", "$$").replace("\0", "$")
         if is_op:
