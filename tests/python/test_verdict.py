@@ -137,7 +137,7 @@ def test_optimisers_that_share_a_mistake_do_not_blame_the_standard(tmp_path):
     saved = write(tmp_path, text, {"size": np.array(10, np.int32)}, opset=29)
     (culprit,) = hunt(saved, OPENVINO, "--reference", "onnx", command="check")["culprits"]
 
-    assert culprit["blame"] == "unclear"
+    assert culprit["blame"] == "target"
 
 
 @pytest.mark.parametrize(
