@@ -48,9 +48,11 @@ public:
     draw_bar();
   }
 
-  void found(const Case& culprit) override {
+  void found(const Case& culprit) override { say("Found " + subject(culprit.finding)); }
+
+  void say(std::string_view text) override {
     const std::scoped_lock lock(mutex_);
-    log("Found " + printable(subject(culprit.finding)));
+    log(printable(text));
     draw_bar();
   }
 

@@ -17,6 +17,8 @@ public:
 
   /// A stage of about `steps` compiles begins; zero if that is unknown.
   virtual void begin(std::string_view /*stage*/, size_t /*steps*/ = 0) {}
+  /// Something that the user should read, and that a progress bar must not overwrite.
+  virtual void say(std::string_view /*text*/) {}
   /// The target has compiled and run once more.
   virtual void advance() {}
   virtual void found(const Case& /*culprit*/) {}

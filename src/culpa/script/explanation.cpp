@@ -32,7 +32,7 @@ void Explanation::add_to(Report& report) {
   OpSearch ops([this] { return capture_graphs(); }, failure_.difference.value(),
                type == Event::Type::Backward, stage_.substitute(), context_);
   if (type != Event::Type::End && stage_.may_have_guilty_ops()) {
-    context_.progress.begin("Searching the graphs of " + failure_.expected->title());
+    context_.progress.begin("Searching the graphs of " + printable(failure_.expected->title()));
     finding.nodes = ops.find();
   }
   if (finding.nodes.empty())

@@ -10,11 +10,11 @@ Report hunt(const fs::path& script, Context& context) {
   ScriptPlan plan{.command = {script}, .directory = fs::current_path()};
   append(plan.command, context.options.arguments);
 
-  context.progress.begin(fmt::format("{} will run at least twice, and more often if it differs, so "
-                                     "what it writes is written again",
-                                     printable(script.string())));
+  context.progress.say(fmt::format("{} will run at least twice, and more often if it differs, so "
+                                   "what it writes is written again",
+                                   script.string()));
   context.progress.begin("Comparing its compiled calls with eager");
-  Report report = compare_runs({plan}, context,
+  Report report = compare_runs({.plan = plan, .shows_progress = true}, context,
                                [&](Report& found, const TrialResult& failure, Recording& eager) {
                                  Explanation(plan, failure, eager, context).add_to(found);
                                });

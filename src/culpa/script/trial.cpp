@@ -14,6 +14,13 @@ void take_note(TrialResult& result, const Event& actual, const Event& expected, 
   result.rounding = std::max(result.rounding, default_tolerance(expected.precision).rtol);
 }
 
+/// 1 to 9, then 10, 20 and so on, then 100, 200 and so on.
+bool is_worth_a_line(size_t count) {
+  while (count >= 10 && count % 10 == 0)
+    count /= 10;
+  return count < 10;
+}
+
 /// A compiler may leave out a draw that nothing uses, and all later numbers then differ.
 bool draws_otherwise(const Difference& difference, const Event& actual, const Event& expected) {
   const Finding& finding = difference.finding;
@@ -63,6 +70,9 @@ void run_trial(const Trial& trial, Recording& reference, Context& context, Trial
       result.rounding = std::max(result.rounding, result.coverage.sensitivity);
       return judge_printed(result, reference.printed());
     }
+    if (trial.shows_progress && expected->type == Event::Type::Call && !result.difference &&
+        is_worth_a_line(expected->call))
+      context.progress.begin(fmt::format("No difference up to call {}", expected->call));
     previous = expected;
   }
 }

@@ -14,6 +14,7 @@ struct Trial {
   size_t last = SIZE_MAX;
   /// For each event, how long to wait before it.
   std::vector<double> delays;
+  bool shows_progress = false;
 
   static Trial of_event(ScriptPlan plan, size_t position) {
     return {std::move(plan), position, position};
