@@ -175,10 +175,12 @@ std::variant<Help, Job> parse_arguments(Strings words) {
     if (chosen == words.begin())
       take_program(options, words, arguments);
     for (const Option& option : options)
-      if (option.name == kScriptArguments)
+      if (option.name == kScriptArguments) {
         take_script_arguments(words, arguments);
-      else
+        subcommand.footer(fmt::format("{}.\n{}", option.help, subcommand.get_footer()));
+      } else {
         add_option(subcommand, option, arguments);
+      }
   }
 
   protect_ranges(words);

@@ -101,7 +101,7 @@ std::vector<Option> option_table(Job& job) {
               "calls torch.compile", {Hunt}, verbatim(job.model, "MODEL")},
     {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, or a folder of ONNX files", {Check},
      verbatim(job.model, "MODEL")},
-    {kScriptArguments, "The script's own arguments", {Hunt},
+    {kScriptArguments, "A script's arguments come after --", {Hunt},
      verbatim(job.script.arguments, Arity::Several, "ARG")},
     {"expected", "A file or a folder of tensors", {Diff}, verbatim(job.expected, "FILE")},
     {"actual", "Another, to compare with it", {Diff}, verbatim(job.actual, "FILE")},

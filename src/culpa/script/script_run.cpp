@@ -54,7 +54,12 @@ ScriptRun::ScriptRun(Context& context, const ScriptPlan& plan)
     : context_(context), printed_(temporary({context.workers.new_path(".printed")})),
       channel_(context.workers.open_script(context.hunt.target)) {
   ++context.runs;
-  ask({{"do", "resume"}, {"plan", encode_plan(plan, context, printed_.file)}});
+  try {
+    ask({{"do", "resume"}, {"plan", encode_plan(plan, context, printed_.file)}});
+  } catch (const Fault& fault) {
+    throw Error("cannot start {} in {}: {}", plan.command.front(), plan.directory.string(),
+                fault.message);
+  }
 }
 
 json ScriptRun::ask(const json& request) {
