@@ -33,7 +33,7 @@ if __name__ == "__main__":
     for title, (name, *arguments) in WORKLOADS.items():
         plain = [sys.executable, SCRIPTS / name, *arguments]
         with tempfile.TemporaryDirectory() as filled:
-            for state, cache, rounds in (("empty", "", 1), ("filled", filled, 3)):
+            for state, cache, rounds in (("empty", "", 1), ("filled", filled, 2)):
                 actions = [
                     partial(run, [CULPA, "hunt", SCRIPTS / name, "--", *arguments], cache),
                     partial(run, plain, cache, TORCHDYNAMO_DISABLE="1"),

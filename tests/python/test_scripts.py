@@ -13,7 +13,7 @@ import culpa as api
 
 full = pytest.mark.full
 SCRIPTS = Path(__file__).with_name("scripts")
-IN_CI = {("aliased-input-view", None), ("late-hook-ignored", None)}
+IN_CI = {("aliased-input-view", None)}
 CURES = {
     "late-hook-ignored": "torch._dynamo.config.skip_nnmodule_hook_guards=False",
     "memory-budget-dropout": "torch._functorch.config.activation_memory_budget=1.0",
