@@ -4,6 +4,7 @@ PYTHON ?= python3
 JOBS ?= 2
 FUZZ_SECONDS ?= 5
 SWEEP_EVERY ?= 1
+WHEELS ?= $(wildcard dist/*.whl)
 
 UV_VERSION := 0.13.15
 UV_HOME := build/uv-$(UV_VERSION)
@@ -31,7 +32,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: help build build-all demo test test-full test-gpu sanitize fuzz sweep bench wheel lint format \
-  .venv-old .venv-litert $(DEBIAN_LISTS)
+  .venv-old .venv-oldest .venv-litert $(DEBIAN_LISTS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -61,13 +62,18 @@ test: .venv-litert .venv/test.stamp build-all | debian-browser ## Run the C++ an
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-test-full: .venv-old .venv-litert .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
+test-full: .venv-old .venv-oldest .venv-litert .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 	DEVICE=cpu $(BIN)/pytest --numprocesses $(JOBS) tests/gpu
 
-test-gpu: .venv/test.stamp build ## Run the tests that need an NVIDIA GPU
-	$(BIN)/pytest --numprocesses $(JOBS) tests/gpu
+# It builds and downloads nothing, since a machine with a GPU is often lent, and has no network.
+test-gpu: ## Test the WHEELS on an NVIDIA GPU, with a PYTHON that has PyTorch and pytest
+	@test -n "$(WHEELS)" || { echo "There is no wheel in dist/. Run 'make wheel', or set WHEELS."; exit 2; }
+	rm -rf build/gpu
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/gpu $(WHEELS)
+	export PYTHONPATH="$(CURDIR)/build/gpu"; $(PYTHON) -m pytest tests/gpu \
+	  $$($(PYTHON) -c 'import xdist' 2>/dev/null && echo --numprocesses $(JOBS))
 
 build/%/build.ninja: CMakePresets.json | debian debian-cpp-tests debian-sanitizers
 	cmake --preset $* -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
@@ -120,6 +126,7 @@ format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
 	$(BIN)/ruff format $(SOURCE_DIRS)
 
 .venv-old: .venv-old/old.stamp ## Set up the older ONNX back ends
+.venv-oldest: .venv-oldest/oldest.stamp ## Set up the oldest PyTorch and ONNX Runtime
 .venv-litert: .venv-litert/litert.stamp ## Set up LiteRT and the older PyTorch
 
 # Each of these stands for the list of Debian packages of that name.
@@ -145,6 +152,9 @@ endef
 .venv/test.stamp: requirements/demo.txt
 
 .venv-old/old.stamp: requirements/old.txt | $(UV)
+	$(install-requirements)
+
+.venv-oldest/oldest.stamp: requirements/oldest.txt | $(UV)
 	$(install-requirements)
 
 .venv-litert/litert.stamp: requirements/litert.txt | $(UV)

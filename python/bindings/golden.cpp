@@ -39,6 +39,7 @@ Test read_test(nb::handle adapter) {
             .kernel = read_kernel(adapter.attr("kernel")),
             .rtol = field<Limit>(adapter, "rtol"),
             .atol = field<Limit>(adapter, "atol"),
+            .precision = precision_named(field<std::string>(adapter, "precision")),
             .dynamic_inputs = field<DynamicAxes>(adapter, "dynamic_inputs"),
             .dynamic_outputs = field<DynamicAxes>(adapter, "dynamic_outputs"),
             .layouts = parse_all(field<Strings>(adapter, "layouts"), Layout::Contiguous, "layouts"),

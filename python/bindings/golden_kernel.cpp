@@ -1,6 +1,6 @@
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "convert.h"
@@ -140,10 +140,13 @@ Kernel read_source(nb::handle kernel) {
                 .entry = field<std::string>(kernel, "entry"),
                 .options = field<Strings>(kernel, "options")};
   source.grid = [kernel](const Launch& launch) {
-    const auto [items, threads] = call_user([&] {
-      return nb::cast<std::pair<Shape, Shape>>(kernel.attr("grid")(to_python(launch, no_block)));
+    const auto [items, threads, shared_bytes] = call_user([&] {
+      return nb::cast<std::tuple<Shape, Shape, size_t>>(
+          kernel.attr("grid")(to_python(launch, no_block)));
     });
-    return Grid::covering(items, threads);
+    Grid grid = Grid::covering(items, threads);
+    grid.shared_bytes = shared_bytes;
+    return grid;
   };
   source.scalars = [kernel](const Launch& launch) {
     return call_user([&] {

@@ -76,7 +76,7 @@ public:
     details["inputs"] = inputs;
     details["outputs"] = outputs;
     details["backend_source"] = info.source;
-    details["options"] = info.spec.own_options();
+    details["options"] = info.options;
     details["judges"] = info.judges;
     listener_.attr("found")(details);
   }
@@ -128,6 +128,10 @@ void bind_hunt(nb::module_& module) {
       .def("request", &Cancellation::request);
   module.def("hunt", &hunt_request);
   module.def("hunt_keywords", [] { return keywords_of(Command::Hunt); });
+  module.def("parse_spec", [](const std::string& text) {
+    const Spec spec = Spec::parse(text);
+    return std::pair(spec.name, spec.options);
+  });
   module.def("command_line", &command_line);
 }
 

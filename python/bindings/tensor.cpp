@@ -206,6 +206,8 @@ void bind_tensor(nb::module_& module) {
   module.def("read_npz", read_arrays, "path"_a, "raw_dtypes"_a = nb::dict());
   module.def("write_npy", write_array, "path"_a, "tensor"_a);
   module.def("write_npz", write_arrays, "path"_a, "tensors"_a);
+  module.def("precision_named",
+             [](std::string_view name) { return name_of(precision_named(name)); });
 }
 
 } // namespace culpa

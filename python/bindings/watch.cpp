@@ -56,7 +56,7 @@ Call read_call(nb::handle call) {
             .labels = field<Strings>(call, "labels"),
             .poisoned = field<std::vector<bool>>(call, "poisoned"),
             .eager_values = to_tensors(call.attr("eager_values")),
-            .precision = precision.empty() ? DType::Float64 : parse_dtype(precision),
+            .precision = precision.empty() ? DType::Float64 : precision_named(precision),
             .seconds = field<double>(call, "seconds")};
   if (const auto crash = field<std::string>(call, "crash"); !crash.empty())
     made.failure = {Kind::Crash, crash};

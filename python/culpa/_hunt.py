@@ -157,6 +157,7 @@ def prepare(
         if _is_torch(model):
             from culpa._torch import capture
 
+            target_options |= inherited_options(target.get("target", ""))
             request.format, request.name = "torch", type(model).__name__
             request.capture = partial(
                 capture.capture,
@@ -218,6 +219,13 @@ def target_settings(target: Any, predicate: Any, stack: contextlib.ExitStack) ->
     stack.callback(LOCAL_FUNCTIONS.pop, payload, None)
     options = {"payload": payload, "role": "predicate" if predicate else "compile"}
     return {"target": "function", "target_options": options}
+
+
+def inherited_options(target: str) -> dict[str, str]:
+    """The options that give a PyTorch target's worker the settings of this process."""
+    from culpa._torch.settings import options_for_worker
+
+    return options_for_worker(*_core.parse_spec(target)) if target else {}
 
 
 def spelt(setting: Any) -> list[str]:

@@ -98,6 +98,7 @@ def cuda(
     threads: Extents | Function = 1,
     scalars: Function | None = None,
     options: Sequence[str] = (),
+    shared_bytes: int | Function = 0,
 ) -> Source:
-    """As `opencl`, for CUDA source."""
-    return Source("cuda", source, entry, items, threads, scalars, options)
+    """As `opencl`, for CUDA source. `shared_bytes` is the size of an `extern __shared__` array."""
+    return Source("cuda", source, entry, items, threads, scalars, options, shared_bytes)

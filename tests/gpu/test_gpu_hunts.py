@@ -19,6 +19,14 @@ from torch import nn
 
 import culpa
 
+SCRIPT = """import torch
+import torch._inductor.config
+
+{fault}
+step = torch.compile(lambda x, w: (x @ w).relu().sin())
+step(torch.randn(16, 32, device="{device}"), torch.randn(32, 32, device="{device}") / 6)
+"""
+
 
 @pytest.mark.parametrize("target", ["eager", "inductor"])
 def test_a_healthy_device_passes(target):
@@ -26,6 +34,22 @@ def test_a_healthy_device_passes(target):
 
     assert_passes(report)
     assert any("TF32" in note for note in report.notes) == IS_CUDA
+    assert report.target.device.startswith(DEVICE)
+    assert report.reference.device.startswith(DEVICE if target == "inductor" else "cpu")
+
+
+def test_tf32_passes_where_it_is_declared():
+    assert_passes(culpa.hunt(*conv_net(), target=f"eager:device={DEVICE},precision=tf32"))
+
+
+@pytest.mark.parametrize("is_faulty", [False, True], ids=["healthy", "faulty"])
+def test_a_script(is_faulty, tmp_path):
+    fault = f"torch._inductor.config.{RELU_BUG} = 'accuracy'" if is_faulty else ""
+    (tmp_path / "script.py").write_text(SCRIPT.format(fault=fault, device=DEVICE))
+    report = culpa.hunt(tmp_path / "script.py")
+
+    assert report.verdict == ("fail" if is_faulty else "pass"), report
+    assert [each.ops for each in report.culprits] == [["aten.relu.default"]] * is_faulty, report
 
 
 @pytest.mark.cuda

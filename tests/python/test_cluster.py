@@ -50,6 +50,8 @@ def cluster():
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It then binds to loopback.
+        patch.setenv("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1")  # The default of older versions.
+        patch.setenv("CUDA_VISIBLE_DEVICES", "3")
         started = Cluster(Path(root))
         try:
             started.add("device", resources={"npu": 1})
@@ -74,6 +76,15 @@ def test_the_target_runs_where_its_resource_is(cluster, tmp_path):
     start = "hunt", saved.model, "--cluster", cluster.address, "--target"
     assert "expected --cluster" in error_of(*start[:2], "--target", "onnx:resource=npu")
     assert "has the resource tpu" in error_of(*start, "onnxruntime:resource=tpu")
+
+
+def test_a_node_shows_its_gpus_to_the_target(cluster, tmp_path):
+    log, tool = tmp_path / "devices.log", tmp_path / "tool.sh"
+    healthy = faulty().split('"')[1]
+    tool.write_text(f'echo "gpu$CUDA_VISIBLE_DEVICES" >> {log}\nexec {healthy} "$@"\n')
+    report = hunt(chain(tmp_path, 2), f"exec:cmd=sh {tool}", "--cluster", cluster.address)
+
+    assert (report["verdict"], set(log.read_text().split())) == ("pass", {"gpu3"})
 
 
 def test_a_lost_node_costs_only_its_probes(cluster, tmp_path):

@@ -174,8 +174,9 @@ def test_compile_only_runs_nothing():
     assert report.culprits[0].kind == "compile-error"
 
 
-def test_cuda_finds_the_headers_of_its_standard_library():
-    source = "#include <cuda/std/cstdint>\n" + TWICE_CU
+@pytest.mark.parametrize("header", ["cuda/std/cstdint", "cooperative_groups.h", "mma.h"])
+def test_cuda_finds_the_headers_of_its_toolkit(header):
+    source = f"#include <{header}>\n{TWICE_CU}"
     assert check(cuda(source, "twice<float>"), twice, [X], mode="compile-only")
 
 

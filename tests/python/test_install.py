@@ -68,3 +68,25 @@ def test_the_wheel_is_self_contained(tmp_path):
 @pytest.mark.full
 def test_pip_installs_from_a_git_url(tmp_path):
     install_and_hunt(tmp_path, f"git+{ROOT.as_uri()}", "onnxruntime", "onnx")
+
+
+def test_a_fetched_library_builds_none_of_its_extras(tmp_path):
+    """The stand-in declares its switches in the two ways that Highway does."""
+    highway, project = tmp_path / "highway", tmp_path / "project"
+    highway.mkdir()
+    project.mkdir()
+    (highway / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.10)
+        set(HWY_ENABLE_TESTS ON CACHE BOOL "")
+        option(HWY_ENABLE_CONTRIB "" ON)
+        message(STATUS "extras: ${HWY_ENABLE_TESTS} ${HWY_ENABLE_CONTRIB}")
+        add_library(hwy INTERFACE)"""
+    )
+    (project / "CMakeLists.txt").write_text(
+        f"""cmake_minimum_required(VERSION 3.25)
+        project(fetching C CXX)
+        include("{ROOT}/cmake/Dependencies.cmake")"""
+    )
+    fetch = f"-DFETCHCONTENT_SOURCE_DIR_HWY={highway}"
+
+    assert "extras: OFF OFF" in output_of("cmake", "-S", project, "-B", tmp_path / "build", fetch)

@@ -63,6 +63,13 @@ def test_axes_without_names_are_found_to_add_up(tmp_path):
     assert [each.shape[1] for each in inputs.values()] == [16, 16, 32]
 
 
+def test_an_axis_may_be_a_multiple_of_another(tmp_path):
+    text = """g (float[1, s0] half, float[1, "2*s0 + 1"] whole) => (float[1, ?] y) {
+        y = Concat <axis = 1> (half, whole) }"""
+    inputs = made_up(model_in(tmp_path, text))
+    assert [each.shape[1] for each in inputs.values()] == [16, 33]
+
+
 def test_lengths_count_the_cache_and_the_new_tokens(tmp_path):
     inputs = made_up(model_in(tmp_path, ATTENTION % ("int32[b] last, int32 count", "")))
     assert (inputs["last"].tolist(), inputs["count"].tolist()) == ([31], 32)

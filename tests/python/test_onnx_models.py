@@ -162,3 +162,28 @@ def test_a_model_in_a_download_cache_gives_the_result_of_a_copy(tmp_path):
 
     for target in (OPENVINO, "onnx"):
         assert report_of("hunt", snapshot / "model.onnx", "--target", target)["verdict"] == "pass"
+
+
+# ONNX Runtime has kernels for its own dropouts only on a GPU.
+DRAWING_BACKEND = """import numpy as np
+
+
+class Backend:
+    def describe(self):
+        return {"version": "1"}
+
+    def compile(self, path, inputs, outputs):
+        return lambda arrays: [np.random.default_rng().random((4, 8), "f") for _ in outputs]
+"""
+
+
+def test_a_random_op_of_onnx_runtime_is_not_compared(tmp_path):
+    text = """g (float[4, 8] x, float[8] bias) => (float[4, 8] y) <float ratio = {0.5}, bool on = {1}> {
+        [dropout] y = com.microsoft.BiasDropout (x, bias, "", ratio, on) }"""
+    inputs = {"x": normal(4, 8), "bias": normal(8)}
+    saved = write(tmp_path, text, inputs, domains=', "com.microsoft": 1')
+    (tmp_path / "draws.py").write_text(DRAWING_BACKEND)
+
+    report = hunt(saved, tmp_path / "draws.py", "--reference", tmp_path / "draws.py")
+
+    assert (report["verdict"], report["culprits"]) == ("inconclusive", [])

@@ -25,6 +25,7 @@ class Adapter:
             for name, size in test.sizes.items()
         ]
         self.rtol, self.atol = _listed(test.rtol), _listed(test.atol)
+        self.precision = test.precision or "float64"
         self.dynamic_inputs = [_listed(axes) for axes in _listed(test.dynamic_inputs)]
         self.dynamic_outputs = [_listed(axes) for axes in _listed(test.dynamic_outputs)]
         self.layouts, self.values = _listed(test.layouts), _listed(test.values)

@@ -24,6 +24,7 @@ class Source:
     threads: Extents | Function
     scalars: Function | None
     options: Sequence[str]
+    shared_bytes: int | Function = 0
 
 
 def name_of(kernel: Any) -> str:
@@ -57,6 +58,7 @@ class Definition:
     name: str = ""
     rtol: float | Sequence[float | None] | None = None
     atol: float | Sequence[float | None] | None = None
+    precision: str | None = None
     dynamic_inputs: Sequence[int | Sequence[int] | None] | None = None
     dynamic_outputs: Sequence[int | Sequence[int] | None] | None = None
     layouts: Sequence[str] = ()

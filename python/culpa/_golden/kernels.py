@@ -112,14 +112,19 @@ class SourceKernel:
         if source.language == "cuda":
             _load_packaged_nvrtc()
 
-    def grid(self, launch: Launch) -> tuple[list[int], list[int]]:
-        """The items to cover, and the threads of a group."""
+    def grid(self, launch: Launch) -> tuple[list[int], list[int], int]:
+        """The items to cover, the threads of a group, and its bytes of dynamic shared memory."""
         if launch.point.backward:
             raise gradients.unchecked(_FILLS)
         items = self._source.items
         if items is None:
             items = int(np.prod(launch.outputs[0].shape))
-        return self._extents(items, launch), self._extents(self._source.threads, launch)
+        (shared_bytes,) = self._extents(self._source.shared_bytes, launch)
+        return (
+            self._extents(items, launch),
+            self._extents(self._source.threads, launch),
+            shared_bytes,
+        )
 
     def scalars(self, launch: Launch) -> list[Any]:
         if self._source.scalars:

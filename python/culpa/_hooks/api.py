@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from culpa import _core
 from culpa._hooks.hook import OP_SECONDS, Hook, Options, Run, open_recorder, program_name
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def checked(
     descriptors: bool = False,
     dtypes: Any = None,
     name: str | None = None,
+    precision: str | None = None,
     within: Hook | None = None,
     **options: Unpack[Options],
 ) -> Checked:
@@ -72,7 +74,9 @@ def checked(
     reference returns; with none, the kernel returns its results too. The reference gets the other
     arguments, or those that `inputs` lists, in that order. With `descriptors`, the launcher takes
     each tensor as pointer, offset, sizes and strides, which count as one argument. `dtypes` says
-    what bare addresses point to. `within` is a hook whose options and report this is to share.
+    what bare addresses point to. `precision` is the format that the kernel computes in, such as
+    "tf32", if that is narrower than its tensors'. `within` is a hook whose options and report this
+    is to share.
     """
     from culpa._hooks.launcher.checked import Checked, Kernel
 
@@ -86,4 +90,7 @@ def checked(
         recorder.describe(program_name(), "kernel", ("the launcher", ""), ("your reference", ""))
     name = name or getattr(kernel, "__name__", None) or type(kernel).__name__
     keys = [outputs] if isinstance(outputs, int | str) else list(outputs or ())
-    return Checked(recorder, Kernel(kernel, reference, name, keys, inputs, descriptors, dtypes))
+    declared = _core.precision_named(precision or "float64")
+    return Checked(
+        recorder, Kernel(kernel, reference, name, keys, inputs, descriptors, dtypes, declared)
+    )

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+# The formats that floats are computed in, coarsest first.
+PRECISIONS = ("bfloat16", "float16", "tf32", "float32", "float64")
 COPIES = re.compile(
     "abs|cat|clamp|clone|copy|embedding|flip|gather|index|index_select|lift_fresh_copy|masked_fill"
     "|max_pool2d|neg|relu|repeat|roll|stack|tril|triu|where|_unsafe_view"
@@ -15,6 +17,7 @@ SUMS = re.compile(
     r"sum|mean|norm|softmax|avg_pool|^conv|attention|loss|^(var|std|linear$|matmul)|(mm|mv|dot)$"
     r"|(index|scatter)_(add|reduce)|embedding_(bag|dense)"
 )
+PRODUCTS = re.compile(r"^conv|attention|rnn|^(linear$|matmul|gru|lstm)|mm_?$")
 LOGS_OF_SUMS = re.compile("cross_entropy|log_softmax|log(cum)?sumexp")
 SCALING = re.compile("fft|stft")
 SATURATING = re.compile(r"sigmoid|tanh|erf$|silu|mish|softplus|^(g|s|c|)elu|^(glu|gru|lstm)")
@@ -57,8 +60,21 @@ def is_random(op: Any, arguments: dict[str, Any]) -> bool:
     return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
 
 
+def coarsest(formats: Iterable[Any]) -> str:
+    """The name of the coarsest float format. Each of these is a name or a dtype."""
+    present = {str(each).removeprefix("torch.") for each in formats}
+    return next((each for each in PRECISIONS if each in present), "float64")
+
+
+def precision_of(op: Any, tensors: Iterable[Any], declared: str) -> str:
+    """What an op is held to beside a back end that declares a precision. TF32 is for products."""
+    if declared == "tf32" and not PRODUCTS.search(op._opname):
+        declared = ""
+    return coarsest([declared, "tf32" if uses_tf32(op, tensors) else ""])
+
+
 def uses_tf32(op: Any, tensors: Iterable[Any]) -> bool:
-    """Whether the settings let a GPU compute the op in TF32, which is as precise as float16."""
+    """Whether the settings let a GPU compute the op in TF32."""
     if not any(each.device.type == "cuda" and each.dtype is torch.float32 for each in tensors):
         return False
     try:

@@ -26,6 +26,14 @@ FLOAT32_ULP = torch.finfo(torch.float32).eps
 TAIL_ULPS = 4
 
 
+def resolution_of(precision: str) -> tuple[float, float]:
+    """A format's unit in the last place of 1, and its smallest normal number."""
+    if precision == "tf32":
+        return torch.finfo(torch.float16).eps, torch.finfo(torch.float32).tiny
+    form = torch.finfo(getattr(torch, precision))
+    return form.eps, form.tiny
+
+
 def terms_of(operands: list[Any], result: Any) -> float:
     """About how many terms each element of a sum has. The largest operand is first."""
     first, size = operands[0], result.numel()
@@ -58,32 +66,34 @@ class Perturber:
 
     def __init__(self, plan: Mapping[str, Any]) -> None:
         self._seed, self._direction = plan["seed"], plan["direction"]
-        self._amplitudes = {getattr(torch, name): each for name, each in plan["amplitudes"].items()}
+        self._amplitudes = plan["amplitudes"]
         self._generators: dict[Any, Any] = {}
 
-    def perturb(self, tensor: Any, precision: Any, arithmetic: Arithmetic, gain: float) -> None:
+    def perturb(self, tensor: Any, precision: str, arithmetic: Arithmetic, gain: float) -> None:
         """Moves `tensor` in place, as if it had been rounded to `precision` another way."""
         tensor = without_repeats(tensor, tensor)
-        form, amplitude = torch.finfo(precision), self._amplitudes[precision]
+        (ulp, least), amplitude = resolution_of(precision), self._amplitudes[precision]
         # A 16-bit result is summed in float32, so its gain counts only for float32's error.
-        share = self._amplitudes[torch.float32] * FLOAT32_ULP / (amplitude * form.eps)
+        share = self._amplitudes["float32"] * FLOAT32_ULP / (amplitude * ulp)
         gain = max(1, gain * min(1, share))
         is_absolute = arithmetic in (Arithmetic.SATURATING, Arithmetic.LOG_OF_SUM)
-        least = form.tiny
         if is_absolute:
-            least = TAIL_ULPS * min(form.eps, FLOAT32_ULP) / (amplitude * form.eps)
+            least = TAIL_ULPS * min(ulp, FLOAT32_ULP) / (amplitude * ulp)
 
-        numbers = tensor.to(torch.float64 if precision is torch.float64 else torch.float32)
+        numbers = tensor.to(torch.float64 if precision == "float64" else torch.float32)
         integer, exponent = BITS[numbers.dtype]
         bits, size = numbers.view(integer), numbers.abs()
-        moves = size < (FLOAT16_SENTINEL if precision is torch.float16 else SENTINEL)
+        moves = size < (FLOAT16_SENTINEL if precision == "float16" else SENTINEL)
         if gain == 1 and not is_absolute:  # No rounding made a number whose low half is zero.
-            low_bits = -math.log2(torch.finfo(numbers.dtype).eps) - -math.log2(form.eps) // 2
+            low_bits = -math.log2(torch.finfo(numbers.dtype).eps) - -math.log2(ulp) // 2
             moves &= (bits & (2 ** int(low_bits) - 1)) != 0
         steps = (bits & exponent).view(numbers.dtype).clamp_min_(least)
-        steps *= self._draw(numbers, amplitude).mul_(gain * form.eps)
+        draws = self._draw(numbers, amplitude).mul_(gain * ulp)
+        if precision == "tf32" and self._direction == 0:  # Some libraries truncate to it.
+            draws -= ulp * numbers.sign()
+        steps *= draws
         steps = steps.where(moves, -0.0)
-        if precision is not torch.float16 and not is_absolute:  # Subnormal numbers may be flushed.
+        if precision != "float16" and not is_absolute:  # Subnormal numbers may be flushed.
             steps = steps.where((size >= least) | (size == 0), -numbers)
         tensor.add_(steps)
 

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from .draws import drawing_by_index
-from .ops import Arithmetic, arithmetic_of, is_allocation
+from .ops import Arithmetic, arithmetic_of, coarsest, is_allocation
 from .perturbation import PERTURBED, Perturber, summation_gain
 from .tape import Buffer, Step, Tape, View, is_builtin
 from .tensors import overwrite, tensors_in, without_repeats
@@ -120,9 +120,10 @@ class Replay:
         arithmetic = arithmetic_of(step.op) if is_builtin(step.op) else Arithmetic.SUM
         if tensor.is_complex():
             tensor = torch.view_as_real(tensor.resolve_conj())
-        precision = torch.float16 if step.uses_tf32 else view.dtype.to_real()
-        if arithmetic == Arithmetic.COPY or precision not in PERTURBED or tensor.numel() == 0:
+        dtype = view.dtype.to_real()
+        if arithmetic == Arithmetic.COPY or dtype not in PERTURBED or tensor.numel() == 0:
             return
         is_sum = arithmetic in (Arithmetic.SUM, Arithmetic.LOG_OF_SUM)
         gain = summation_gain(operands, tensor) if is_sum else 1
+        precision = coarsest([dtype, "tf32"] if step.uses_tf32 else [dtype])
         perturber.perturb(tensor, precision, arithmetic, gain)

@@ -13,11 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..backends.torch_base import generators
-from .ops import uses_tf32
+from .ops import coarsest, uses_tf32
 from .tensors import is_plain, memory_key, tensors_in
-
-# Coarsest first.
-FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 @dataclass(eq=False)
@@ -98,9 +95,7 @@ class Tape(TorchDispatchMode):
 
     def precision(self) -> str:
         """The name of the coarsest float format that an op gave."""
-        dtypes = self._dtypes.union(*(tape._dtypes for tape in self._used))
-        coarsest = next((each for each in FLOATS if each in dtypes), torch.float64)
-        return str(coarsest).removeprefix("torch.")
+        return coarsest(self._dtypes.union(*(tape._dtypes for tape in self._used)))
 
     def has_written(self, tensor: Any) -> bool:
         buffer = self._buffers.get(memory_key(tensor))
@@ -180,4 +175,4 @@ class Tape(TorchDispatchMode):
         )
         self.steps.append(step)
         self._dtypes.update(each.dtype for each in (*tensors, *written))
-        self._dtypes.update([torch.float16] if step.uses_tf32 else [])
+        self._dtypes.update(["tf32"] if step.uses_tf32 else [])

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._worker.versions import require_supported_versions
 from .conversation import Conversation, Plan
 
 SEED = 0
@@ -66,6 +67,7 @@ def converse(channel: socket.socket) -> NoReturn:
     first_request = conversation.pause({})
 
     def observe() -> None:
+        require_supported_versions("torch")
         from .observer import Observer
 
         sys.modules["torch"].manual_seed(SEED)

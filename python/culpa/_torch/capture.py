@@ -20,6 +20,7 @@ from culpa._observe.tensors import copied
 from culpa._torch import backward
 from culpa._torch.own_callable import OwnCallable
 from culpa._torch.trace import Trace
+from culpa._worker.versions import require_supported_versions
 from culpa.backends.torch_base import own_random_state
 
 HOLDERS = {
@@ -177,9 +178,11 @@ def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndI
 
 
 def capture(given: ModelAndInputs, target: str, *, with_gradients: bool) -> Captured:
+    require_supported_versions("torch")
     is_exported = isinstance(given.model, torch.export.ExportedProgram)
     uses_dynamo = target.partition(":")[0] == "inductor" and not is_exported
     captured = export(given, may_break=uses_dynamo, with_gradients=with_gradients)
+    torch.cuda.empty_cache()  # The workers need the card's memory. It starts no driver.
     if uses_dynamo:
         has_scan = any(call.op == "scan" for trace in captured.traces for call in trace.calls)
         if has_scan:

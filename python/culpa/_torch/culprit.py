@@ -14,14 +14,7 @@ from culpa._torch import source
 from culpa.backends import torch_base
 
 # The parts of `Culprit.code`. They take the same steps as `TorchBackend.compile` does in a worker.
-COPIES = """import contextlib
-import types
-
-
-@contextlib.contextmanager
-def as_in_the_hunt():
-    with torch.no_grad(), own_random_state(seed=0), without_tf32(DEVICE):
-        yield
+COPIES = """import types
 
 
 def copies(tensors):
@@ -29,17 +22,17 @@ def copies(tensors):
 
 
 """
-EXPECT = """with as_in_the_hunt():
+EXPECT = """with TorchBackend()._settings(DEVICE):
     expected = [tensor.cpu() for tensor in Model().eval()(*copies(args))]
 """
 COMPILE = """backend = Backend(**{options})
 DEVICE = backend.device_for(types.SimpleNamespace(DEVICE=DEVICE))
 for _ in range({attempts}):
-    with as_in_the_hunt():
+    with backend._settings(DEVICE):
         compiled = backend.prepare(Model().eval(), copies(args), DYNAMIC)
 """
 CALL = """    for _ in range({calls}):
-        with as_in_the_hunt():
+        with backend._settings(DEVICE):
             results = tree_leaves(backend.call(compiled, *copies(args)))
 """
 COMPARE = """        assert len(results) == len(expected), "the number of results is wrong"

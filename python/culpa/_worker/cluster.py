@@ -25,7 +25,9 @@ class Node:
     def __init__(self, identifier: str) -> None:
         placement = NodeAffinitySchedulingStrategy(identifier, soft=False)
         actor = ray.remote(num_cpus=0, max_concurrency=1024)(node_agent.NodeAgent)
-        self.agent = actor.options(scheduling_strategy=placement).remote()
+        # Or older versions of Ray would hide a node's GPUs from an actor that reserves none.
+        environment = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
+        self.agent = actor.options(scheduling_strategy=placement, runtime_env=environment).remote()
         self.sessions = 0
         self.is_lost = False
         self._sent: dict[str, int] = {}

@@ -23,10 +23,11 @@ from ..backends import Compiled, SetupError
 from ..backends._errors import Cause
 from . import wire
 from .library import Library
+from .versions import require_supported_versions
 
 Message = dict[str, Any]
 Responder = Callable[[str | bytes], Message]
-PRECISIONS = ("float16", "bfloat16", "float32", "float64")
+PRECISIONS = ("float16", "bfloat16", "tf32", "float32", "float64")
 
 
 def send(channel: socket.socket, message: Message) -> None:
@@ -34,12 +35,16 @@ def send(channel: socket.socket, message: Message) -> None:
     channel.sendall(b"\n" + json.dumps(message, default=str).encode() + b"\n")
 
 
-def make_backend(module: ModuleType, options: dict[str, str]) -> Any:
+def option_types(module: ModuleType) -> dict[str, Any]:
     fields = dataclasses.fields(module.Backend) if dataclasses.is_dataclass(module.Backend) else ()
-    kinds = {field.name: field.type for field in fields if field.init}
+    return {field.name: field.type for field in fields if field.init}
+
+
+def make_backend(module: ModuleType, options: dict[str, str]) -> Any:
+    kinds = option_types(module)
     for key, value in options.items():
         if key not in kinds:
-            expected = ", ".join([*kinds, "python"])
+            expected = ", ".join(dict.fromkeys([*kinds, "precision", "python"]))
             raise ValueError(f"it has no option '{key}'; expected one of {expected}")
         with contextlib.suppress(
             NameError
@@ -126,7 +131,11 @@ class Session:
 
     def describe(self, options: dict[str, str]) -> Message:
         environment = f"Python {platform.python_version()}, NumPy {numpy.__version__}"
+        # A user may declare the precision of any back end. Only some can also set it.
+        if "precision" not in option_types(self.module):
+            options.pop("precision", None)
         try:
+            notes = require_supported_versions()
             backend = make_backend(self.module, options)
             description = description_of(backend)
         except ValueError as error:
@@ -135,6 +144,8 @@ class Session:
             return unusable(error)
         return {
             "environment": environment,
+            "options": options,
+            "notes": notes,
             "build": build_of(type(backend)),
             "keeps_builds": hasattr(backend, "translate"),
             **description,
@@ -161,7 +172,11 @@ class Session:
             raise SetupError(
                 f"the back end's compile() returned {self.compiled!r}; expected a function"
             )
-        return {"notes": list(map(str, getattr(backend, "notes", [])))}
+        return {
+            "notes": list(map(str, getattr(backend, "notes", []))),
+            "device": str(getattr(backend, "ran_on", "")),
+            "fallback": getattr(backend, "_fallback", ""),
+        }
 
     def run(self, inputs: list[Message], into: str) -> Message:
         assert self.compiled is not None
@@ -211,7 +226,11 @@ def responder(name: str, will_fork: bool) -> Responder:
     if name == "--registry":
         return functools.partial(answer, importlib.import_module(".registry", __package__))
     try:
-        module = load(name)
+        try:
+            module = load(name)
+        except Exception:
+            require_supported_versions()  # A version that is too old is the likelier cause.
+            raise
     except Exception as error:
         reply = unusable(error)
         return lambda _: reply

@@ -33,10 +33,12 @@ class Metadata(TypedDict, total=False):
     trust: Literal["definitive", "specification", "plain", "optimising"]
     oracle_options: dict[str, str]
     # For built-in back ends: the name, if it is not the file's; the place among those of one
-    # format; and whether it is left out of `culpa backends`.
+    # format; whether it is left out of `culpa backends`; and the options that the default reference
+    # is given too.
     name: str
     order: int
     visibility: Literal["internal"]
+    shared_with_reference: list[str]
 
 
 class _Version(TypedDict):
@@ -46,8 +48,9 @@ class _Version(TypedDict):
 class Description(_Version, total=False):
     """What `describe` returns."""
 
-    # The format that it computes floats in, if that may be narrower than the model's.
-    precision: Literal["float16", "bfloat16", "float32", "float64"] | None
+    # The format that it computes floats in, if that may be narrower than the model's. "tf32"
+    # applies to matrix products alone.
+    precision: Literal["float16", "bfloat16", "tf32", "float32", "float64"] | None
     # Changes of options under which it optimises less, mildest first, to try as workarounds.
     fallback_options: list[dict[str, str]]
     # Code by which its own users get the present options. A workaround shows it.
@@ -60,8 +63,9 @@ class Backend(Protocol):
     """A dataclass, whose fields are the options that a user can set.
 
     It may also have `unsupported_phrases`, by which its errors say that it lacks an op; a list of
-    `notes` for the user, read after `compile`; and a static method `warm_up()`, which is called
-    once before the first process is forked.
+    `notes` for the user and the name of the device that it `ran_on`, both read after `compile`; and
+    a static method `warm_up()`, which is called once before the first process is forked, and so
+    must start no GPU's driver.
     """
 
     def describe(self) -> Description:

@@ -20,6 +20,10 @@ SWITCHES = (
     "inplace_buffers=False allow_buffer_reuse=False max_fusion_size=1 "
     "cpp.enable_loop_tail_vec=False cpp.simdlen=1"
 )
+GPU_SWITCHES = (
+    "triton.cudagraphs=False triton.persistent_reductions=False split_reductions=False "
+    "triton.max_tiles=1 triton.divisible_by_16=False epilogue_fusion=False shape_padding=False"
+)
 FALLBACK_SWITCHES = (
     "use_joint_graph_passes=False use_post_grad_passes=False fallback_by_default=True"
 )
@@ -27,6 +31,14 @@ FALLBACK_SWITCHES = (
 
 def has_setting(switch: str) -> bool:
     return switch.partition("=")[0] in config.get_config_copy()
+
+
+def setting_switches(*, on_gpu: bool) -> list[str]:
+    """Those that this version has, and that bear on the device."""
+    switches = SWITCHES.split()
+    if on_gpu:
+        switches = [each for each in switches if not each.startswith("cpp.")] + GPU_SWITCHES.split()
+    return list(filter(has_setting, switches))
 
 
 def parse_settings(text: str) -> dict[str, Any]:
@@ -79,6 +91,7 @@ def switches_for(compile_program: Callable[[], object], last_graph: int = 1) -> 
     """Those that change a program. It is compiled only up to the first kernel of a graph."""
     changing: list[str] = []
     lowered: list[list[str]] = []
+    devices: set[str] = set()
     enter, leave = GraphTransformObserver.__enter__, GraphTransformObserver.__exit__
     lower = graph.GraphLowering.run
 
@@ -93,6 +106,7 @@ def switches_for(compile_program: Callable[[], object], last_graph: int = 1) -> 
 
     def note_ops(lowerer: Any, *args: Any) -> Any:
         targets = [node.target for node in lowerer.module.graph.nodes]
+        devices.update(each.device.type for each in args if isinstance(each, torch.Tensor))
         own = [op for op in targets if op in lowering.lowerings and op not in lowering.fallbacks]
         lowered.append([f"lowering:{op}" for op in own if isinstance(op, torch._ops.OpOverload)])
         if len(lowered) == last_graph:
@@ -107,4 +121,5 @@ def switches_for(compile_program: Callable[[], object], last_graph: int = 1) -> 
         compile_program()
     named = changing if has_setting("disabled_passes") else []
     ops = [op for each in lowered for op in each]
-    return list(dict.fromkeys([*named, *filter(has_setting, SWITCHES.split()), *ops]))
+    settings = setting_switches(on_gpu=bool(devices - {"cpu"}))
+    return list(dict.fromkeys([*named, *settings, *ops]))

@@ -17,6 +17,15 @@ SWITCHES = (
     "--iree-llvmcpu-target-cpu=generic --iree-llvmcpu-reassociate-fp-reductions=false "
     "--iree-dispatch-creation-fuse-multi-use=false --iree-stream-partitioning-favor=debug"
 )
+# For each target, unless it has the same name.
+DRIVERS = {
+    "llvm-cpu": "local-sync",
+    "vmvx": "local-sync",
+    "vmvx-inline": "local-sync",
+    "rocm": "hip",
+    "vulkan-spirv": "vulkan",
+    "metal-spirv": "metal",
+}
 
 
 def condensed(error: Exception) -> Exception:
@@ -42,9 +51,13 @@ class Iree:
     unsupported_phrases = ("'torch.operator'",)
 
     target: str = "llvm-cpu"
-    driver: str = "local-sync"
+    # By default, the one for the target.
+    driver: str = ""
     flags: str = ""
     disable: str = ""
+
+    def __post_init__(self) -> None:
+        self.driver = self.driver or DRIVERS.get(self.target, self.target)
 
     def arguments(self) -> list[str]:
         defaults = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
@@ -56,6 +69,10 @@ class Iree:
     def describe(self) -> dict[str, Any]:
         if self.driver not in (drivers := runtime.query_available_drivers()):
             raise ValueError(f"it has no driver {self.driver}; expected one of {drivers}")
+        try:
+            runtime.get_device(self.driver, cache=False)
+        except Exception as error:
+            raise ValueError(f"its driver {self.driver} finds no device: {error}") from None
         words = ["iree-compile", f"--iree-hal-target-backends={self.target}", *self.arguments()]
         return {
             "version": importlib.metadata.version("iree-base-compiler"),
@@ -74,6 +91,7 @@ class Iree:
             raise condensed(error) from None
 
     def load_binary(self, binary: bytes) -> Any:
+        self.ran_on = "cpu" if self.driver.startswith("local-") else self.driver
         context = runtime.SystemContext(config=runtime.Config(self.driver))
         context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
         return context.modules.module

@@ -1,7 +1,6 @@
 """Apache TVM's Relax, with the pipeline that fuses ops."""
 
 import json
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,8 +63,18 @@ class Tvm:
     def make_target(self) -> Any:
         return tvm.target.Target(json.loads(self.target) if "{" in self.target else self.target)
 
+    def open_device(self) -> Any:
+        kind = self.make_target().kind.name
+        if kind == "c":
+            raise ValueError("TVM's Relax has no pipeline for target=c; expected llvm for a CPU")
+        device = tvm.cpu() if kind == "llvm" else tvm.device(kind)
+        if not device.exist:
+            raise ValueError(f"it finds no {kind} device, or was built without support for one")
+        self.ran_on = "cpu" if kind == "llvm" else str(device)
+        return device
+
     def describe(self) -> dict[str, Any]:
-        self.make_target()
+        self.open_device()
         code = (
             "@tvm.instrument.pass_instrument\n"
             "class Skip:\n"
@@ -86,9 +95,7 @@ class Tvm:
             return tvm.compile(module, target, relax_pipeline=pipeline)
 
     def load_executable(self, executable: Any, returns_tuple: bool) -> Callable[..., list[Any]]:
-        target = self.make_target()
-        is_host = re.fullmatch("llvm|c", target.kind.name)
-        device = tvm.cpu() if is_host else tvm.device(target.kind.name)
+        device = self.open_device()
         machine = relax.VirtualMachine(executable, device)
 
         def run(arrays: list[Any]) -> list[Any]:

@@ -20,7 +20,7 @@ from ._errors import RejectedError, SetupError, SkipError
 
 METADATA = {"name": "exec"}
 
-PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "tf32": "tf32"}
 PLACEHOLDER = re.compile(r"\{(model|inputs|outputs|expected)\}")
 # Exit codes with a meaning of their own to `git bisect run`.
 SKIP, ABORT = 125, 128
@@ -80,7 +80,7 @@ def last_line(output: str) -> str:
 @dataclass
 class Backend:
     cmd: str = ""
-    precision: Literal["", "f32", "f16", "bf16"] = ""
+    precision: Literal["", "f32", "f16", "bf16", "tf32"] = ""
     role: Literal["run", "check"] = "run"
     fail_regex: str = ""
 

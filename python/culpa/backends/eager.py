@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch.utils._pytree import tree_leaves
 
-from .torch_base import TorchBackend, open_device
+from .torch_base import TorchBackend, device_name, open_device
 
 METADATA = {"format": "torch", "packages": ["torch"], "trust": "definitive", "order": 1}
 
@@ -20,12 +20,20 @@ def as_float(value: Any, dtype: Any) -> Any:
 class Eager(TorchBackend):
     device: str = ""
     dtype: Literal["", "float16", "bfloat16", "float32", "float64"] = ""
+    precision: Literal["", "tf32"] = ""
+    deterministic: Literal["", "true"] = ""
 
     def describe(self) -> dict[str, Any]:
         if self.device:
             open_device(self.device)
-        described = {"version": torch.__version__.partition("+")[0], "wants_examples": False}
-        return described | ({"precision": self.dtype, "wants_examples": True} if self.dtype else {})
+        version = torch.__version__.partition("+")[0]
+        is_narrow = self.dtype in ("float16", "bfloat16")
+        precision = self.dtype if is_narrow else self.precision or self.dtype
+        return {
+            "version": version,
+            "wants_examples": bool(self.dtype),
+            "precision": precision or None,
+        }
 
     @staticmethod
     def warm_up() -> None:
@@ -33,6 +41,9 @@ class Eager(TorchBackend):
 
     def device_for(self, program: Any) -> str:
         return self.device or str(program.DEVICE)
+
+    def _device_name(self, device: str) -> str:
+        return device_name(device)
 
     def prepare(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         """With `dtype`, floats are cast to it on the way in, and back on the way out."""

@@ -22,6 +22,8 @@ class Backend(TorchBackend):
     role: Literal["compile", "predicate"] = "compile"
     # The module search path and the pickle, or else a key of LOCAL_FUNCTIONS.
     payload: str = ""
+    precision: Literal["", "tf32"] = ""
+    deterministic: Literal["", "true"] = ""
 
     def function(self) -> Any:
         if self.payload in LOCAL_FUNCTIONS:
@@ -36,7 +38,12 @@ class Backend(TorchBackend):
 
     def describe(self) -> dict[str, Any]:
         self.function()
-        return {"version": "unknown", "title": "the function", "judges": self.role == "predicate"}
+        return {
+            "version": "unknown",
+            "title": "the function",
+            "judges": self.role == "predicate",
+            "precision": self.precision or None,
+        }
 
     def device_for(self, program: Any) -> str:
         return str(program.DEVICE)

@@ -20,17 +20,22 @@ import torch._inductor.compile_fx
 
 from ._inductor_switches import (
     FALLBACK_SWITCHES,
-    SWITCHES,
     code_for,
     has_setting,
     parse_settings,
+    setting_switches,
     switched,
     switches_for,
 )
 from .eager import Eager
 from .torch_base import has_gpu, to_array, to_tensor
 
-METADATA = {"format": "torch", "packages": ["torch"], "order": 2}
+METADATA = {
+    "format": "torch",
+    "packages": ["torch"],
+    "order": 2,
+    "shared_with_reference": ["device"],
+}
 
 # A cached graph would hide what `disable` changes, and a pool of compilers takes seconds to start.
 ALWAYS = {"fx_graph_cache": False, "compile_threads": 1}
@@ -58,7 +63,8 @@ class Inductor(Eager):
     config: str = ""
 
     def describe(self) -> dict[str, Any]:
-        switches = filter(has_setting, [*SWITCHES.split(), *FALLBACK_SWITCHES.split()])
+        switches = setting_switches(on_gpu=self.device not in ("", "cpu"))
+        switches += filter(has_setting, FALLBACK_SWITCHES.split())
         fallback_options = [
             {"disable": f"{self.disable},{switch}".strip(",")} for switch in switches
         ]

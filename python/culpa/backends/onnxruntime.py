@@ -5,7 +5,7 @@ import ctypes
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,13 +14,23 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime as ort
 
+from ._errors import SetupError
 from ._nibbles import pack, unpack
+from ._ort_providers import (
+    CPU,
+    declared_precision,
+    parse_pairs,
+    parse_providers,
+    providers_with_nodes,
+    short_name,
+)
 
 METADATA = {
     "packages": ["onnxruntime"],
     "order": 1,
     "trust": "plain",
     "oracle_options": {"opt": "none"},
+    "shared_with_reference": ["custom_ops"],
 }
 
 LEVELS = {
@@ -29,6 +39,13 @@ LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+OWN_ENTRIES = {
+    # Idle threads would spin on the cores that culpa and the other side need.
+    "session.intra_op.allow_spinning": "0",
+    "session.record_ep_graph_assignment_info": "1",
+}
+# A serialised model of opset 17 whose one output is its one input. The onnx package may be missing.
+EMPTY_MODEL = b"\x08\x08:\x19\x12\x01gZ\t\n\x01x\x12\x04\n\x02\x08\x01b\t\n\x01x\x12\x04\n\x02\x08\x01B\x02\x10\x11"
 # Formats that NumPy lacks, by their number in TensorProto.DataType. They cross as plain bits.
 EXTRA_FORMATS = {
     16: "bfloat16",
@@ -99,52 +116,95 @@ def to_object(value: Any) -> Any:
 @dataclass
 class OnnxRuntime:
     opt: Literal["none", "basic", "extended", "all"] = "all"
-    provider: str = "CPUExecutionProvider"
+    # Commas separate the items of this, of `disable` and of `custom_ops`.
+    provider: str = CPU
     threads: str = "0"
     disable: str = ""
+    # These two are NAME=VALUE pairs with semicolons between them.
+    provider_options: str = ""
+    config: str = ""
+    custom_ops: str = ""
 
     def __post_init__(self) -> None:
         if not self.threads.isdecimal():
             raise ValueError(f"threads={self.threads} is not valid; expected a whole number")
         available = ort.get_available_providers()
-        spellings = (self.provider.lower(), f"{self.provider.lower()}executionprovider")
-        named = [name for name in available if name.lower() in spellings]
-        if not named:
-            raise ValueError(f"it has no provider {self.provider}; expected one of {available}")
-        self.provider = named[0]
+        self.providers = parse_providers(self.provider, self.provider_options, available)
+        self.entries = parse_pairs("config", self.config)
+        self.libraries = list(filter(None, self.custom_ops.split(",")))
         self.disabled = list(filter(None, self.disable.split(",")))
 
     def describe(self) -> dict[str, Any]:
-        lines = ["options = onnxruntime.SessionOptions()"]
-        if self.opt != "all":
-            level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[self.opt]}"
-            lines.append(f"options.graph_optimization_level = {level}")
-        disabled = f", disabled_optimizers={self.disabled}" if self.disabled else ""
-        arguments = f"path, options, providers={[self.provider]}{disabled}"
-        lines.append(f"session = onnxruntime.InferenceSession({arguments})")
+        # A provider, an option or a library that does not load is no fault of a model.
+        try:
+            self.session(EMPTY_MODEL)
+        except Exception as error:
+            raise SetupError(str(error).strip()) from None
         lower = list(LEVELS)[: list(LEVELS).index(self.opt)]
-        fallback_options = [{"opt": level} for level in reversed(lower)]
         return {
             "version": ort.__version__,
-            "code": "\n".join(lines),
-            "fallback_options": fallback_options,
+            "code": "\n".join(self.code()),
+            "fallback_options": [{"opt": level} for level in reversed(lower)],
+            "precision": declared_precision(self.providers),
         }
 
-    def session(self, path: str, log_level: int = 4) -> Any:
+    def code(self) -> Iterator[str]:
+        yield "options = onnxruntime.SessionOptions()"
+        if self.opt != "all":
+            level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[self.opt]}"
+            yield f"options.graph_optimization_level = {level}"
+        for key, value in self.entries.items():
+            yield f"options.add_session_config_entry({key!r}, {value!r})"
+        for library in self.libraries:
+            yield f"options.register_custom_ops_library({library!r})"
+        providers = [(name, own) if own else name for name, own in self.providers.items()]
+        disabled = f", disabled_optimizers={self.disabled}" if self.disabled else ""
+        yield f"session = onnxruntime.InferenceSession(path, options, providers={providers}{disabled})"
+
+    def session_options(self) -> Any:
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[self.opt])
-        options.intra_op_num_threads = int(self.threads)
-        options.log_severity_level = log_level
-        # Idle threads would spin on the cores that culpa and the other side need.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # A silent retry on the CPU would clear a provider that never ran.
-        return ort.InferenceSession(
-            path, options, [self.provider], disabled_optimizers=self.disabled, enable_fallback=0
+        # It would start a thread for each core of the machine, whatever a container may use.
+        options.intra_op_num_threads = int(self.threads) or int(
+            os.environ.get("CULPA_CPU_QUOTA", 0)
         )
+        for key, value in (OWN_ENTRIES | self.entries).items():
+            options.add_session_config_entry(key, value)
+        for library in self.libraries:
+            options.register_custom_ops_library(library)
+        return options
+
+    def session(self, model: str | bytes, log_level: int = 4) -> Any:
+        if any("cuda" in name.lower() or "tensorrt" in name.lower() for name in self.providers):
+            getattr(ort, "preload_dlls", lambda: None)()  # It finds CUDA where pip puts it.
+        options = self.session_options()
+        options.log_severity_level = log_level
+        # A silent retry on the CPU would clear a provider that never ran.
+        session = ort.InferenceSession(
+            model,
+            options,
+            list(self.providers.items()),
+            disabled_optimizers=self.disabled,
+            enable_fallback=0,
+        )
+        session.disable_fallback()  # Versions before 1.23 ignore the argument.
+        if missing := [name for name in self.providers if name not in session.get_providers()]:
+            raise SetupError(
+                f"{missing[0]} could not start, and the model would have run on the CPU; see that "
+                "its device, its driver and its libraries are there"
+            )
+        return session
+
+    def record_placement(self, session: Any) -> None:
+        first, used = next(iter(self.providers)), providers_with_nodes(session)
+        self.ran_on = "+".join(map(short_name, used))
+        if first != CPU and used and first not in used:
+            self._fallback = f"{first} took none of the model's nodes"
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         ort.set_seed(0)
         session = self.session(path)
+        self.record_placement(session)
         types = {each.name: each.type for each in session.get_outputs()}
         takes_numbers = all(is_numeric(each.type) for each in session.get_inputs())
         # An OrtValue serves only for numbers, and a Python object only for formats that NumPy has.

@@ -97,6 +97,8 @@ class OpenVino:
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         core = ov.Core()
         compiled = core.compile_model(core.read_model(path), self.device, self.config())
+        devices = compiled.get_property("EXECUTION_DEVICES")
+        self.ran_on = (devices if isinstance(devices, str) else ", ".join(devices)).lower()
         request = compiled.create_infer_request()
         # An input that reaches an output through a no-op loses its name, so position comes first.
         # Versions that drop unused inputs leave only the names to go by.

@@ -101,15 +101,32 @@ def own_random_state(seed: int | None = None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def without_tf32(device: str) -> Iterator[None]:
-    """By default a GPU rounds float32 to 11 bits in convolutions, which would look like a bug."""
+def tf32_allowed(device: str, is_allowed: bool) -> Iterator[None]:
+    """By default a GPU rounds float32 to 11 bits in convolutions, and not in matrix products."""
     libraries = (torch.backends.cudnn, torch.backends.cuda.matmul)
     with contextlib.ExitStack() as stack:
         for library in libraries:
-            if device.startswith("cuda") and library.allow_tf32:
-                stack.callback(setattr, library, "allow_tf32", True)
-                library.allow_tf32 = False
+            if device.startswith("cuda") and library.allow_tf32 != is_allowed:
+                stack.callback(setattr, library, "allow_tf32", not is_allowed)
+                library.allow_tf32 = is_allowed
         yield
+
+
+@contextlib.contextmanager
+def deterministic_algorithms() -> Iterator[None]:
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
+
+
+def device_name(device: str) -> str:
+    opened = torch.empty(0, device=device).device
+    return (
+        f"{opened} ({torch.cuda.get_device_name(opened)})" if opened.type == "cuda" else str(opened)
+    )
 
 
 def shapes_of(dynamic: list[list[int]]) -> Any:
@@ -138,6 +155,18 @@ class TorchBackend:
 
     wants_examples = True
 
+    @contextlib.contextmanager
+    def _settings(self, device: str) -> Iterator[None]:
+        """PyTorch's global state, while it compiles or runs a program."""
+        is_deterministic = getattr(self, "deterministic", "") == "true"
+        with (
+            torch.no_grad(),
+            own_random_state(seed=0),
+            tf32_allowed(device, getattr(self, "precision", "") == "tf32"),
+            deterministic_algorithms() if is_deterministic else contextlib.nullcontext(),
+        ):
+            yield
+
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         """Compiles the module to a callable. `dynamic` has the dynamic axes of each example."""
         raise NotImplementedError
@@ -157,6 +186,10 @@ class TorchBackend:
         """Where the module and its inputs are put. The user had them on `program.DEVICE`."""
         return "cpu"
 
+    def _device_name(self, device: str) -> str:
+        """A compiler that is handed tensors on the CPU may run them anywhere, so it must say."""
+        return "" if device == "cpu" else device_name(device)
+
     def prepare(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         return self.build(module, examples, dynamic)
 
@@ -164,13 +197,14 @@ class TorchBackend:
         program = load_program(path)
         device = program.DEVICE = self.device_for(program)
         open_device(device)
-        if device.startswith("cuda"):
+        self.ran_on = self._device_name(device)
+        if device.startswith("cuda") and getattr(self, "precision", "") != "tf32":
             self.notes = [TF32_NOTE]
         module = program.Model().eval()
         # A program that takes gradients says how to call it.
         self.call = getattr(program, "call", self.call)  # type: ignore[method-assign]
         examples = [to_tensor(array, device) for array in inputs.values() if array is not None]
-        with torch.no_grad(), own_random_state(seed=0), without_tf32(device):
+        with self._settings(device):
             compiled = self.prepare(module, examples, program.DYNAMIC)
         return self.on_arrays(compiled, device, len(outputs))
 
@@ -178,7 +212,7 @@ class TorchBackend:
         self, compiled: Any, device: str = "cpu", count: int = 0
     ) -> Callable[..., list[Any]]:
         def run(arrays: list[Any]) -> list[Any]:
-            with torch.no_grad(), own_random_state(seed=0), without_tf32(device):
+            with self._settings(device):
                 results = self.call(compiled, *(to_tensor(array, device) for array in arrays))
             is_flat = isinstance(results, tuple | list) and len(results) == count
             return [to_array(each) for each in (results if is_flat else tree_leaves(results))]

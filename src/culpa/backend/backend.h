@@ -48,6 +48,8 @@ struct Budget {
 
 struct BackendInfo {
   Spec spec;
+  /// Those of the spec's options that its class takes.
+  Spec::Options options;
   std::string version;
   /// Tells apart builds that carry one version number.
   std::string build;
@@ -125,6 +127,11 @@ public:
   virtual const BackendInfo& info() = 0;
   /// What it has had to do to programs so far, which the user should know.
   virtual Strings notes() { return {}; }
+  /// Where the programs so far have run, as in "cuda:0 (NVIDIA H200)". Empty if it does not say.
+  virtual std::string device() { return {}; }
+  /// Throws `Error` if all programs so far have run on another device than was asked for. That some
+  /// do is normal, since an accelerator leaves the ops that it lacks to the CPU.
+  virtual void require_own_device() {}
 
 private:
   // Everything else is asked through a runner, which supplies the budget and describes these.
@@ -164,6 +171,11 @@ public:
   virtual std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) = 0;
   /// The default reference first, then the other built-in ones by speed, then any opened plug-ins.
   virtual std::vector<Oracle> oracles(const std::string& format) const = 0;
+  /// The reference for a user who names none. It may take options from the target, such as a
+  /// device.
+  virtual Spec default_reference(const Spec& /*target*/, const std::string& format) const {
+    return oracles(format).front().spec;
+  }
   /// The oracles among installed plug-ins that `oracles` lacks. Finding them takes a process, so
   /// this is for when the others have run out.
   virtual std::vector<Oracle> installed_oracles(const std::string& /*format*/) { return {}; }

@@ -60,6 +60,7 @@ BackendEntry read_metadata(std::string name, const nlohmann::json& metadata) {
   BackendEntry entry{.name = std::move(name),
                      .format = metadata.value("format", "onnx"),
                      .packages = metadata.value("packages", Strings()),
+                     .shared_with_reference = metadata.value("shared_with_reference", Strings()),
                      .is_internal = metadata.value("visibility", "") == "internal"};
   if (metadata.contains("trust"))
     entry.oracle = {{entry.name, metadata.value("oracle_options", Spec::Options())},

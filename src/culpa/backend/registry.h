@@ -18,6 +18,8 @@ struct BackendEntry {
   std::string module;
   /// What to give `pip install`, the one with its version first.
   Strings packages;
+  /// Its options that the default reference is given too.
+  Strings shared_with_reference;
   /// Unset if it is never asked for a second opinion.
   std::optional<Oracle> oracle;
   /// Users do not name it: it replays dumps, or runs a function from the Python API.

@@ -1,6 +1,7 @@
 #include "culpa/backend/worker.h"
 
 #include <csignal>
+#include <cstdlib>
 
 #include <nlohmann/json.hpp>
 
@@ -8,15 +9,28 @@ namespace culpa {
 
 using nlohmann::json;
 
-// With TMPDIR, whatever a killed compiler leaves behind is removed with the scratch folder. Without
-// the timeout, NumPy's idle threads would spin for a tenth of a second on a core that culpa needs.
+namespace {
+
+Strings environment_for(const Scratch& scratch) {
+  // With TMPDIR, whatever a killed compiler leaves behind is removed with the scratch folder.
+  // Without the timeout, NumPy's idle threads would spin for a tenth of a second on a core that
+  // culpa needs.
+  Strings variables = {"TMPDIR=" + scratch.folder().string(), "OPENBLAS_THREAD_TIMEOUT=16"};
+  // In a container, a thread for each of the machine's cores makes a healthy model time out.
+  if (usable_cpus() < visible_cpus())
+    for (const char* name : {"OMP_NUM_THREADS", "CULPA_CPU_QUOTA"})
+      if (!std::getenv(name))
+        variables.push_back(fmt::format("{}={}", name, usable_cpus()));
+  return variables;
+}
+
+} // namespace
+
 Worker::Worker(std::string python, const fs::path& program, const std::string& module,
                Scratch& scratch)
     : python_(std::move(python)),
-      process_(
-          Subprocess::spawn({python_, program.string(), module},
-                            {"TMPDIR=" + scratch.folder().string(), "OPENBLAS_THREAD_TIMEOUT=16"},
-                            scratch.new_path(".log"))) {}
+      process_(Subprocess::spawn({python_, program.string(), module}, environment_for(scratch),
+                                 scratch.new_path(".log"))) {}
 
 Worker::~Worker() {
   constexpr double kSecondsToEndChildren = 30;

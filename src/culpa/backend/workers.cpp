@@ -102,8 +102,8 @@ class WorkerBackend final : public Backend {
 public:
   WorkerBackend(Spec spec, const BackendEntry& entry, std::string python, Connect connect,
                 Scratch& scratch)
-      : spec_(std::move(spec)), options_(spec_.own_options()), entry_(entry),
-        python_(std::move(python)), connect_(std::move(connect)), scratch_(scratch) {}
+      : spec_(std::move(spec)), entry_(entry), python_(std::move(python)),
+        connect_(std::move(connect)), scratch_(scratch) {}
 
   const BackendInfo& info() override {
     const std::scoped_lock lock(mutex_);
@@ -118,11 +118,15 @@ public:
     const json reply = ask_about(program, "compile", budget, spill, channel);
     const std::scoped_lock lock(mutex_);
     notes_.merge(reply.at("notes").get<std::set<std::string>>());
+    if (const std::string device = reply.at("device"); !device.empty())
+      devices_.insert(device);
+    fallback_ = reply.at("fallback");
+    has_used_device_ |= fallback_.empty();
     return std::make_unique<WorkerExecutable>(std::move(channel), program, spill, scratch_);
   }
 
   std::unique_ptr<Library> open_library(const Budget& budget) override {
-    return std::make_unique<WorkerLibrary>(connect_(budget), options_, scratch_);
+    return std::make_unique<WorkerLibrary>(connect_(budget), info().options, scratch_);
   }
 
   Strings passes(const Program& program, const Budget& budget) override {
@@ -144,17 +148,28 @@ public:
     return {notes_.begin(), notes_.end()};
   }
 
+  std::string device() override {
+    const std::scoped_lock lock(mutex_);
+    return join(Strings(devices_.begin(), devices_.end()));
+  }
+
+  void require_own_device() override {
+    const std::scoped_lock lock(mutex_);
+    if (!has_used_device_ && !fallback_.empty())
+      throw Error("back end '{}' did not run where it was asked to: {}", spec_.name, fallback_);
+  }
+
 private:
   json ask_about(const Program& program, const char* action, const Budget& budget,
                  const Program& spill, std::unique_ptr<Channel>& channel) {
     // A back end that is missing or misconfigured must not be mistaken for one that fails.
-    info();
+    const Spec::Options& options = info().options;
     const std::span<const Tensor> examples(program.examples.data(),
                                            wants_examples_ ? program.examples.size() : 0);
     channel = connect_(budget);
     return channel->ask(
         {{"do", action},
-         {"options", options_},
+         {"options", options},
          {"path", program.file.string()},
          {"attachments", Strings(program.attachments.begin(), program.attachments.end())},
          {"inputs", program.inputs},
@@ -165,7 +180,8 @@ private:
 
   json ask_for_description() {
     try {
-      return connect_({})->ask({{"do", "describe"}, {"options", options_}}, Fault::Phase::Compile);
+      return connect_({})->ask({{"do", "describe"}, {"options", spec_.own_options()}},
+                               Fault::Phase::Compile);
     } catch (const NotInstalled& error) {
       if (entry_.packages.empty())
         throw NotInstalled("back end '{}' cannot be imported in {}: {}", spec_.name, python_,
@@ -183,6 +199,7 @@ private:
   BackendInfo describe() {
     const json reply = ask_for_description();
     BackendInfo info{.spec = spec_,
+                     .options = reply.at("options"),
                      .version = reply.at("version"),
                      .build = reply.at("build"),
                      .environment = reply.at("environment"),
@@ -197,16 +214,18 @@ private:
                      .source = entry_.source(),
                      .file = entry_.plugin ? entry_.plugin->file : fs::path(),
                      .title = reply.value("title", "")};
+    notes_.merge(reply.at("notes").get<std::set<std::string>>());
     wants_examples_ = reply.value("wants_examples", false);
-    if (const json precision = reply.value("precision", json()); precision.is_string())
-      info.precision = dtype_named(precision.get<std::string>());
+    if (spec_.options.contains("precision") && !info.options.contains("precision"))
+      info.precision = precision_named(spec_.option("precision"));
+    else if (const json precision = reply.value("precision", json()); precision.is_string())
+      info.precision = precision_named(precision.get<std::string>());
     for (const json& options : reply.value("fallback_options", json::array()))
       info.fallback_options.push_back(spec_.with(options));
     return info;
   }
 
   Spec spec_;
-  Spec::Options options_;
   const BackendEntry& entry_;
   std::string python_;
   Connect connect_;
@@ -215,6 +234,10 @@ private:
   std::mutex mutex_;
   std::optional<BackendInfo> info_;
   std::set<std::string> notes_;
+  std::set<std::string> devices_;
+  /// Why the last program ran on another device than was asked for, if it did.
+  std::string fallback_;
+  bool has_used_device_ = false;
 };
 
 } // namespace
@@ -277,6 +300,15 @@ void Workers::stop_isolating(LocalSessions sessions) {
   const std::scoped_lock lock(mutex_);
   local_sessions_ = std::move(sessions);
   backends_.clear();
+}
+
+Spec Workers::default_reference(const Spec& target, const std::string& format) const {
+  Spec reference = Backends::default_reference(target, format);
+  if (const BackendEntry* entry = find_built_in(target.name, format))
+    for (const std::string& key : entry->shared_with_reference)
+      if (target.options.contains(key))
+        reference.options[key] = target.option(key);
+  return reference;
 }
 
 std::vector<Oracle> Workers::oracles(const std::string& format) const {

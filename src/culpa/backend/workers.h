@@ -25,6 +25,7 @@ public:
                    std::string cluster = {});
 
   std::shared_ptr<Backend> open(const Spec& spec, const std::string& format) override;
+  Spec default_reference(const Spec& target, const std::string& format) const override;
   std::vector<Oracle> oracles(const std::string& format) const override;
   std::vector<Oracle> installed_oracles(const std::string& format) override;
 

@@ -88,7 +88,9 @@ Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progr
   // The workers start now, so that they import their frameworks while the model loads.
   workers.open(job.options.target, format);
   if (job.against != Job::Against::SavedOutputs)
-    workers.open(job.options.reference.value_or(workers.oracles(format).front().spec), format);
+    workers.open(
+        job.options.reference.value_or(workers.default_reference(job.options.target, format)),
+        format);
   progress.begin("Loading the model");
   LoadedModel model = load_model(job, frontend, host);
   ModelRun run{std::move(job), std::move(model), host, workers, progress};

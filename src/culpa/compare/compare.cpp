@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <limits>
-#include <thread>
 #include <utility>
 
 #include "culpa/compare/summary.h"
 #include "culpa/support/error.h"
+#include "culpa/support/machine.h"
 #include "culpa/support/parallel.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/storage.h"
@@ -85,7 +85,7 @@ size_t thread_count(size_t shards, unsigned limit) {
   const size_t useful = shards / min_shards_per_thread;
   if (useful <= 1)
     return 1;
-  return std::min<size_t>(useful, limit ? limit : std::thread::hardware_concurrency());
+  return std::min<size_t>(useful, limit ? limit : usable_cpus());
 }
 
 /// Shards depend on the size alone and add up in order, so threads cannot change the rounding.
@@ -128,6 +128,7 @@ void locate(Summary& summary, const Tensor& actual, const Tensor& expected, Tole
 Tolerance default_tolerance(DType dtype) {
   switch (component_of(dtype)) {
   case DType::Float16:
+  case DType::TFloat32:
     return {.rtol = 1e-3, .atol = 1e-5};
   case DType::BFloat16:
     return {.rtol = 1.6e-2, .atol = 1e-5};

@@ -44,6 +44,8 @@ struct BackendRecord {
   std::string precision;
   /// What sentences call it in place of its name and version, as in "the command". Usually empty.
   std::string title;
+  /// Where it ran, if it says.
+  std::string device;
 };
 
 struct NodeRecord {

@@ -168,7 +168,8 @@ Json encode(const BackendRecord& backend) {
   return {{"name", backend.name},
           {"version", backend.version},
           {"spec", backend.spec},
-          {"precision", text_or_null(backend.precision)}};
+          {"precision", text_or_null(backend.precision)},
+          {"device", text_or_null(backend.device)}};
 }
 
 Json encode(const NodeRecord& node) {

@@ -12,6 +12,7 @@ using Address = unsigned long long;
 constexpr const char* kDriver = "libcuda.so.1";
 constexpr int kNotInitialised = 3;
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
+constexpr int kMostDynamicSharedBytes = 8;
 
 template <typename... Args>
 int call(const char* function, Args... args) {
@@ -112,8 +113,13 @@ public:
 
     const auto groups = [&](size_t axis) { return static_cast<unsigned>(grid.groups[axis]); };
     const auto threads = [&](size_t axis) { return static_cast<unsigned>(grid.threads[axis]); };
+    const auto shared_bytes = static_cast<unsigned>(grid.shared_bytes);
+    // More than 48 KiB has to be asked for. A test that asks for more than the card has cannot run.
+    if (shared_bytes > 0)
+      require<Unavailable>("cuFuncSetAttribute", function_, kMostDynamicSharedBytes,
+                           static_cast<int>(shared_bytes));
     require("cuLaunchKernel", function_, groups(0), groups(1), groups(2), threads(0), threads(1),
-            threads(2), /*shared bytes*/ 0U, /*stream*/ Handle(), arguments.data(),
+            threads(2), shared_bytes, /*stream*/ Handle(), arguments.data(),
             /*extra*/ Handle());
   }
 

@@ -75,7 +75,8 @@ public:
     // One launch says nothing about another if the kernel does not repeat itself.
     if (is_flaky())
       return std::move(finding_);
-    bool is_explained = depends_on_layout() || depends_on_values() || depends_on_sizes();
+    bool is_explained = finding_.kind == Kind::Precision || depends_on_layout() ||
+                        depends_on_values() || depends_on_sizes();
     is_explained |= finding_.mismatch && (reads_stray_memory() || is_rearranged());
     const std::unique_ptr<LaunchCheck> smallest = shrink(tester_, failure_);
     if (!is_explained && finding_.kind == Kind::WrongValue && finding_.mismatch &&

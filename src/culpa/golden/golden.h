@@ -45,6 +45,8 @@ struct Test {
 
   Limit rtol = {};
   Limit atol = {};
+  /// The format that the kernel computes in, if that is narrower than its tensors', as TF32 is.
+  DType precision = DType::Float64;
   /// Each is empty, or has an entry for every tensor.
   DynamicAxes dynamic_inputs = {};
   DynamicAxes dynamic_outputs = {};

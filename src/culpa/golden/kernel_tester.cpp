@@ -46,7 +46,8 @@ Call call_for(const Test& test, const PointData& data) {
             .arguments = data.point.id(),
             .inputs = data.inputs,
             .expected = data.expected,
-            .labels = data.labels};
+            .labels = data.labels,
+            .precision = test.precision};
   call.rerun = [&test, point = data.point](std::span<const Tensor> inputs) {
     try {
       return std::optional(test.golden({inputs.begin(), inputs.end()}, point));

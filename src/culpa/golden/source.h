@@ -12,6 +12,8 @@ struct Grid {
   /// How many work-groups or blocks there are along each axis, and how many threads in each.
   std::array<size_t, 3> groups = {1, 1, 1};
   std::array<size_t, 3> threads = {1, 1, 1};
+  /// For CUDA, the size of each block's `extern __shared__` array.
+  size_t shared_bytes = 0;
 
   /// Enough groups of `threads` to cover `items`. Each has up to three entries.
   static Grid covering(const Shape& items, const Shape& threads = {});

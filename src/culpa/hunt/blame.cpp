@@ -92,9 +92,11 @@ TrustLevel trust_in(const Prober& prober, Backend& backend) {
 }
 
 bool is_definitive(const Prober& prober) {
-  const Oracle first = prober.context->backends.oracles(prober.model->format()).front();
-  return first.trust == TrustLevel::Definitive &&
-         first.spec.text() == prober.reference->backend()->info().spec.text();
+  const Backends& backends = prober.context->backends;
+  const std::string& format = prober.model->format();
+  return backends.oracles(format).front().trust == TrustLevel::Definitive &&
+         backends.default_reference(prober.context->options.target, format).text() ==
+             prober.reference->backend()->info().spec.text();
 }
 
 Oracles::Oracles(const Prober& prober, TrustLevel least, const std::string& format)

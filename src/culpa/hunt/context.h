@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <shared_mutex>
 #include <string_view>
 
 #include "culpa/backend/backend.h"
@@ -34,6 +35,8 @@ struct HuntContext {
   std::atomic<size_t> compiles = 0;
   std::atomic<size_t> locating_compiles = 0;
   std::atomic<size_t> cached_compiles = 0;
+  /// Probes share it, but for one that is to have all memory to itself.
+  std::shared_mutex memory_use;
 
   /// The most that the tensors of one program may take. A back end needs a few times as much.
   size_t batch_bytes() const {

@@ -40,7 +40,7 @@ Reproducer reproducer_of(const Case& example, const Program& program) {
                         .program = program.file.filename().string(),
                         .target = prober.backend->info(),
                         .reference = record(prober.reference->backend()->info()),
-                        .precision = prober.policy.precision,
+                        .precision = prober.policy.coarsest_format(),
                         .calls = prober.retry.calls,
                         .attempts = prober.retry.attempts,
                         .budget = prober.runner().budget(prober.workload(cut.nodes.size()))};

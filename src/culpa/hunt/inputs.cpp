@@ -24,6 +24,7 @@ using Symbols = std::map<std::string, int64_t>;
 /// An input of so few floats is probably a setting, such as a temperature, and those are positive.
 constexpr int64_t kMostSettings = 4;
 constexpr int64_t kUsualLength = 16;
+constexpr int64_t kLongestAxis = 1'000'000;
 constexpr int64_t kItemsInSequence = 3;
 
 std::string describe(const Input& input) {
@@ -103,18 +104,24 @@ Symbols symbols_from(const Graph& graph, const InputOptions& options) {
   return symbols;
 }
 
-/// A symbol may be a sum, as in "length + 1".
+int64_t size_of_factor(const std::string& factor, int64_t usual, Symbols& symbols) {
+  if (const std::optional<double> number = parse_number(factor);
+      number && *number >= 0 && *number < kLongestAxis)
+    return static_cast<int64_t>(*number);
+  return factor.empty() ? usual : symbols.try_emplace(factor, usual).first->second;
+}
+
+/// A symbol may be a sum of products, as in "2*length + 1".
 int64_t size_of(const std::string& symbol, int64_t usual, Symbols& symbols) {
   if (symbols.contains(symbol))
     return symbols[symbol];
   int64_t sum = 0;
-  for (const std::string& part : split(symbol, '+')) {
-    const std::string term(trim(part));
-    if (const std::optional<double> number = parse_number(term);
-        number && *number >= 0 && *number < 1e6)
-      sum += static_cast<int64_t>(*number);
-    else
-      sum += term.empty() ? usual : symbols.try_emplace(term, usual).first->second;
+  for (const std::string& term : split(symbol, '+')) {
+    int64_t product = 1;
+    for (const std::string& factor : split(term, '*'))
+      product = std::min(product * size_of_factor(std::string(trim(factor)), usual, symbols),
+                         kLongestAxis);
+    sum += product;
   }
   return sum;
 }

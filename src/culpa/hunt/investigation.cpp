@@ -22,6 +22,15 @@ bool has_lost_output(const Outcome& whole) {
   return std::ranges::any_of(whole.evidence, &Evidence::is_missing);
 }
 
+void name_devices(Report& report, const Prober& prober) {
+  report.target.device = prober.backend->device();
+  report.reference.device = prober.reference->backend()->device();
+  for (const auto& [role, device] :
+       {std::pair("target", report.target.device), std::pair("reference", report.reference.device)})
+    if (!device.empty() && device != "cpu")
+      report.notes.push_back(fmt::format("The {} ran on {}.", role, device));
+}
+
 } // namespace
 
 Investigation::Investigation(std::shared_ptr<const Model> model, HuntContext& context,
@@ -61,6 +70,7 @@ void Investigation::examine(const std::vector<Sample>& samples) {
     }
     search_->set_scrutiny(sample_ == 0 ? Search::Scrutiny::Close : Search::Scrutiny::Usual);
     examine_sample(values);
+    target->require_own_device();
   }
   if (are_inputs_made_up_)
     try_hard_samples();
@@ -196,6 +206,7 @@ void Investigation::conclude() {
   const Graph& graph = model_->graph();
   const SearchResult& result = search_->result();
   append(report.notes, search_->prober().backend->notes());
+  name_devices(report, search_->prober());
   append(report.unchecked, result.unchecked_outputs);
   if (result.per_node) {
     append(report.suspects, result.per_node->suspects(graph, result.guilty, result.unconfirmed));

@@ -6,6 +6,7 @@
 #include "culpa/graph/neighbourhood.h"
 #include "culpa/hunt/noise.h"
 #include "culpa/hunt/open_ops.h"
+#include "culpa/hunt/tf32_products.h"
 #include "culpa/numerics/precision.h"
 
 namespace culpa {
@@ -21,12 +22,15 @@ ResultPair given(const Cut& cut, ValueId id) {
 
 /// The cut's outputs, so far with only the reference's side. Each inherits randomness and the
 /// coarsest format from the values that it is computed from.
-std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut) {
+std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut,
+                                         const ComparePolicy& policy) {
   std::unordered_map<ValueId, ResultPair> computed;
   for (const NodeId id : cut.nodes) {
     const Node& node = graph.node(id);
     ResultPair inherited{.is_random = node.is_random,
                          .is_copy = node.arithmetic == Arithmetic::Copy};
+    if (policy.allows_tf32 && !tf32_operands(node, *cut.values).empty())
+      inherited.precision = DType::TFloat32;
     for (const Operand& operand : node.inputs) {
       const auto found = computed.find(operand.value);
       const ResultPair source = found != computed.end() ? found->second : given(cut, operand.value);
@@ -128,7 +132,7 @@ std::vector<Outcome> judge_outputs(const Model& model, Evaluator& reference,
                                    const IsScreened& is_screened) {
   std::vector<ProgramResults> programs(cuts.size());
   for (size_t index = 0; index < cuts.size(); ++index) {
-    programs[index] = {expected_results(model.graph(), cuts[index]),
+    programs[index] = {expected_results(model.graph(), cuts[index], policy),
                        is_screened && is_screened(cuts[index])};
     for (size_t k = 0; k < cuts[index].outputs.size(); ++k)
       if (const std::optional<Tensor>& actual = results[index][k];
@@ -166,7 +170,7 @@ std::vector<std::optional<ErrorBound>> error_bounds(const Model& model, Evaluato
                                                     const ComparePolicy& policy, const Cut& cut) {
   NoiseMeter meter(model, reference, policy, {cut});
   const auto measure = [&](PerturbationSize size) { return meter.measure(size).front(); };
-  const std::vector<ResultPair> pairs = expected_results(model.graph(), cut);
+  const std::vector<ResultPair> pairs = expected_results(model.graph(), cut, policy);
   std::vector<std::optional<ErrorBound>> bounds(pairs.size());
   for (size_t k = 0; k < pairs.size(); ++k)
     if (pairs[k].expected && !pairs[k].is_random)

@@ -7,8 +7,10 @@
 
 #include "culpa/graph/tensor_file.h"
 #include "culpa/hunt/quantised_inputs.h"
+#include "culpa/hunt/tf32_products.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/numerics/summation.h"
 #include "culpa/support/append.h"
 #include "culpa/tensor/storage.h"
@@ -111,9 +113,7 @@ const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
     const NoiseReading after_small = readings_.front();
     rerun(noise_schedule(Large));
     if (cuts_.size() == 1 && readings_.front().is_measurable)
-      reference_.noise_memo().keep({cuts_.front(), policy_.precision,
-                                    policy_.allows_quantised_inputs, after_small,
-                                    readings_.front()});
+      reference_.noise_memo().keep({cuts_.front(), policy_, after_small, readings_.front()});
   }
   if (measured_ < LargeAgain && size == LargeAgain)
     rerun(noise_schedule(LargeAgain));
@@ -193,10 +193,12 @@ void NoiseMeter::rerun(Batch batch, RerunPlan plan, const Perturbations& perturb
 
 NoiseMeter::Perturbations::key_type NoiseMeter::key_of(const Cut& cut, ValueId id) const {
   const NodeId producer = model_.graph().value(id).producer;
+  const bool is_tf32 = policy_.allows_tf32 && meets_tf32(model_.graph(), cut, id);
   return {&cut.values->at(id),
           holds(cut.nodes, producer) &&
               model_.graph().node(producer).arithmetic != Arithmetic::Plain,
-          is_scaled(model_.graph(), cut, id), input_bits(model_.graph(), cut, id, policy_)};
+          is_scaled(model_.graph(), cut, id), input_bits(model_.graph(), cut, id, policy_),
+          is_tf32 ? coarser(policy_.precision, DType::TFloat32) : policy_.precision};
 }
 
 NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
@@ -208,11 +210,11 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
     for (const ValueId id : cut.perturbed)
       if (const auto [entry, is_new] = offsets.try_emplace(key_of(cut, id)); is_new) {
         entry->second = file.align(TensorFile::kAlignment);
-        const auto& [value, is_special, moves_exact, bits] = entry->first;
+        const auto& [value, is_special, moves_exact, bits, precision] = entry->first;
         Rounding rounding = rounding_of(model_.graph(), cut, id);
         rounding.moves_exact = moves_exact;
         file.write((bits > 0 ? quantisation_noise(*value, id, bits, plan)
-                             : plan.perturbation_for(*value, id, policy_.precision, rounding))
+                             : plan.perturbation_for(*value, id, precision, rounding))
                        .bytes());
       }
 

@@ -25,8 +25,9 @@ private:
     std::unique_ptr<Executable> executable;
   };
   /// By the value that each is added to, whether the cut's own op rounds that in a special way,
-  /// whether an op scales it, and how few bits of it the cut may keep.
-  using Perturbations = std::map<std::tuple<const Tensor*, bool, bool, int>, Tensor>;
+  /// whether an op scales it, how few bits of it the cut may keep, and the format that it is
+  /// rounded to.
+  using Perturbations = std::map<std::tuple<const Tensor*, bool, bool, int, DType>, Tensor>;
 
   /// Makes the unperturbed rerun and the small ones, from a fresh compile.
   void start();

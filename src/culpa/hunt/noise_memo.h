@@ -13,8 +13,7 @@ class NoiseMemo {
 public:
   struct Entry {
     Cut cut;
-    DType precision = DType::Float64;
-    bool allows_quantised_inputs = false;
+    ComparePolicy policy;
     NoiseReading after_small;
     NoiseReading after_large;
   };
@@ -22,8 +21,9 @@ public:
   /// Null if it holds another cut.
   std::shared_ptr<const Entry> find(const Cut& cut, const ComparePolicy& policy) const {
     const std::scoped_lock lock(mutex_);
-    const bool is_same = last_ && last_->precision == policy.precision &&
-                         last_->allows_quantised_inputs == policy.allows_quantised_inputs &&
+    const bool is_same = last_ && last_->policy.precision == policy.precision &&
+                         last_->policy.allows_quantised_inputs == policy.allows_quantised_inputs &&
+                         last_->policy.allows_tf32 == policy.allows_tf32 &&
                          last_->cut.values == cut.values && last_->cut.dynamic == cut.dynamic &&
                          last_->cut.nodes == cut.nodes && last_->cut.outputs == cut.outputs;
     return is_same ? last_ : nullptr;

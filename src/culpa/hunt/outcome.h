@@ -53,6 +53,7 @@ struct Outcome {
   bool fails() const { return grade == Grade::Fail; }
   bool has_wrong_results() const { return fails() && !fault; }
   bool is_hang() const { return fault && fault->cause == Fault::Cause::Timeout; }
+  bool is_out_of_memory() const { return fault && fault->cause == Fault::Cause::Memory; }
   /// It ran, was compared, and does not fail.
   bool passes() const { return grade == Grade::Pass || grade == Grade::Suspect; }
 

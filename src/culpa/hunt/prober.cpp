@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "culpa/hunt/signature.h"
-#include "culpa/numerics/precision.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/parallel.h"
 
@@ -17,10 +16,6 @@ namespace {
 constexpr size_t kBatchNodes = 16384;
 /// Bounds the compiles spent on a back end that can run hardly any piece alone.
 constexpr int kMostSplits = 48;
-
-DType declared_precision(Backend& backend) {
-  return backend.info().precision.value_or(DType::Float64);
-}
 
 /// Runs of cuts that each fit in one program.
 std::vector<std::span<const Cut>> batches(const Graph& graph, std::span<const Cut> cuts,
@@ -153,9 +148,11 @@ std::string ops_of(const Graph& graph, const Cut& cut) {
 Prober::Prober(HuntContext& in_context, std::shared_ptr<const Model> of_model,
                std::shared_ptr<Backend> on_backend, std::shared_ptr<Evaluator> by_reference)
     : context(&in_context), model(std::move(of_model)), backend(std::move(on_backend)),
-      reference(std::move(by_reference)),
-      policy{coarser(declared_precision(*backend), declared_precision(*reference->backend())),
-             context->options.tolerances} {}
+      reference(std::move(by_reference)), policy{.tolerances = context->options.tolerances} {
+  for (Backend* side : {backend.get(), reference->backend().get()})
+    if (const std::optional<DType> declared = side->info().precision)
+      policy.allow(*declared);
+}
 
 Prober Prober::fresh() const {
   Prober copy = *this;
@@ -341,10 +338,17 @@ Outcome Prober::probe_with(Loaded& loaded, const Cut& cut) const {
 }
 
 std::vector<Outcome> Prober::attempt(std::span<const Cut> cuts) const {
-  Loaded loaded;
-  const Calls made = compile_and_call(cuts, loaded);
-  loaded.executable = nullptr; // Judging may need its memory.
-  return judge_calls(cuts, made);
+  const auto attempt_holding = [&](auto /*lock*/) {
+    Loaded loaded;
+    const Calls made = compile_and_call(cuts, loaded);
+    loaded.executable = nullptr; // Judging may need its memory.
+    return judge_calls(cuts, made);
+  };
+  std::vector<Outcome> outcomes = attempt_holding(std::shared_lock(context->memory_use));
+  // Other probes and their references may have held the memory, above all on a GPU.
+  if (outcomes.front().is_out_of_memory())
+    outcomes = attempt_holding(std::unique_lock(context->memory_use));
+  return outcomes;
 }
 
 std::vector<Outcome> Prober::judge_calls(std::span<const Cut> cuts, const Calls& made) const {
@@ -366,7 +370,7 @@ std::vector<Outcome> Prober::judge_calls(std::span<const Cut> cuts, const Calls&
 std::string Prober::cache_key(std::span<const Cut> cuts, size_t attempt_number) const {
   Hash hash;
   hash.add(attempt_number).add(retry.calls).add(name_of(policy.precision));
-  hash.add(policy.allows_quantised_inputs);
+  hash.add(policy.allows_quantised_inputs).add(policy.allows_tf32);
   for (const Cut& cut : cuts) {
     hash.add(cut.dynamic != nullptr).add(cut.is_untouched).add(is_screened && is_screened(cut));
     if (cut.feeds_shapes)

@@ -123,6 +123,9 @@ ReferenceRun run_reference(const HuntContext& context, const Model& model,
   std::vector<Oracle> candidates = context.backends.oracles(model.format());
   if (context.options.reference)
     candidates = {{*context.options.reference}};
+  else
+    candidates.front().spec =
+        context.backends.default_reference(context.options.target, model.format());
 
   std::string first_failure;
   bool were_inputs_refused = false;

@@ -14,13 +14,13 @@ namespace {
 
 // The strategies, cheapest first. The first that finds anything ends the round.
 constexpr std::array kForFaults = {strategies::repeats, strategies::bisection};
-constexpr std::array kForWrongResults = {strategies::lower_precision, strategies::quantised_inputs,
-                                         strategies::single_nodes, strategies::windows,
-                                         strategies::bisection};
+constexpr std::array kForWrongResults = {
+    strategies::tf32,         strategies::lower_precision, strategies::quantised_inputs,
+    strategies::single_nodes, strategies::windows,         strategies::bisection};
 constexpr std::array kWithoutBatches = {strategies::bisection};
 constexpr std::array kForRightResults = {strategies::diluted};
-constexpr std::array kForChecking = {strategies::lower_precision, strategies::quantised_inputs,
-                                     strategies::single_nodes};
+constexpr std::array kForChecking = {strategies::tf32, strategies::lower_precision,
+                                     strategies::quantised_inputs, strategies::single_nodes};
 
 /// So many single nodes that fail in a batch and pass alone show that batches mislead.
 constexpr size_t kMostUnconfirmedNodes = 2;

@@ -200,7 +200,8 @@ WholeRun SampleSequence::run(const Prober& prober, const SharedValues& values,
 
   unload();
   WholeRun afresh = run_whole_model(prober, values, run.cut.nodes, dynamic_axes, /*attempts=*/1);
-  if (afresh.outcome.fails() || !run.outcome.fails())
+  // The program that stayed loaded shared its device with the reference.
+  if (afresh.outcome.fails() || !run.outcome.fails() || run.outcome.is_out_of_memory())
     return afresh;
   return with_cause(prober, std::move(run), {next.earlier, first_});
 }

@@ -26,7 +26,9 @@ constexpr double kLeastFactorLimit = 0.9;
 /// How many standard errors from 1 a common factor must be to count.
 constexpr double kFactorErrors = 8;
 
-bool is_narrow(DType precision) { return bit_width(component_of(precision)) <= 16; }
+bool is_narrow(DType precision) {
+  return mantissa_bits(precision) <= mantissa_bits(DType::Float16);
+}
 
 /// Two roundings of one number differ by half as much as a small perturbation moves it. That
 /// matters only under the tight limits of a 16-bit format.

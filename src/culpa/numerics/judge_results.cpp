@@ -222,6 +222,17 @@ private:
 
 } // namespace
 
+void ComparePolicy::allow(DType format) {
+  if (format == DType::TFloat32)
+    allows_tf32 = true;
+  else
+    precision = coarser(precision, format);
+}
+
+DType ComparePolicy::coarsest_format() const {
+  return allows_tf32 ? coarser(precision, DType::TFloat32) : precision;
+}
+
 std::vector<std::vector<Assessment>> judge_results(std::span<const ProgramResults> programs,
                                                    const ComparePolicy& policy,
                                                    const MeasureNoise& measure) {

@@ -38,6 +38,13 @@ struct ComparePolicy {
   bool allows_quick_pass = false;
   /// Whether a product with quantised weights may quantise its input unasked.
   bool allows_quantised_inputs = false;
+  /// Whether the matrix products of a graph may be computed in TF32.
+  bool allows_tf32 = false;
+
+  /// Allows for a back end that computes in `format`.
+  void allow(DType format);
+  /// The format that it allows for in any op at all.
+  DType coarsest_format() const;
 
   /// Hooks and golden tests judge very many calls. Both sides of one call get the same inputs, so
   /// no earlier rounding can explain a different shape.

@@ -27,7 +27,8 @@ std::string describe(RerunPlan plan) {
   if (plan.size == PerturbationSize::Unperturbed)
     return "null";
   Strings amplitudes;
-  for (const DType dtype : {DType::BFloat16, DType::Float16, DType::Float32, DType::Float64})
+  for (const DType dtype :
+       {DType::BFloat16, DType::Float16, DType::TFloat32, DType::Float32, DType::Float64})
     amplitudes.push_back(fmt::format(R"("{}": {})", name_of(dtype), large_amplitude(dtype)));
   return fmt::format(R"({{"seed": {}, "direction": {}, "amplitudes": {{{}}}}})", plan.seed,
                      plan.direction, join(amplitudes));

@@ -62,6 +62,9 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
   // Back ends are free to flush subnormal numbers to zero, except in float16.
   const double flushed_below =
       precision == DType::Float16 || plan.rounding.is_absolute ? 0 : least_binade;
+  // Some libraries truncate to TF32. That shrinks every product, and so adds up from layer to
+  // layer.
+  const double shrinkage = precision == DType::TFloat32 && plan.amplitude == 0 ? last_place : 0;
   Moves moves{};
   for (size_t draw = 0; draw < moves.size(); ++draw)
     moves[draw] = gain * last_place *
@@ -76,7 +79,8 @@ Tensor make_perturbation(const Tensor& value, DType precision, PerturbationPlan 
     for (size_t i = 0; i < block.size; ++i) {
       const double number = numbers[i];
       const auto high_half = std::bit_cast<double>(std::bit_cast<uint64_t>(number) & ~inexact);
-      const double moved = std::max(binade_of(number), least_binade) * steps[i];
+      const double step = steps[i] - std::copysign(shrinkage, number);
+      const double moved = std::max(binade_of(number), least_binade) * step;
       const double if_inexact = high_half != number || moves_exact ? moved : kNoMove;
       const bool is_flushed = std::abs(number) < flushed_below && number != 0 && steps[i] != 0;
       numbers[i] = is_flushed ? -number : std::abs(number) < ceiling ? if_inexact : kNoMove;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "culpa/tensor/dtype.h"
 
@@ -13,9 +14,12 @@ namespace culpa {
 /// floats of 8 bits or fewer, a difference is a whole step.
 inline bool is_continuous(DType dtype) { return !is_integral(dtype) && bit_width(dtype) >= 16; }
 
-/// The format with the shorter significand.
+/// The format with the shorter significand or, if they are as long, with the smaller range.
 inline DType coarser(DType a, DType b) {
-  return component_of(mantissa_bits(b) < mantissa_bits(a) ? b : a);
+  const auto fineness = [](DType each) {
+    return std::pair(mantissa_bits(each), -min_exponent(each));
+  };
+  return component_of(fineness(b) < fineness(a) ? b : a);
 }
 
 /// The power of two at or below a finite magnitude. It spares a loop the call of `ulp`.

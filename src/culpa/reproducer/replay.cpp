@@ -58,7 +58,7 @@ class SavedReproducer {
 public:
   SavedReproducer(const fs::path& folder, const Json& saved)
       : settings_(saved.at("experiment")),
-        precision_(dtype_named(saved.at("precision").get<std::string>()).value_or(DType::Float64)),
+        precision_(precision_named(saved.at("precision").get<std::string>())),
         program_{
             fs::absolute(folder / fs::path(settings_.at("model").get<std::string>()).filename())},
         noise_(read_npz(folder / "noise.npz")) {

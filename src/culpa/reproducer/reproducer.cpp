@@ -77,7 +77,7 @@ Json write_settings(const Reproducer& reproducer, const Finding& finding, const 
   const Json files = sizes_of_files(folder);
   Json settings = {{"model", reproducer.program},
                    {"files", files},
-                   {"options", reproducer.target.spec.own_options()},
+                   {"options", reproducer.target.options},
                    {"inputs", write_inputs(reproducer.inputs, folder / "inputs.npz")},
                    {"outputs", write_outputs(reproducer.outputs, folder)},
                    {"judges", reproducer.target.judges},

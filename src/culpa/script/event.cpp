@@ -31,7 +31,7 @@ Event decode_event(const nlohmann::json& reply, const fs::path& file) {
               .aliases = reply.value("aliases", Event::Texts()),
               .written = reply.value("written", Strings()),
               .unchecked = reply.value("unchecked", Strings()),
-              .precision = dtype_named(reply.value("precision", "")).value_or(DType::Float64),
+              .precision = precision_named(reply.value("precision", "float64")),
               .is_random = reply.value("is_random", false),
               .random_states = reply.value("random_states", Strings()),
               .graphs = reply.value("graphs", size_t{0}),

@@ -1,12 +1,16 @@
 #include "culpa/support/machine.h"
 
 #include <algorithm>
+#include <climits>
 #include <fstream>
+#include <thread>
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "culpa/support/append.h"
 #include "culpa/support/text.h"
 
 namespace culpa {
@@ -27,6 +31,44 @@ std::optional<uint64_t> number_in(const fs::path& path, std::string_view key = "
     if (line.starts_with(key))
       return parse_whole_number(line.substr(key.size()));
   return std::nullopt;
+}
+
+/// The folders of this process's control groups for one controller, innermost first.
+std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view controller) {
+  std::vector<fs::path> folders;
+  const Strings mounts = lines_of(root / "proc/self/mountinfo");
+  // Each line is ID:CONTROLLERS:GROUP. Version 2 names no controllers.
+  for (const std::string& line : lines_of(root / "proc/self/cgroup")) {
+    const Strings parts = split(line, ':');
+    if (parts.size() < 3 || !(parts[1].empty() || contains_word(parts[1], controller)))
+      continue;
+    const fs::path group = join({parts.begin() + 2, parts.end()}, ":");
+    for (const std::string& mount : mounts) {
+      // A container mounts only its own part of the hierarchy. Field 3 is that part, and 4 is
+      // where.
+      const Strings fields = split(mount, ' ');
+      const bool is_its_hierarchy = parts[1].empty() ? contains(mount, " - cgroup2 ")
+                                                     : contains(mount, " - cgroup ") &&
+                                                           contains_word(fields.back(), controller);
+      if (!is_its_hierarchy || fields.size() < 5 || !is_within(group, fields[3]))
+        continue;
+      const fs::path top = root / fs::path(fields[4]).relative_path();
+      for (fs::path below = group.lexically_relative(fields[3]); !below.empty();
+           below = below.parent_path())
+        folders.push_back(top / below);
+      folders.push_back(top);
+    }
+  }
+  return folders;
+}
+
+/// A group's quota and its period, as version 2 or version 1 gives them.
+Strings cpu_bandwidth(const fs::path& folder) {
+  Strings numbers;
+  for (const char* name : {"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"})
+    for (const std::string& line : lines_of(folder / name))
+      append(numbers, split(line, ' '));
+  return numbers;
 }
 
 } // namespace
@@ -54,31 +96,8 @@ std::string describe_system() {
   return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
 }
 
-MemoryCgroups::MemoryCgroups(fs::path root) : root_(std::move(root)) {
-  const Strings mounts = lines_of(root_ / "proc/self/mountinfo");
-  // Each line is ID:CONTROLLERS:GROUP. Version 2 names no controllers.
-  for (const std::string& line : lines_of(root_ / "proc/self/cgroup")) {
-    const Strings parts = split(line, ':');
-    if (parts.size() < 3 || !(parts[1].empty() || contains_word(parts[1], "memory")))
-      continue;
-    const fs::path group = join({parts.begin() + 2, parts.end()}, ":");
-    for (const std::string& mount : mounts) {
-      // A container mounts only its own part of the hierarchy. Field 3 is that part, and 4 is
-      // where.
-      const Strings fields = split(mount, ' ');
-      const bool is_its_hierarchy = parts[1].empty() ? contains(mount, " - cgroup2 ")
-                                                     : contains(mount, " - cgroup ") &&
-                                                           contains_word(fields.back(), "memory");
-      if (!is_its_hierarchy || fields.size() < 5 || !is_within(group, fields[3]))
-        continue;
-      const fs::path top = root_ / fs::path(fields[4]).relative_path();
-      for (fs::path below = group.lexically_relative(fields[3]); !below.empty();
-           below = below.parent_path())
-        folders_.push_back(top / below);
-      folders_.push_back(top);
-    }
-  }
-}
+MemoryCgroups::MemoryCgroups(fs::path root)
+    : root_(std::move(root)), folders_(cgroup_folders(root_, "memory")) {}
 
 const MemoryCgroups& MemoryCgroups::of_this_process() {
   static const MemoryCgroups groups("/");
@@ -102,6 +121,31 @@ uint64_t MemoryCgroups::oom_kills() const {
       if (const std::optional<uint64_t> kills = number_in(folder / name, kKey))
         return *kills;
   return number_in(root_ / "proc/vmstat", kKey).value_or(0);
+}
+
+std::optional<unsigned> cpu_quota(const fs::path& root) {
+  std::optional<unsigned> lowest;
+  for (const fs::path& folder : cgroup_folders(root, "cpu"))
+    if (const Strings numbers = cpu_bandwidth(folder); numbers.size() == 2) {
+      // No limit is "max" or -1.
+      const std::optional<uint64_t> quota = parse_whole_number(numbers[0]),
+                                    period = parse_whole_number(numbers[1]);
+      if (quota && period && *quota > 0 && *period > 0)
+        lowest = std::min<uint64_t>(lowest.value_or(UINT_MAX), (*quota + *period - 1) / *period);
+    }
+  return lowest;
+}
+
+unsigned visible_cpus() {
+  cpu_set_t allowed;
+  return ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : std::thread::hardware_concurrency();
+}
+
+unsigned usable_cpus() {
+  static const unsigned quota = cpu_quota("/").value_or(UINT_MAX);
+  return std::min(visible_cpus(), quota);
 }
 
 size_t default_memory_limit(const MemoryCgroups& groups) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,14 @@ namespace culpa {
 /// Its name, and the extensions that decide which kernels run.
 std::string describe_cpu();
 std::string describe_system();
+
+/// How many CPUs' worth of time the control groups under `root` allow, rounded up. Unset if they
+/// set no limit. `root` is the folder that holds proc/ and sys/.
+std::optional<unsigned> cpu_quota(const fs::path& root);
+/// The CPUs that this process may run on. Libraries start a thread for each.
+unsigned visible_cpus();
+/// The same, or the quota of a container if that is lower.
+unsigned usable_cpus();
 
 /// The control groups, of version 1 or 2, that limit this process's memory, as in a container.
 class MemoryCgroups {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cassert>
 
+#include "culpa/support/error.h"
 #include "culpa/tensor/float_format.h"
 
 namespace culpa {
@@ -43,6 +44,7 @@ constexpr auto traits_table = std::to_array<Traits>({
     {DType::Complex64, "complex64", 64, Kind::Complex},
     {DType::Complex128, "complex128", 128, Kind::Complex},
     {DType::String, "string", 64, Kind::Unsigned},
+    {DType::TFloat32, "tf32", 32, Kind::Float},
 });
 
 constexpr const Traits& traits_of(DType dtype) { return traits_table[static_cast<size_t>(dtype)]; }
@@ -66,7 +68,23 @@ std::string_view name_of(DType dtype) { return traits_of(dtype).name; }
 
 std::optional<DType> dtype_named(std::string_view name) {
   const auto row = std::ranges::find(traits_table, name, &Traits::name);
-  return row == traits_table.end() ? std::nullopt : std::optional(row->dtype);
+  if (row == traits_table.end() || row->dtype == DType::TFloat32)
+    return std::nullopt;
+  return row->dtype;
+}
+
+DType precision_named(std::string_view name) {
+  using enum DType;
+  constexpr auto abbreviations =
+      std::to_array<std::pair<DType, std::string_view>>({{Float64, "f64"},
+                                                         {Float32, "f32"},
+                                                         {TFloat32, "tf32"},
+                                                         {Float16, "f16"},
+                                                         {BFloat16, "bf16"}});
+  for (const auto& [dtype, abbreviation] : abbreviations)
+    if (name == abbreviation || name == name_of(dtype))
+      return dtype;
+  throw Error("precision={} is not valid; expected one of f64, f32, tf32, f16, bf16", name);
 }
 
 int bit_width(DType dtype) { return traits_of(dtype).bits; }

@@ -34,14 +34,19 @@ enum class DType : uint8_t {
   Complex128,
   /// Each element is a 64-bit code that stands for its text, so strings compare as integers do.
   String,
+  /// NVIDIA's format for the operands of matrix products, with float32's range and float16's
+  /// significand. It is only ever a precision: no tensor is stored in it.
+  TFloat32,
 };
 
-/// The formats of numbers, which are all but `String`.
+/// The formats of tensors of numbers.
 std::span<const DType> all_dtypes();
 
 /// The name that NumPy and ml_dtypes use, such as "float32" or "float8_e4m3fn".
 std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
+/// A format that floats are computed in, as in "float16", "f16" or "tf32". Throws `Error`.
+DType precision_named(std::string_view name);
 
 int bit_width(DType dtype);
 /// The bytes that an element takes when it shares none with a neighbour: one for 4-bit formats.

@@ -112,6 +112,8 @@ constexpr FloatFormat float_format(DType dtype) {
     return {16, 10, -14};
   case DType::BFloat16:
     return {16, 7, -126};
+  case DType::TFloat32:
+    return {19, 10, -126};
   case DType::Float32:
   case DType::Complex64:
     return {32, 23, -126};

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "culpa/numerics/precision.h"
+#include "culpa/numerics/tf32.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/watch/open_ops.h"
 #include "culpa/watch/poison.h"
@@ -70,6 +71,24 @@ std::string CallCheck::reason() const {
   return results_.empty() ? "it gives no tensor to compare" : results_[worst()].reason;
 }
 
+bool CallCheck::is_explained_by_tf32(size_t result) const {
+  constexpr double kLargestTf32Error = 0.05;
+  const Result& judged = results_[result];
+  if (!call_.rerun || !judged.bound || !(judged.judgement.relative_error < kLargestTf32Error) ||
+      mantissa_bits(policy_.precision) < mantissa_bits(DType::Float32) ||
+      std::ranges::count_if(call_.inputs, is_float32_matrix) < 2)
+    return false;
+  return std::ranges::any_of(kTf32Roundings, [&](Tf32Rounding rounding) {
+    std::vector<Tensor> inputs = call_.inputs;
+    for (Tensor& input : inputs)
+      if (is_float32_matrix(input))
+        input = rounded_to_tf32(input, rounding);
+    const std::optional<std::vector<Tensor>> rerun = call_.rerun(inputs);
+    return rerun && result < rerun->size() &&
+           judge(call_.actual[result], (*rerun)[result], *judged.bound).grade == Grade::Pass;
+  });
+}
+
 Finding CallCheck::finding() const {
   Finding finding{.blame = Blame::Target};
   NodeRecord& node =
@@ -101,6 +120,11 @@ Finding CallCheck::finding() const {
     finding.kind = Kind::Unwritten;
     finding.notes.push_back(
         fmt::format("It left {} of {} unwritten.", counted(unwritten, "element"), call_.label(k)));
+  }
+  if (finding.kind == Kind::WrongValue && is_explained_by_tf32(k)) {
+    finding.kind = Kind::Precision;
+    finding.notes.emplace_back("It is the reference's result on matrices that are rounded to TF32. "
+                               "If TF32 is intended, declare it with the option precision=tf32.");
   }
   if (const std::optional<Tolerance> tolerance = policy_.tolerances.of(expected.dtype(), k))
     finding.notes.push_back(

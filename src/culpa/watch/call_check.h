@@ -30,6 +30,9 @@ public:
   Finding finding() const;
 
 private:
+  /// Whether the reference gives this result too, once its matrices are rounded to TF32.
+  bool is_explained_by_tf32(size_t result) const;
+
   const Call& call_;
   ComparePolicy policy_;
   Rerunner rerunner_;

@@ -214,6 +214,13 @@ TEST_F(Hunting, NeverPassesAModelThatWasSeenToFail) {
   }
 }
 
+TEST_F(Hunting, BlamesNobodyForMemoryThatOthersHeld) {
+  Bug bug = fault({5}, Phase::Run, Cause::Memory, "CUDA out of memory");
+  bug.when = Bug::When::FirstCompile;
+  library("target").bugs = {bug};
+  EXPECT_EQ(run(chain(10)).verdict, Verdict::Pass);
+}
+
 TEST_F(Hunting, FindsAFusionBugThatExposureHides) {
   for (const NodeId first : {0, 13, 29, 500, 994}) {
     SCOPED_TRACE(first);

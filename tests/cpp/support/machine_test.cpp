@@ -46,6 +46,23 @@ TEST_F(Cgroups, LowerTheDefaultLimitInAContainer) {
   EXPECT_EQ(default_memory_limit(groups()), 3000U);
 }
 
+TEST_F(Cgroups, OfVersion2SetACpuQuota) {
+  mount_version_2("/pod/job");
+  put("sys/fs/cgroup/pod/job/cpu.max", "max 100000");
+  EXPECT_EQ(cpu_quota(root.folder()), std::nullopt);
+  put("sys/fs/cgroup/pod/cpu.max", "250000 100000");
+  EXPECT_EQ(cpu_quota(root.folder()), 3U);
+}
+
+TEST_F(Cgroups, OfVersion1SetACpuQuota) {
+  mount_version_1("/", "/");
+  put("sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000");
+  put("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "-1");
+  EXPECT_EQ(cpu_quota(root.folder()), std::nullopt);
+  put("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "50000");
+  EXPECT_EQ(cpu_quota(root.folder()), 1U);
+}
+
 TEST_F(Cgroups, OfVersion2Nest) {
   mount_version_2("/pods/pod:1/job");
   put("sys/fs/cgroup/pods/memory.max", "9000");

@@ -386,7 +386,7 @@ healthy(
     lambda: [normal(16, 256, scale=1e-4), normal(256, 16, scale=1e-3)],
 )
 healthy(
-    "matmul/tf32-undeclarable",
+    "matmul/tf32-undeclared",
     matmul,
     lambda a, b: tf32(a) @ tf32(b),
     lambda: [normal(32, 256), normal(256, 32)],

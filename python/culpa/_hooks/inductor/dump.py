@@ -1,34 +1,24 @@
 """A launch's slice as a program for the `inductor` back end."""
 
-import ast
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor import config
 
 from culpa._hooks.call import SavedProgram
 from culpa._hooks.inductor.plan import Slice
 from culpa._torch import source
+from culpa._torch.settings import changed_inductor_settings
 
 # The settings under which the hook compiles. They change no kernel. Cached code would have no
 # checks, and a CUDA graph would replay the launches without them.
 OWN_SETTINGS = {"fx_graph_cache": False, "fx_graph_remote_cache": False, "triton.cudagraphs": False}
 
 
-def is_literal(value: Any) -> bool:
-    try:
-        return bool(ast.literal_eval(repr(value)) == value)
-    except (SyntaxError, ValueError):
-        return False
-
-
 def changed_settings() -> str:
-    """Those that are not at their defaults and can be written down, which a custom pass cannot."""
-    changed = config._get_dict(ignored_keys=[*OWN_SETTINGS], skip_default=True)
-    return "; ".join(f"{key}={value!r}" for key, value in changed.items() if is_literal(value))
+    return changed_inductor_settings(ignored=OWN_SETTINGS)
 
 
 def with_sizes_pinned(piece: Slice, sizes: Sequence[Any]) -> fx.GraphModule:

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,11 +11,10 @@ from torch.utils._pytree import tree_leaves
 
 from culpa._hooks.inductor.aliasing import has_schema, named_arguments
 from culpa._hooks.inductor.plan import Slice, UncheckableError
-from culpa._observe.ops import is_random, uses_tf32
+from culpa._observe.ops import coarsest, is_random, uses_tf32
 from culpa.backends.torch_base import generators, memory_of, own_random_state, to_tensor
 
 RANDOM = "it draws random numbers"
-# Coarsest first.
 HALVES = (torch.bfloat16, torch.float16)
 # What these give depends on the format of their arguments, and not only on the values.
 BY_FORMAT = frozenset(("aten.view.dtype", "aten.nextafter.default", "aten.nan_to_num.default"))
@@ -55,21 +54,15 @@ def tensors_like(arrays: Sequence[Any], originals: Sequence[Any]) -> list[Any]:
     return [to_tensor(array, each.device) for array, each in zip(arrays, originals, strict=True)]
 
 
-def coarsest(dtypes: Iterable[Any]) -> str:
-    """The name of the coarsest 16-bit format among these, if there is one."""
-    present = set(dtypes)
-    return next((str(each).removeprefix("torch.") for each in HALVES if each in present), "")
-
-
 def declared_tensors(node: fx.Node) -> list[Any]:
     return [each for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
 
 
 def formats_of(node: fx.Node) -> list[Any]:
-    """The formats that a node rounds to. float16 stands for TF32."""
+    """The formats narrower than float32 that a node rounds to."""
     results = declared_tensors(node)
     is_tf32 = has_schema(node) and uses_tf32(node.target, results)
-    return [torch.float16] if is_tf32 else [each.dtype for each in results]
+    return ["tf32"] if is_tf32 else [each.dtype for each in results if each.dtype in HALVES]
 
 
 def widened(tensor: Any, formats: dict[Any, Any]) -> Any:

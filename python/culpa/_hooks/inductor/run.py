@@ -9,6 +9,7 @@ from culpa import _core
 from culpa._hooks.hook import Run, program_name
 from culpa._hooks.inductor import hooks
 from culpa._hooks.inductor.checker import Checker
+from culpa._worker.versions import require_supported_versions
 
 KernelNames = bool | str | Sequence[str]
 
@@ -33,6 +34,7 @@ class KernelRun(Run):
         end_to_end: bool = True,
     ) -> None:
         forced = patterns_of(fall_back)
+        require_supported_versions("torch")
         super().__init__(recorder, quiet)
         self._checker = Checker(
             recorder, self._respond, forced=forced, dump_all=dump_all, end_to_end=end_to_end

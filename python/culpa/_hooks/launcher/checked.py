@@ -33,6 +33,7 @@ class Kernel:
     inputs: Sequence[Key] | None
     takes_descriptors: bool
     dtypes: Any
+    precision: str
 
 
 class Checked(Hook):
@@ -121,6 +122,7 @@ class KernelCall:
             inputs=[before[key] for key in self.tensors],
             arguments=", ".join(f"{_label(key)}={each!r:.80}" for key, each in plain),
             source=user_source(),
+            precision=self.kernel.precision,
             save=functools.partial(self._save, self.outputs),
         )
 

@@ -18,10 +18,11 @@ from culpa._hooks.call import Call, SavedProgram, user_source
 from culpa._hooks.hook import Run, program_name
 from culpa._hooks.lockstep.op import Op, computes
 from culpa._hooks.lockstep.shadow_tensors import ShadowTensors
-from culpa._hunt import target_settings
-from culpa._observe.ops import uses_tf32
+from culpa._hunt import inherited_options, target_settings
+from culpa._observe.ops import precision_of
 from culpa._observe.tensors import is_plain
 from culpa._report import Report
+from culpa._worker.versions import require_supported_versions
 
 # Past these, the calls that wait for a compile are run at once.
 MOST_WAITING_CALLS = 1024
@@ -90,6 +91,7 @@ class Lockstep(Run):
             raise ValueError(f"timeout is {timeout}; expected a positive number")
         if not isinstance(target, str):
             require_picklable(target)
+        require_supported_versions("torch")
         super().__init__(recorder, quiet)
         with contextlib.ExitStack() as stack:
             settings = target_settings(target, None, stack)
@@ -112,8 +114,9 @@ class Lockstep(Run):
         super().reset()
 
     def _install(self) -> None:
+        options = self._options | inherited_options(self._target)
         self._op_runner = _core.OpRunner(
-            self._target, self._options, sys.executable, self._cache, self._timeout
+            self._target, options, sys.executable, self._cache, self._timeout
         )
         eager = ("eager", torch.__version__.partition("+")[0])
         self._op_runner.describe_to(self._recorder, program_name(), eager)
@@ -169,9 +172,7 @@ class Lockstep(Run):
         except ValueError as error:
             return self._recorder.mark_unchecked(call, str(error))
 
-        # TF32 is as precise as float16, and only bfloat16 is coarser.
-        is_tf32 = uses_tf32(op.func, op.tensors) and self._precision != "bfloat16"
-        call.precision = "float16" if is_tf32 else self._precision
+        call.precision = precision_of(op.func, op.tensors, self._precision)
         # A cycle through `call` would keep results alive, which makes autograd copy gradients.
         call.rerun = functools.partial(op.rerun, device)
         call.save = functools.partial(self._save, call.program)

@@ -149,10 +149,13 @@ Use use_of_operand(const NodeProto& node, size_t index) {
   return is_static ? Use::Static : Use::Data;
 }
 
-/// Dropout counts if it is given a training mode, since that may be true.
+/// Dropout counts if it is given a training mode, since that may be true. ONNX Runtime's own ops
+/// show that they draw numbers by their names.
 bool may_be_random(const NodeProto& node) {
   if (node.is("Dropout"))
     return node.inputs.size() > 2 && !node.inputs[2].empty();
+  if (node.domain == "com.microsoft")
+    return contains(node.op, "Dropout") || node.op == "Sampling";
   return node.domain.empty() && kRandom.contains(node.op);
 }
 

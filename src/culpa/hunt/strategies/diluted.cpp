@@ -55,7 +55,7 @@ std::vector<NodeSet> having_lost_half_their_digits(const ModelFailure& failure,
       return false;
     const DType dtype = each.actual->dtype();
     const DType format =
-        coarser(prober.policy.precision, is_continuous(dtype) ? dtype : DType::Float32);
+        coarser(prober.policy.coarsest_format(), is_continuous(dtype) ? dtype : DType::Float32);
     return each.judgement.relative_error > std::sqrt(ulp(format, 1));
   };
   std::vector<NodeSet> found;

@@ -5,6 +5,9 @@
 #include "culpa/hunt/quantised_inputs.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/strategies/strategy.h"
+#include "culpa/hunt/tf32_products.h"
+#include "culpa/numerics/tf32.h"
+#include "culpa/reduce/example.h"
 
 namespace culpa {
 namespace {
@@ -45,6 +48,25 @@ std::vector<Cut> explained_by(DType format, Grade limit, Prober prober,
   return explained;
 }
 
+/// Whether a product is right to float32's precision on operands that TF32 holds exactly. A small
+/// fault of any other kind would show on those too.
+bool is_right_on_tf32_operands(const Prober& prober, const Cut& cut) {
+  const reduce::Example example(prober.graph(), cut, std::nullopt);
+  reduce::Example::Edits edits;
+  for (const ValueId id : example.data)
+    if (example.tensor(id).dtype() == DType::Float32)
+      edits.emplace_back(id, rounded_to_tf32(example.tensor(id)));
+  const std::optional<Cut> exact =
+      prober.reference->recompute(*prober.model, example.with(edits).cut);
+  return exact && prober.fresh().probe(*exact).grade == Grade::Pass;
+}
+
+/// The policy that holds a target to its own rounding errors, whatever tolerances the user gave.
+ComparePolicy without_tolerances(ComparePolicy policy) {
+  policy.tolerances = {};
+  return policy;
+}
+
 /// Makes one cut's finding stand for all of `cuts`.
 void generalise(Case& example, std::string_view cause, const std::vector<Cut>& cuts) {
   Finding& finding = example.finding;
@@ -71,6 +93,40 @@ Found as_one_finding(const Prober& prober, const std::vector<Cut>& explained,
 }
 
 } // namespace
+
+Found strategies::tf32(const ModelFailure& failure) {
+  const Prober& prober = failure.prober;
+  if (prober.policy.allows_tf32)
+    return {};
+  const PerNodeResults& alone = failure.per_node();
+  std::vector<Cut> doubtful, explained;
+  for (size_t k = 0; k < alone.nodes.size(); ++k)
+    if (could_be_rounding(alone.outcomes[k]) && holds(failure.nodes, alone.nodes[k]) &&
+        !tf32_operands(prober.graph().node(alone.nodes[k]), *alone.cuts[k].values).empty())
+      doubtful.push_back(alone.cuts[k]);
+
+  Prober allowing = prober;
+  allowing.policy = without_tolerances(prober.policy);
+  allowing.policy.allows_tf32 = true;
+  const std::vector<Outcome> outcomes = allowing.probe_all(doubtful);
+  for (size_t k = 0; k < doubtful.size(); ++k)
+    if (outcomes[k].grade == Grade::Pass || outcomes[k].grade == Grade::Suspect)
+      explained.push_back(doubtful[k]);
+  // A fused op rounds its own intermediate results too, so one proof may not do for each kind.
+  std::set<std::string> tried;
+  const auto is_proof = [&](const Cut& cut) {
+    return tried.insert(ops_of(prober.graph(), cut)).second &&
+           is_right_on_tf32_operands(prober, cut);
+  };
+  if (std::ranges::none_of(explained, is_proof))
+    return {};
+  Found found = as_one_finding(prober, explained, "TF32", allowing.policy);
+  if (found.lower_precision)
+    found.lower_precision->example.finding.notes.emplace_back(
+        "The error is gone when the operands are rounded to TF32 first. If TF32 is intended, "
+        "declare it by adding precision=tf32 to the target's options.");
+  return found;
+}
 
 Found strategies::lower_precision(const ModelFailure& failure) {
   const Prober& prober = failure.prober;
@@ -112,7 +168,8 @@ Found strategies::quantised_inputs(const ModelFailure& failure) {
       failing.push_back(products[k]);
 
   Prober allowing = prober;
-  allowing.policy = {.precision = prober.policy.precision, .allows_quantised_inputs = true};
+  allowing.policy = without_tolerances(prober.policy);
+  allowing.policy.allows_quantised_inputs = true;
   const std::vector<Outcome> after = allowing.probe_all(failing);
   for (size_t k = 0; k < failing.size(); ++k)
     if (!after[k].fails())

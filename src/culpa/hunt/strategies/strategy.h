@@ -70,6 +70,9 @@ namespace strategies {
 /// Tries the places where the ops of the last culprit are wired in the same way.
 Found repeats(const ModelFailure& failure);
 
+/// Sees whether matrix products round their operands to TF32.
+Found tf32(const ModelFailure& failure);
+
 /// Sees whether many nodes are as far off as a narrower format would make them.
 Found lower_precision(const ModelFailure& failure);
 
