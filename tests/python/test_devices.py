@@ -14,7 +14,7 @@ from culpa._hooks.inductor.slicing import is_generator_state
 from culpa._torch import capture
 from culpa._torch.settings import options_for_worker
 from culpa.backends._inductor_switches import GPU_SWITCHES, setting_switches
-from culpa.backends.torch_base import own_random_state
+from culpa.backends.torch_base import own_random_state, tf32_allowed
 from support.command import LITERT_PYTHON, error_of, hunt
 from support.graphs import chain, normal
 
@@ -113,22 +113,24 @@ def test_a_worker_gets_deterministic_mode():
     def is_deterministic(module, inputs):
         return torch.are_deterministic_algorithms_enabled() and "cos" in module.code
 
-    assert culpa.hunt(torch.cos, (torch.ones(2),), predicate=is_deterministic).verdict == "pass"
+    assert (
+        culpa.hunt(lambda x: x.cos(), (torch.ones(2),), predicate=is_deterministic).verdict
+        == "pass"
+    )
     torch.use_deterministic_algorithms(True)
     try:
-        report = culpa.hunt(torch.cos, (torch.ones(2),), predicate=is_deterministic)
+        report = culpa.hunt(lambda x: x.cos(), (torch.ones(2),), predicate=is_deterministic)
     finally:
         torch.use_deterministic_algorithms(False)
     assert report.verdict == "fail"
 
 
-def test_a_worker_on_a_gpu_gets_tf32_if_the_user_has_it(monkeypatch):
+def test_a_worker_on_a_gpu_gets_tf32_if_the_user_has_it():
     assert options_for_worker("eager", {"device": "cuda"}) == {}
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
-
-    assert options_for_worker("eager", {"device": "cuda"}) == {"precision": "tf32"}
-    assert options_for_worker("eager", {"device": "cpu"}) == {}
-    assert options_for_worker("onnxruntime", {"device": "cuda"}) == {}
+    with tf32_allowed("cuda", True):
+        assert options_for_worker("eager", {"device": "cuda"}) == {"precision": "tf32"}
+        assert options_for_worker("eager", {"device": "cpu"}) == {}
+        assert options_for_worker("onnxruntime", {"device": "cuda"}) == {}
 
 
 def test_inductors_switches_suit_the_device():

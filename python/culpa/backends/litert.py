@@ -5,9 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import litert_torch
+from .torch_base import TorchBackend, dense_array, gpus_hidden, shapes_of
 
-from .torch_base import TorchBackend, dense_array, shapes_of
+with gpus_hidden():
+    import litert_torch
 
 METADATA = {"format": "torch", "packages": ["litert-torch"], "order": 3}
 

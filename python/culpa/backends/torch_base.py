@@ -26,6 +26,16 @@ def has_gpu() -> bool:
     return any(Path(each).exists() for each in GPU_FILES)
 
 
+@contextlib.contextmanager
+def gpus_hidden() -> Iterator[None]:
+    """For importing a library that looks for a GPU, which starts a driver that no fork can use."""
+    is_available, torch.cuda.is_available = torch.cuda.is_available, lambda: False
+    try:
+        yield
+    finally:
+        torch.cuda.is_available = is_available
+
+
 def open_device(name: str) -> None:
     try:
         if torch.device(name).type == "cuda" and not torch.cuda.is_available():

@@ -4,12 +4,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import torch  # noqa: F401 - before TVM, which is otherwise kept from importing it
-from tvm.relax.frontend.torch import from_exported_program
-from tvm.runtime import load_module
+# PyTorch comes before TVM, which is otherwise kept from importing it.
+from .torch_base import TorchBackend, dense_array, export, gpus_hidden
+
+with gpus_hidden():
+    from tvm.relax.frontend.torch import from_exported_program
+    from tvm.runtime import load_module
 
 from ._tvm_base import Tvm
-from .torch_base import TorchBackend, dense_array, export
 
 METADATA = {"name": "tvm", "format": "torch", "packages": ["apache-tvm", "torch"], "order": 7}
 
