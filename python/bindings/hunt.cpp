@@ -32,6 +32,7 @@ Strings words_from(const std::vector<nb::bytes>& arguments) {
 void add_objects(Job& job, nb::handle request) {
   job.model = field<fs::path>(request, "model").string();
   job.format = field<std::string>(request, "format");
+  job.expected_format = field<std::string>(request, "reference_format");
   job.name = field<std::string>(request, "name");
   append(job.input_files, field<std::vector<fs::path>>(request, "input_files"));
   for (const nb::handle inputs : request.attr("samples")) {

@@ -95,19 +95,38 @@ std::function<std::string(const std::string&)> answering(nb::object function) {
   };
 }
 
+/// `function` takes arrays by name, and gives a trace.
+decltype(LoadedModel::record_on) recording(nb::object function) {
+  return [held = keep_alive(std::move(function))](const Sample& sample) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      nb::dict arrays;
+      for (const auto& [name, tensor] : sample)
+        arrays[name.c_str()] = to_numpy(tensor);
+      LoadedModel unused;
+      return read_trace(unused, nb::handle(held.get())(arrays)).model;
+    } catch (const nb::python_error& error) {
+      throw Error("{}", nb::str(error.value()).c_str());
+    }
+  };
+}
+
 LoadedModel load_torch(nb::handle given, const LoadRequest& request) {
   const nb::gil_scoped_acquire gil;
   try {
     const nb::object captured =
-        given.is_none()
-            ? nb::module_::import_("culpa._hunt")
-                  .attr("capture_file")(request.model, request.target, request.gradients)
-            : given.attr("result")();
+        request.model.empty() && !given.is_none()
+            ? given.attr("result")()[request.role == LoadRequest::Role::Reference ? 1 : 0]
+            : nb::module_::import_("culpa._hunt")
+                  .attr("capture_file")(request.model, request.target, request.gradients,
+                                        request.role != LoadRequest::Role::Alone);
     LoadedModel model{.unchecked = field<Strings>(captured, "unchecked")};
     for (const nb::handle trace : captured.attr("traces"))
       model.parts.push_back(read_trace(model, trace));
     if (const nb::object session = captured.attr("own_callable"); !session.is_none())
       model.own_callable = answering(session);
+    if (const nb::object record = captured.attr("record_on"); !record.is_none())
+      model.record_on = recording(record);
     return model;
   } catch (const nb::python_error& error) {
     throw Error("{}", nb::str(error.value()).c_str());

@@ -67,7 +67,7 @@ def find_culprits(
         running = BackgroundHunt(request)
         running.report.add_done_callback(lambda _: listener.found_so_far.put(None))
         try:
-            calls = [call for trace in running.captured.result().traces for call in trace.calls]
+            calls = [call for trace in running.captured.result()[0].traces for call in trace.calls]
             stack_traces = {(call.name, call.source): call.stack_trace for call in calls}
             while found := listener.found_so_far.get():
                 yield Culprit(found, stack_traces)

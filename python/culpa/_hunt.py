@@ -34,9 +34,11 @@ class Request:
     model: AnyPath = ""
     name: str = ""
     script_arguments: list[bytes] = field(default_factory=list)
-    # A model in memory has a format, and a function that traces it. `captured` gets the traces.
+    # A module in memory has a format, and a function that traces it. `captured` gets the traces of
+    # the model and of the reference model.
     format: str = ""
-    capture: Callable[[], Any] | None = None
+    reference_format: str = ""
+    captures: list[Callable[[], Any] | None] = field(default_factory=lambda: [None, None])
     captured: Future[Any] | None = None
     input_files: list[AnyPath] = field(default_factory=list)
     samples: list[Mapping[str, Any]] = field(default_factory=list)
@@ -50,14 +52,14 @@ class BackgroundHunt:
     def __init__(self, request: Request) -> None:
         self.report: Future[Report] = Future()
         self.captured: Future[Any] = Future()
-        request.captured = self.captured if request.capture else None
+        request.captured = self.captured
         self._cancellation = _core.Cancellation()
         # A daemon, since a generator that is never finished leaves its hunt waiting.
         self._thread = threading.Thread(target=self._run, args=(request,), daemon=True)
         self._thread.start()
         # PyTorch's modes are per thread, so the caller's thread traces while the workers start.
         try:
-            self.captured.set_result(request.capture() if request.capture else None)
+            self.captured.set_result([each() if each else None for each in request.captures])
         except BaseException as error:
             self.captured.set_exception(error)
             self.finish()
@@ -89,6 +91,7 @@ def hunt(
     backward: bool | None = None,
     inputs: Sample | Sequence[Sample] | None = None,
     reference: AnyPath | None = None,
+    reference_model: Any = None,
     out: AnyPath | None = None,
     rtol: float | Mapping[str, float] | None = None,
     atol: float | Mapping[str, float] | None = None,
@@ -114,6 +117,9 @@ def hunt(
     and example inputs to a compiled callable; in its place, `predicate` takes the same and says
     whether the module is bad.
 
+    `reference_model` is another implementation to compare it with, in any of those forms. A module
+    is called with the same `args` and `kwargs`. No `target` is needed then.
+
     Every other flag of the command is a keyword too, as in `save_inputs="inputs.npz"` for
     `--save-inputs`. One that is `None` has the command's default.
 
@@ -124,7 +130,7 @@ def hunt(
     if unknown := options.keys() - known:
         raise TypeError(f"hunt() got an unexpected keyword argument {min(unknown)!r}")
     options |= {name: named[name] for name in known if name in named and name != "inputs"}
-    if args is None and isinstance(inputs, tuple) and _is_torch(model):
+    if args is None and isinstance(inputs, tuple) and any(map(_is_torch, (model, reference_model))):
         args, inputs = inputs, None
     samples = [inputs] if isinstance(inputs, Mapping | str | os.PathLike) else list(inputs or [])
 
@@ -148,51 +154,69 @@ def prepare(
         is_script = isinstance(model, str | os.PathLike) and os.fspath(model).endswith(".py")
         if is_script and predicate is None:
             options = options | {"target": options["target"] or "inductor"}
-        if not options.get("check") or predicate is not None:
+        other = options.get("reference_model")
+        is_compared = other is not None
+        if is_compared:
+            name = type(other).__name__ if _is_torch(other) else _path_of(other, stack)
+            options = options | {"reference_model": name}
+        needs_no_target = options.get("check") or (is_compared and options["target"] is None)
+        if not needs_no_target or predicate is not None:
             target = target_settings(options["target"], predicate, stack)
         target_options = target.pop("target_options", {})
         texts = {name: spelt(value) for name, value in (options | target).items()}
         keywords = {name: [*map(os.fsencode, values)] for name, values in texts.items() if values}
         request = Request(function, keywords, target_options)
+        spec, backward = target.get("target", ""), bool(options.get("backward"))
+        if _is_torch(other):
+            request.reference_format = "torch"
+            request.captures[1] = partial(_capture, (other, *call), "", backward, is_compared)
         if _is_torch(model):
-            from culpa._torch import capture
-
-            target_options |= inherited_options(target.get("target", ""))
+            target_options |= inherited_options(spec)
             request.format, request.name = "torch", type(model).__name__
-            request.capture = partial(
-                capture.capture,
-                capture.ModelAndInputs(model, *call),
-                target.get("target", ""),
-                with_gradients=bool(options.get("backward")),
-            )
+            request.captures[0] = partial(_capture, (model, *call), spec, backward, is_compared)
         elif is_script and call[1:] == (None, None):
             if isinstance(call[0], str):
                 raise TypeError(f"args is {call[0]!r}; expected a list of the script's arguments")
             request.model = Path(model)
             request.script_arguments = [os.fsencode(str(each)) for each in call[0] or ()]
-        elif any(each is not None for each in call):
+        elif any(each is not None for each in call) and not _is_torch(other):
             raise ValueError("args, kwargs and dynamic_shapes are for a module; expected `inputs`")
-        elif isinstance(model, str | os.PathLike):
-            request.model = Path(model)
-        elif hasattr(model, "SerializeToString"):
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
-            path.write_bytes(model.SerializeToString())
-            request.model, request.name = path, "the model"
         else:
-            raise TypeError(f"expected a path or a model, found {type(model).__name__}")
+            request.model = _path_of(model, stack)
+            request.name = "" if isinstance(model, str | os.PathLike) else "the model"
         yield request
 
 
-def capture_file(name: str, target: str, backward: bool) -> Any:
+def _path_of(model: Any, stack: contextlib.ExitStack) -> Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"expected a path or a model, found {type(model).__name__}")
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def _capture(source: str | tuple[Any, ...], target: str, backward: bool, is_compared: bool) -> Any:
+    """`source` names a file, or is a module with its args, kwargs and dynamic shapes."""
+    from culpa._torch import capture
+
+    given = capture.load(source) if isinstance(source, str) else capture.ModelAndInputs(*source)
+    if is_compared:
+        return capture.capture_as_run(given)
+    return capture.capture(given, target, with_gradients=backward)
+
+
+def capture_file(name: str, target: str, backward: bool, is_compared: bool) -> Any:
     """Traces a PyTorch model that is named by its file. C++ calls this."""
     try:
-        from culpa._torch import capture
+        import torch  # noqa: F401
     except ImportError as error:
         advice = f"install it with: {sys.executable} -m pip install torch"
         raise ValueError(f"{name} needs PyTorch ({error}); {advice}") from error
     # Standard output is for the report.
     with contextlib.redirect_stdout(sys.stderr):
-        return capture.capture(capture.load(name), target, with_gradients=backward)
+        return _capture(name, target, backward, is_compared)
 
 
 def _is_torch(model: Any) -> bool:

@@ -27,7 +27,10 @@ int cuModuleLoadData(void** module, const char* code) {
   *module = module;
   return getenv("REFUSE") || memcmp(code, "\\177ELF", 4) ? 222 : 0;
 }
-int cuFuncGetParamInfo(void*, size_t k, size_t*, size_t* size) { *size = k < 2 ? 8 : 4; return k > 2; }
+int cuFuncGetParamInfo(void*, size_t k, size_t*, size_t* size) {
+  *size = k < 2 ? 8 : 4;
+  return k > 2;
+}
 int cuFuncSetAttribute(void*, int key, int value) { return key != 8 || value > 200000; }
 int cuLaunchKernel(void*, int, int, int, int, int, int, unsigned shared, void*, void** given) {
   fprintf(stderr, "shared=%u\\n", shared);

@@ -178,7 +178,8 @@ class Backend:
 
 
 def test_a_random_op_of_onnx_runtime_is_not_compared(tmp_path):
-    text = """g (float[4, 8] x, float[8] bias) => (float[4, 8] y) <float ratio = {0.5}, bool on = {1}> {
+    text = """g (float[4, 8] x, float[8] bias) => (float[4, 8] y)
+        <float ratio = {0.5}, bool on = {1}> {
         [dropout] y = com.microsoft.BiasDropout (x, bias, "", ratio, on) }"""
     inputs = {"x": normal(4, 8), "bias": normal(8)}
     saved = write(tmp_path, text, inputs, domains=', "com.microsoft": 1')

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,6 +20,7 @@ from culpa._observe.frames import FRAMEWORKS
 from culpa._observe.tensors import copied
 from culpa._torch import backward
 from culpa._torch.own_callable import OwnCallable
+from culpa._torch.recording import record
 from culpa._torch.trace import Trace
 from culpa._worker.versions import require_supported_versions
 from culpa.backends.torch_base import own_random_state
@@ -37,6 +39,8 @@ class Captured:
     unchecked: list[str] = field(default_factory=list)
     # Runs the model itself, for a target that takes it with no export.
     own_callable: Callable[[str], str] | None = None
+    # If the trace is the record of one run, this records another, on arrays by name.
+    record_on: Callable[[dict[str, Any]], Trace] | None = None
 
 
 @dataclass
@@ -158,7 +162,7 @@ def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndI
     """Runs a copy of the model, and keeps each graph with the inputs of its first call."""
     graphs: dict[Any, ModelAndInputs] = {}
 
-    def record(graph: Any, _: Any) -> Any:
+    def keep(graph: Any, _: Any) -> Any:
         def run(*inputs: Any) -> Any:
             if graph not in graphs:
                 graphs[graph] = ModelAndInputs(graph, copied(inputs))
@@ -173,7 +177,7 @@ def dynamo_graphs(given: ModelAndInputs, with_gradients: bool) -> list[ModelAndI
         torch.set_grad_enabled(with_gradients),
         torch._dynamo.config.patch(cache_size_limit=1 << 10),
     ):
-        torch.compile(model, backend=record, dynamic=False)(*args, **kwargs)
+        torch.compile(model, backend=keep, dynamic=False)(*args, **kwargs)
     return list(graphs.values())
 
 
@@ -190,6 +194,21 @@ def capture(given: ModelAndInputs, target: str, *, with_gradients: bool) -> Capt
         own = OwnCallable(given.model, *given.arguments(), fullgraph=has_scan)
         captured.own_callable = own.answer
     return captured
+
+
+def capture_as_run(given: ModelAndInputs) -> Captured:
+    """For a comparison of two models. It is quicker than an export, and takes any control flow."""
+    require_supported_versions("torch")
+    if isinstance(given.model, torch.export.ExportedProgram):
+        return export(given, may_break=False, with_gradients=False)
+    record_on = partial(record, getattr(given.model, "_orig_mod", given.model), *given.arguments())
+    try:
+        return Captured([record_on({})], record_on=record_on)
+    except Exception as error:
+        # Control-flow operators such as `cond` cannot be recorded, but can be exported.
+        with contextlib.suppress(ValueError):
+            return export(given, may_break=False, with_gradients=False)
+        raise ValueError(f"the model does not run: {first_line(error)}") from error
 
 
 def export(given: ModelAndInputs, *, may_break: bool, with_gradients: bool) -> Captured:

@@ -1,5 +1,6 @@
 """An FX graph of ATen ops, as the plain data that the C++ front end is made from."""
 
+import keyword
 import operator
 from dataclasses import dataclass, field
 from typing import Any
@@ -126,6 +127,17 @@ class Trace:
                 dtype = str(value.dtype).removeprefix("torch.")
                 self.inputs.append(Input(variable.number, dtype, list(value.shape), value))
 
+    def name_outputs(self, results: list[Variable], keys: list[str]) -> None:
+        """Names each after its key or its position, since two models share no names of ops."""
+        for position, (variable, key) in enumerate(zip(results, keys, strict=True)):
+            is_computed = variable.constant is None and all(
+                variable.number != each.variable for each in self.inputs
+            )
+            if is_computed and variable.number not in self.outputs:
+                is_usable = key.isidentifier() and not keyword.iskeyword(key)
+                variable.name = self._unique(key if is_usable else f"output_{position}")
+            self.outputs.append(variable.number)
+
     def written_storages(self) -> set[int]:
         targets = [call.operands[position] for call in self.calls for position in call.writes]
         return {self.variables[number].storage for number in targets}
@@ -157,11 +169,14 @@ class Trace:
                 known[node] = self._add_call(node, args, kwargs, context)
         raise ValueError("the graph has no output")
 
+    def _unique(self, name: str) -> str:
+        while name in self._names:
+            name = f"{name}_{len(self.variables)}"
+        self._names.add(name)
+        return name
+
     def _variable(self, name: str, value: Any) -> Variable:
-        unique = name
-        while unique in self._names:
-            unique = f"{unique}_{len(self.variables)}"
-        self._names.add(unique)
+        unique = self._unique(name)
         number, device = len(self.variables), str(getattr(value, "device", ""))
         self.variables.append(Variable(number, unique, storage=number, device=device))
         return self.variables[-1]

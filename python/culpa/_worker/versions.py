@@ -42,7 +42,7 @@ def version_of(framework: Framework) -> str:
 
 
 def require_supported_versions(only: str = "") -> list[str]:
-    """Checks the imported frameworks, or `only` one. Gives a note on each that is merely untested."""
+    """Checks the imported frameworks, or `only` one. Gives a note on each that is untested."""
     notes = []
     for framework in FRAMEWORKS:
         module, package, oldest, is_enforced = framework

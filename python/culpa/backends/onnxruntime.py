@@ -45,7 +45,10 @@ OWN_ENTRIES = {
     "session.record_ep_graph_assignment_info": "1",
 }
 # A serialised model of opset 17 whose one output is its one input. The onnx package may be missing.
-EMPTY_MODEL = b"\x08\x08:\x19\x12\x01gZ\t\n\x01x\x12\x04\n\x02\x08\x01b\t\n\x01x\x12\x04\n\x02\x08\x01B\x02\x10\x11"
+EMPTY_MODEL = (
+    b"\x08\x08:\x19\x12\x01gZ\t\n\x01x\x12\x04\n\x02\x08\x01"
+    b"b\t\n\x01x\x12\x04\n\x02\x08\x01B\x02\x10\x11"
+)
 # Formats that NumPy lacks, by their number in TensorProto.DataType. They cross as plain bits.
 EXTRA_FORMATS = {
     16: "bfloat16",
@@ -159,7 +162,8 @@ class OnnxRuntime:
             yield f"options.register_custom_ops_library({library!r})"
         providers = [(name, own) if own else name for name, own in self.providers.items()]
         disabled = f", disabled_optimizers={self.disabled}" if self.disabled else ""
-        yield f"session = onnxruntime.InferenceSession(path, options, providers={providers}{disabled})"
+        arguments = f"path, options, providers={providers}{disabled}"
+        yield f"session = onnxruntime.InferenceSession({arguments})"
 
     def session_options(self) -> Any:
         options = ort.SessionOptions()

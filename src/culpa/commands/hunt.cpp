@@ -21,11 +21,8 @@ Report run_hunt(Job job, const Host& host, Progress& progress, const Cancellatio
   if (job.command == Command::Hunt && script::names_a_script(job.model))
     return hunt_script(std::move(job), host, progress, cancellation);
   job.options.explain = job.command != Command::FindCulprits;
-  return run_on_models(std::move(job), host, progress, cancellation, [](ModelRun& run) {
-    // Saved outputs are those of the whole model, so no subgraph could be compared with them.
-    return run.job.against == Job::Against::SavedOutputs ? check_against_saved(run)
-                                                         : run_on_graphs(run, hunt);
-  });
+  return run_on_models(std::move(job), host, progress, cancellation,
+                       [](ModelRun& run) { return run_on_graphs(run, hunt); });
 }
 
 } // namespace culpa

@@ -41,8 +41,8 @@ struct Job {
     Reference,
     /// The tensors in the file `expected`.
     SavedOutputs,
-    /// The model `expected`, from which this one was converted, on the reference.
-    SourceModel,
+    /// Another implementation, the model `expected`, on the reference.
+    ReferenceModel,
   };
 
   Command command = Command::Hunt;
@@ -74,6 +74,8 @@ struct Job {
 
   Against against = Against::Reference;
   fs::path expected;
+  /// Set for a reference model that the host holds in memory. `expected` is then only its name.
+  std::string expected_format;
   fs::path save_inputs;
   fs::path save_outputs;
   bool saves_all_values = false;

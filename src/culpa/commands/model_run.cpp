@@ -22,20 +22,36 @@ void require_gradients(const Frontend& frontend, const std::string& target, cons
   throw Error("gradients cannot be checked on {}; expected {}", target, join(able, ", or "));
 }
 
-/// For a conversion this loads the source, since the inputs are made to fit that.
-LoadedModel load_model(const Job& job, const Frontend& frontend, const Host& host) {
+const Frontend& frontend_for(const std::string& model, const std::string& format, const Host& host) {
+  return format.empty() ? host.frontends.for_model(model) : host.frontends.of_format(format);
+}
+
+void load_models(ModelRun& run, const Frontend& frontend, const Frontend& of_reference) {
+  const Job& job = run.job;
   LoadRequest request{job.model, job.options.target.name, job.backward};
   if (job.backward)
-    require_gradients(frontend, request.target, host);
-  if (job.against == Job::Against::SourceModel) {
-    request.model = job.expected.string();
-    const Frontend& source = host.frontends.for_model(request.model);
-    if (!frontend.checks_conversions || &source != &frontend)
-      throw Error("--reference-model cannot compare the model ({}) with its source ({}); expected "
-                  "two models of a format that can be converted",
-                  frontend.title, source.title);
+    require_gradients(frontend, request.target, run.host);
+  if (job.against != Job::Against::ReferenceModel) {
+    run.model = frontend.load(request);
+    return;
   }
-  return frontend.load(request);
+  run.model = of_reference.load({.model = job.expected_format.empty() ? job.expected.string() : "",
+                                 .role = LoadRequest::Role::Reference});
+  request.role = LoadRequest::Role::Trial;
+  run.trial = frontend.load(request);
+}
+
+/// Throws `Fault` or `Error` if a worker cannot load it.
+void try_custom_code(const LoadedModel& model, Workers& workers) {
+  if (!model.has_custom_code)
+    return;
+  const std::string format = model.parts.front().model->format();
+  Evaluator reference(
+      {workers.open(workers.oracles(format).front().spec, format), Runner::Role::Reference});
+  for (const LoadedModel::Part& part : model.parts) {
+    const Body control = part.model->control();
+    reference.capture(*control.model, control.samples.front());
+  }
 }
 
 /// Whether workers can load the user's own code: a target in memory, and the model's custom ops.
@@ -43,14 +59,9 @@ bool can_use_workers(const ModelRun& run, const std::string& format) {
   try {
     if (run.job.is_target_in_memory)
       run.workers.open(run.job.options.target, format)->info();
-    if (!run.model.has_custom_code)
-      return true;
-    Evaluator reference({run.workers.open(run.workers.oracles(format).front().spec, format),
-                         Runner::Role::Reference});
-    for (const LoadedModel::Part& part : run.model.parts) {
-      const Body control = part.model->control();
-      reference.capture(*control.model, control.samples.front());
-    }
+    try_custom_code(run.model, run.workers);
+    if (run.trial)
+      try_custom_code(*run.trial, run.workers);
     return true;
   } catch (const Fault&) {
     return false;
@@ -80,20 +91,22 @@ void check_own_callable(const ModelRun& run, Report& report, const Cancellation&
 
 Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progress,
                     const Cancellation& cancellation, Report (*command)(ModelRun&)) {
-  const Frontend& frontend = job.format.empty() ? host.frontends.for_model(job.model)
-                                                : host.frontends.of_format(job.format);
+  const Frontend& frontend = frontend_for(job.model, job.format, host);
+  const Frontend& of_reference = job.against == Job::Against::ReferenceModel
+                                     ? frontend_for(job.expected.string(), job.expected_format, host)
+                                     : frontend;
   const std::string& format = frontend.format;
   if (job.options.target.name.empty())
     job.options.target = workers.oracles(format).front().spec;
   // The workers start now, so that they import their frameworks while the model loads.
   workers.open(job.options.target, format);
   if (job.against != Job::Against::SavedOutputs)
-    workers.open(
-        job.options.reference.value_or(workers.default_reference(job.options.target, format)),
-        format);
+    workers.open(job.options.reference.value_or(
+                     workers.default_reference(job.options.target, of_reference.format)),
+                 of_reference.format);
   progress.begin("Loading the model");
-  LoadedModel model = load_model(job, frontend, host);
-  ModelRun run{std::move(job), std::move(model), host, workers, progress};
+  ModelRun run{std::move(job), {}, host, workers, progress};
+  load_models(run, frontend, of_reference);
   load_samples(run);
 
   const bool is_isolated = can_use_workers(run, format);
@@ -107,7 +120,10 @@ Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progr
   if (run.job.against != Job::Against::SavedOutputs)
     save_reference(run);
 
-  Report report = command(run);
+  // Saved outputs are those of the whole model, so no subgraph could be compared with them.
+  Report report = run.job.against == Job::Against::SavedOutputs ? check_against_saved(run)
+                  : run.trial                                   ? compare_with_reference_model(run)
+                                                                : command(run);
   check_own_callable(run, report, cancellation);
   for (const std::string& note : run.notes)
     if (std::ranges::count(report.notes, note) == 0)

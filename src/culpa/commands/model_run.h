@@ -9,12 +9,16 @@ namespace culpa {
 struct ModelRun {
   /// Its `samples` are all that the user gave, and fit the model.
   Job job;
+  /// If two models are compared, this is the reference model.
   LoadedModel model;
   const Host& host;
   Workers& workers;
   Progress& progress;
   /// For the report.
   Strings notes;
+  /// The other of two models. The samples may fit this one, and not `model`.
+  std::optional<LoadedModel> trial;
+  bool do_samples_fit_trial = false;
 
   HuntContext context() const { return {job.options, workers, progress}; }
   /// Those that the user gave, else the part's example. If empty, inputs are to be made.
@@ -22,7 +26,7 @@ struct ModelRun {
 };
 
 /// Starts the back ends, runs `command` on the job's model or on each model of its folder, and
-/// writes the report.
+/// writes the report. A job with saved outputs or a reference model is the same for every command.
 Report run_on_models(Job job, const Host& host, Progress& progress,
                      const Cancellation& cancellation, Report (*command)(ModelRun&));
 
@@ -38,6 +42,9 @@ Report run_on_folder(const Job& job, const Frontends& frontends, Progress& progr
 /// Adds the samples of the job's input files and data loader to `job.samples`, under the names and
 /// in the dtypes of the model's inputs. Throws `Error` unless every sample fits the model.
 void load_samples(ModelRun& run);
+
+/// Compares `run.trial` with `run.model`.
+Report compare_with_reference_model(ModelRun& run);
 
 // Tensors that were saved elsewhere, or are to be saved.
 

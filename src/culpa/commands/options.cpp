@@ -128,8 +128,9 @@ std::vector<Option> option_table(Job& job) {
     {"--load-outputs", "Saved outputs, in place of a reference", on_models,
      compare_against(job, Job::Against::SavedOutputs),
      {.excludes = {"--reference", "--all-values"}}},
-    {"--reference-model", "The float32 model that MODEL was converted or quantised from", {Check},
-     compare_against(job, Job::Against::SourceModel), {.excludes = {"--load-outputs", "--check"}}},
+    {"--reference-model", "The model that MODEL was ported, exported or converted from", on_models,
+     compare_against(job, Job::Against::ReferenceModel),
+     {.excludes = {"--load-outputs", "--check", "--backward"}}},
     {"--model", "The model, to name the first node that goes wrong", {Diff},
      verbatim(job.model, "FILE")},
     {"--kernels", "Check each kernel that Inductor launches", {Watch}, {Arity::None}},
@@ -234,8 +235,8 @@ void check_combination(const Option& option, const Arguments& arguments) {
       throw Error("{} excludes {}; expected only one of them", option.name, other);
 }
 
-/// Each of these commands must be told in exactly one way what to test. A converted model needs no
-/// target, since it can run on the default reference.
+/// Each of these commands must be told in exactly one way what to test. Two models need no target,
+/// since each can run on its default reference.
 void require_target(Command command, const Arguments& arguments) {
   if (command == Command::Watch &&
       arguments.contains("--kernels") == arguments.contains("--lockstep"))

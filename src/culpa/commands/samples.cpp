@@ -126,24 +126,36 @@ void cast_to_inputs(Given& given, const Graph& graph, Strings& notes) {
   }
 }
 
+std::vector<Sample> samples_that_fit(LoadedModel& loaded, const Job& job, Strings& notes) {
+  std::shared_ptr<const Model>& model =
+      loaded.only_part("inputs cannot be given by name; expected none").model;
+  std::vector<Given> all = gather_samples(job, model->graph());
+  if (const Sample& first = all.front().sample;
+      loaded.with_inputs && first.size() > model->graph().inputs().size())
+    model = loaded.with_inputs(names_in(first));
+
+  std::vector<Sample> samples;
+  for (Given& given : all) {
+    cast_to_inputs(given, model->graph(), notes);
+    check_sample(model->graph(), given.sample, given.origin);
+    samples.push_back(std::move(given.sample));
+  }
+  return samples;
+}
+
 } // namespace
 
 void load_samples(ModelRun& run) {
   Job& job = run.job;
   if (job.samples.empty() && job.input_files.empty() && job.data_loader.empty())
     return;
-  std::shared_ptr<const Model>& model =
-      run.model.only_part("inputs cannot be given by name; expected none").model;
-  std::vector<Given> all = gather_samples(job, model->graph());
-  if (const Sample& first = all.front().sample;
-      run.model.with_inputs && first.size() > model->graph().inputs().size())
-    model = run.model.with_inputs(names_in(first));
-
-  job.samples.clear();
-  for (Given& given : all) {
-    cast_to_inputs(given, model->graph(), run.notes);
-    check_sample(model->graph(), given.sample, given.origin);
-    job.samples.push_back(std::move(given.sample));
+  try {
+    job.samples = samples_that_fit(run.model, job, run.notes);
+  } catch (const Error&) {
+    if (!run.trial)
+      throw;
+    job.samples = samples_that_fit(*run.trial, job, run.notes);
+    run.do_samples_fit_trial = true;
   }
 }
 

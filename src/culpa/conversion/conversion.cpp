@@ -5,10 +5,11 @@
 #include "culpa/conversion/losses.h"
 #include "culpa/conversion/selection.h"
 #include "culpa/finding/verdict.h"
+#include "culpa/hunt/formats.h"
 #include "culpa/hunt/inputs.h"
+#include "culpa/hunt/judge_outputs.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/reference_run.h"
-#include "culpa/numerics/judge_results.h"
 #include "culpa/reproducer/sketch.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
@@ -25,15 +26,6 @@ Sample narrowed(Sample sample, const Graph& graph) {
         tensor = cast(tensor, input.dtype);
   check_sample(graph, sample, "the reference model");
   return sample;
-}
-
-/// How many of a model's values are numbers of 8 bits or fewer, which quantisation adds.
-size_t count_quantised(const Graph& graph, const Values& values) {
-  size_t count = 0;
-  for (ValueId id = 0; id < graph.values().size(); ++id)
-    if (const Tensor* tensor = values.find(id))
-      count += tensor->dtype() != DType::Bool && bit_width(tensor->dtype()) <= 8;
-  return count;
 }
 
 std::string python_list(const Strings& names) {
@@ -54,6 +46,7 @@ public:
     report_.conversion = {source_name};
     report_.node_count = source_.graph().nodes().size();
     measure(samples);
+    formats_of(kConverted).allow_for(formats_of(kSource), policy_);
     tabulate();
     add_overflows();
     context_.progress.begin("Running the whole model", 1);
@@ -81,6 +74,7 @@ private:
     report_.target = record(target_.backend()->info());
     report_.reference = record(reference_run.reference->backend()->info());
     report_.notes = reference_run.notes;
+    reference_ = reference_run.reference;
     context_.progress.begin("Running each node alone", reference_run.samples.size());
     for (const Sample& sample : reference_run.samples) {
       try {
@@ -147,6 +141,27 @@ private:
     }
   }
 
+  /// The source, with its outputs in the order of the converted model's.
+  Cut counterpart_of_whole(SharedValues values) const {
+    Cut whole = untouched(source_graph(), std::move(values));
+    whole.outputs.clear();
+    for (const ValueId output : converted_.graph().outputs())
+      whole.outputs.push_back(std::ranges::find(pairing_->links, output, [](auto& link) {
+                                return link.values[kConverted];
+                              })->values[kSource]);
+    return whole;
+  }
+
+  Outcome assess(const Cut& whole, Results results) {
+    for (size_t k = 0; k < results.size(); ++k)
+      results[k] = cast(results[k].value(), whole.values->at(whole.outputs[k]).dtype());
+    return judge_outputs(source_, *reference_, policy_, {&whole, 1}, {&results, 1}).front();
+  }
+
+  Formats formats_of(size_t side) const {
+    return {side == kSource ? source_graph() : converted_.graph(), *runs_.front()[side]};
+  }
+
   /// Runs a program with the converted model's inputs and outputs on every sample.
   Grade try_program(const Program& program, std::optional<Mismatch>* mismatch = nullptr) {
     ++context_.compiles;
@@ -156,22 +171,18 @@ private:
     try {
       const std::unique_ptr<Executable> executable = target_.runner().compile(program, {});
       for (const auto& [converted, source] : runs_) {
-        const Results results = executable->run(untouched(graph, converted).feeds());
-        for (size_t k = 0; k < results.size(); ++k) {
-          const auto link = std::ranges::find(pairing_->links, graph.outputs()[k],
-                                              [](auto& each) { return each.values[kConverted]; });
-          const Tensor& expected = source->at(link->values[kSource]);
-          const Tensor result = cast(results[k].value(), expected.dtype());
-          const Assessment assessment = judge_result({&result, &expected}, policy_);
-          const Judgement& judgement = assessment.judgement;
-          const Unchecked entry{"", "the output: " + assessment.reason};
-          if (judgement.grade == Grade::Unchecked &&
+        const Cut whole = counterpart_of_whole(source);
+        const Outcome outcome = assess(whole, executable->run(untouched(graph, converted).feeds()));
+        for (const Evidence& evidence : outcome.evidence)
+          if (const Unchecked entry{"", "the output: " + evidence.reason};
+              evidence.judgement.grade == Grade::Unchecked &&
               std::ranges::count(report_.unchecked, entry) == 0)
             report_.unchecked.push_back(entry);
-          if (mismatch && judgement.grade == Grade::Fail && worst != Grade::Fail)
-            *mismatch = record(graph.value(graph.outputs()[k]).name, result, expected, judgement);
-          worst = std::max(worst, judgement.grade);
-        }
+        if (mismatch && outcome.fails() && worst != Grade::Fail)
+          *mismatch = mismatch_of(source_graph(), whole, outcome);
+        if (mismatch)
+          report_.sensitivity = std::max(report_.sensitivity, outcome.sensitivity);
+        worst = std::max(worst, outcome.grade);
       }
     } catch (const Fault& fault) {
       (mismatch ? report_.failure : splice_fault_) = fault.message;
@@ -226,8 +237,7 @@ private:
                                   .nodes = nodes,
                                   .group = 1,
                                   .mismatch = report_.mismatch});
-    const bool is_quantised = count_quantised(converted_.graph(), *runs_.front()[kConverted]) >
-                              count_quantised(source_graph(), *runs_.front()[kSource]);
+    const bool is_quantised = formats_of(kConverted).is_quantised_from(formats_of(kSource));
     report_.healed = true;
     report_.workaround = {
         .summary =
@@ -248,7 +258,8 @@ private:
   const Model &converted_, &source_;
   HuntContext& context_;
   Evaluator target_;
-  ComparePolicy policy_ = ComparePolicy::for_conversion(context_.options.tolerances);
+  std::shared_ptr<Evaluator> reference_;
+  ComparePolicy policy_{.tolerances = context_.options.tolerances};
   /// Every value of both models, for each sample.
   std::vector<std::array<SharedValues, 2>> runs_;
   std::optional<Correspondence> pairing_;

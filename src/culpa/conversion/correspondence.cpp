@@ -1,9 +1,9 @@
 #include "culpa/conversion/correspondence.h"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 
+#include "culpa/graph/neighbourhood.h"
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -32,24 +32,6 @@ ValueId as_used(const Graph& graph, ValueId id) {
 bool correspond(const Tensor* a, const Tensor* b) {
   return a && b && a->shape() == b->shape() &&
          (a->dtype() == b->dtype() || (is_float(a->dtype()) && is_float(b->dtype())));
-}
-
-/// The nodes that compute `results` from other links, whose positions are added to `operands`.
-NodeSet cone(const Graph& graph, const LinkIndex& linked, std::vector<ValueId> pending,
-             std::vector<size_t>& operands) {
-  std::set<NodeId> nodes;
-  while (!pending.empty()) {
-    const NodeId producer = graph.value(pending.back()).producer;
-    pending.pop_back();
-    if (producer == kNoNode || !nodes.insert(producer).second)
-      continue;
-    for (const Operand& operand : graph.node(producer).inputs)
-      if (const auto link = linked.find(operand.value); link != linked.end())
-        operands.push_back(link->second);
-      else
-        pending.push_back(operand.value);
-  }
-  return {nodes.begin(), nodes.end()};
 }
 
 void require_ends(const Graph& graph, const LinkIndex& linked, std::string_view other) {
@@ -100,7 +82,12 @@ Correspondence::Correspondence(std::array<const Graph*, 2> graphs,
       results.reserve(step.results.size());
       for (const size_t link : step.results)
         results.push_back(links[link].values[side]);
-      step.nodes[side] = cone(*graphs[side], linked[side], std::move(results), step.operands);
+      step.nodes[side] = cone(*graphs[side], std::move(results), [&](const Operand& operand) {
+        const auto link = linked[side].find(operand.value);
+        if (link != linked[side].end())
+          step.operands.push_back(link->second);
+        return link != linked[side].end();
+      });
     }
     if (!step.nodes[kConverted].empty())
       steps.push_back(std::move(step));

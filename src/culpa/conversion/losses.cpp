@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "culpa/numerics/precision.h"
-#include "culpa/support/append.h"
 
 namespace culpa {
 namespace {
@@ -47,11 +46,12 @@ public:
 
   std::vector<Loss> run(size_t batch_bytes) && {
     cut_steps();
-    for (size_t first = 0, stop = 0; first < cuts_.size(); first = stop) {
-      for (size_t bytes = 0; stop < cuts_.size() && bytes < batch_bytes;)
-        bytes += footprint(model_.graph(), cuts_[stop++]);
-      run_alone(first, stop);
-    }
+    const std::vector<std::optional<Results>> results =
+        target_.run_side_by_side(model_, cuts_, batch_bytes);
+    for (size_t k = 0; k < results.size(); ++k)
+      for (size_t next = 0; results[k] && next < results[k]->size(); ++next)
+        if (const std::optional<Tensor>& result = (*results[k])[next])
+          weigh(*result, pairing_.steps[k].results[next], losses_[k]);
     return std::move(losses_);
   }
 
@@ -80,25 +80,6 @@ private:
       }
       loss.has_huge_operand =
           std::ranges::any_of(step.operands, [&](size_t link) -> bool { return is_huge[link]; });
-    }
-  }
-
-  void run_alone(size_t first, size_t stop) {
-    const std::span cuts = std::span(cuts_).subspan(first, stop - first);
-    std::vector<Tensor> feeds;
-    for (const Cut& cut : cuts)
-      append(feeds, cut.feeds());
-    try {
-      const Results results = target_.compile(model_, cuts)->run(feeds);
-      for (size_t k = first, next = 0; k < stop; ++k)
-        for (const size_t link : pairing_.steps[k].results)
-          if (const std::optional<Tensor>& result = results.at(next++))
-            weigh(*result, link, losses_[k]);
-    } catch (const Fault&) {
-      if (cuts.size() > 1) {
-        run_alone(first, (first + stop) / 2);
-        run_alone((first + stop) / 2, stop);
-      }
     }
   }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
 
+#include "culpa/diff/pairing.h"
 #include "culpa/files/files.h"
 #include "culpa/finding/verdict.h"
 #include "culpa/hunt/records.h"
@@ -63,7 +65,11 @@ private:
                                               values = rename(graph_, expected);
     Strings names(expected.size());
     std::ranges::transform(expected, names.begin(), &NamedTensor::name);
-    const std::vector<std::optional<size_t>> matches = match_names(actual, names);
+    std::vector<std::optional<size_t>> matches = match_names(actual, names);
+    for (const size_t k : pair_by_value(actual, expected, matches))
+      if (std::pair renamed(names[k], actual[*matches[k]].name);
+          std::ranges::count(report_.diff->renamed, renamed) == 0)
+        report_.diff->renamed.push_back(std::move(renamed));
     std::vector<bool> is_used(actual.size());
     std::vector<Pair> pairs;
     for (size_t k = 0; k < expected.size(); ++k) {
@@ -153,7 +159,8 @@ private:
         if (wrong_.contains(operand.value))
           return std::nullopt;
         const NodeId producer = graph_->value(operand.value).producer;
-        if (!saved_.find(operand.value) && producer != kNoNode && seen.insert(producer).second)
+        if (!saved_.find(operand.value) && graph_->value(operand.value).known == Known::AtRunTime &&
+            producer != kNoNode && seen.insert(producer).second)
           pending.push_back(producer);
       }
     }
@@ -161,25 +168,30 @@ private:
   }
 
   void add_culprit(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
-    Finding finding{.kind = kind_of(judgement.flaw)};
+    Finding finding{.kind = kind_of(judgement.flaw),
+                    .nodes = {{.name = pair.name, .op = "tensor", .outputs = {describe(pair.expected)}}},
+                    .unit = "tensor"};
     if (const NodeId producer = pair.producer; producer != kNoNode) {
       const std::optional<size_t> unsaved = unsaved_before(producer);
       if (!unsaved)
         return;
-      finding.nodes = {record(*graph_, saved_, producer)};
-      finding.sketch = sketch_of(*graph_, {producer});
-      if (*unsaved > 0)
-        finding.notes.push_back(
-            fmt::format("The fault may also lie in {} before it, whose results were not saved.",
-                        counted(*unsaved, "node")));
-    } else {
-      finding.unit = "tensor";
-      finding.nodes = {{.name = pair.name, .op = "tensor", .outputs = {describe(pair.expected)}}};
+      if (*unsaved == 0) {
+        finding.unit = "node";
+        finding.nodes = {record(*graph_, saved_, producer)};
+        finding.sketch = sketch_of(*graph_, {producer});
+      } else {
+        finding.notes.push_back(fmt::format(
+            "The fault is in one of the {} nodes that lead to it from right values. To learn which, "
+            "save their results too.",
+            *unsaved + 1));
+      }
     }
-    finding.group = report_.culprits.size() + 1;
     finding.mismatch = record(pair.name + suffix_, pair.actual, pair.expected, judgement);
     explain(pair, bound, finding.notes);
-    report_.culprits.push_back(std::move(finding));
+    // With no graph, the order of the file is all that says what was computed from what.
+    const bool is_downstream = !graph_ && std::exchange(has_culprit_, true);
+    finding.group = report_.culprits.size() + (is_downstream ? 0 : 1);
+    (is_downstream ? report_.diff->downstream : report_.culprits).push_back(std::move(finding));
   }
 
   void explain(const Pair& pair, const ErrorBound& bound, Strings& notes) {
@@ -211,6 +223,7 @@ private:
   /// The expected side of the values that both sides have, and which of them differ.
   Values saved_;
   std::set<ValueId> wrong_;
+  bool has_culprit_ = false;
 };
 
 } // namespace

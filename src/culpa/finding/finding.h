@@ -1,6 +1,7 @@
 // Findings and reports, as plain data.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -186,6 +187,10 @@ struct Finding {
   std::string stage;
   /// The fewest calls of a script that show it, if the others run in eager.
   std::vector<size_t> calls;
+
+  /// The nodes that do the same job in the reference model, if there is one.
+  std::vector<NodeRecord> counterpart;
+  Sketch counterpart_sketch;
 };
 
 struct Unchecked {
@@ -275,6 +280,23 @@ struct DiffRecord {
   /// Names that only the expected side has, and that only the actual side has.
   Strings missing;
   Strings extra;
+  /// The expected and the actual name of each pair that was matched by its values.
+  std::vector<std::pair<std::string, std::string>> renamed;
+  /// With no model: the tensors that differ after the first, which may only inherit its error.
+  std::vector<Finding> downstream;
+};
+
+/// What only the comparison of two implementations reports.
+struct AlignmentRecord {
+  /// The nodes that depend on the inputs, and those of them whose result the other model has too.
+  struct Coverage {
+    size_t nodes = 0;
+    size_t matched = 0;
+  };
+
+  std::string reference_model;
+  /// Of the model under trial, and of the reference model.
+  std::array<Coverage, 2> coverage;
 };
 
 /// What only the check of a converted model reports.
@@ -332,6 +354,7 @@ struct Report {
   std::vector<ModelRecord> models;
   std::optional<DiffRecord> diff;
   std::optional<ConversionRecord> conversion;
+  std::optional<AlignmentRecord> alignment;
   Strings notes;
 
   /// Whether the model is right once the culprits' values are replaced by the reference's.

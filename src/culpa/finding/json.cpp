@@ -1,5 +1,6 @@
 #include "culpa/finding/json.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -147,6 +148,22 @@ Json encode(const ConversionRecord& conversion, const std::vector<Row>& rows) {
       {"ranking", std::move(ranking)}};
 }
 
+/// It has a conversion's fields too, since `--reference-model` gives those for any pair of models.
+Json encode(const AlignmentRecord& alignment, const std::vector<Row>& rows) {
+  ConversionRecord conversion{alignment.reference_model};
+  const auto error_at = [&](size_t k) { return rows[k].local.relative_rms_error; };
+  for (size_t k = 0; k < rows.size(); ++k)
+    if (error_at(k) > 0)
+      conversion.ranking.push_back(k);
+  std::ranges::stable_sort(conversion.ranking, std::greater(), error_at);
+  Json fields = encode(conversion, rows);
+  for (size_t side = 0; const char* name : {"model", "reference_model"}) {
+    const auto [nodes, matched] = alignment.coverage[side++];
+    fields["matched"][name] = {{"nodes", nodes}, {"matched", matched}};
+  }
+  return fields;
+}
+
 } // namespace
 
 Json encode_number(double number) {
@@ -200,6 +217,8 @@ Json encode(const Finding& finding) {
          finding.unit == "node" && !finding.event ? Strings{node.op} : split(node.op, ','))
       ops.emplace_back(trim(op));
   }
+  Strings counterpart(finding.counterpart.size());
+  std::ranges::transform(finding.counterpart, counterpart.begin(), &NodeRecord::name);
   return {{"kind", name_of(finding.kind)},
           {"blame", name_of(finding.blame)},
           {"nodes", names},
@@ -223,7 +242,9 @@ Json encode(const Finding& finding) {
           {"point", encode(finding.point)},
           {"smallest", encode(finding.smallest)},
           {"notes", finding.notes},
-          {"details", encode(finding.nodes)}};
+          {"details", encode(finding.nodes)},
+          {"counterpart", counterpart},
+          {"counterpart_details", encode(finding.counterpart)}};
 }
 
 std::string to_json(const Report& report) {
@@ -259,7 +280,9 @@ std::string to_json(const Report& report) {
                  {"rows", std::move(rows)}});
   if (const std::optional<DiffRecord>& diff = report.diff)
     fields.update(
-        {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra}});
+        {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra},
+         {"renamed", std::map(diff->renamed.begin(), diff->renamed.end())},
+         {"downstream", encode(diff->downstream)}});
   if (const std::optional<ScriptRecord>& script = report.script)
     fields["script"] = {{"calls", script->calls},
                         {"backward_passes", script->backward_passes},
@@ -269,6 +292,8 @@ std::string to_json(const Report& report) {
     fields["models"] = encode(report.models);
   if (report.conversion)
     fields.update(encode(*report.conversion, report.rows));
+  if (report.alignment)
+    fields.update(encode(*report.alignment, report.rows));
   return dump(fields, 2) + '\n';
 }
 

@@ -31,7 +31,8 @@ KnownFindings::KnownFindings(const fs::path& report) {
     if (json.at("format").get<int>() > Report::kFormat)
       throw Error("--baseline {} is of a later culpa; expected format {}", report.string(),
                   Report::kFormat);
-    for (const Json& list : {json.at("culprits"), json.value("known", Json::array())})
+    for (const Json& list : {json.at("culprits"), json.value("known", Json::array()),
+                             json.value("downstream", Json::array())})
       for (const Json& finding : list)
         keys_.insert(key_of(finding));
     for (const Json& model : json.value("models", Json::array()))
@@ -81,6 +82,17 @@ void KnownFindings::apply(Report& report) const {
     const std::string key = key_of(encode(culprit));
     gone.erase(key);
     (keys_.contains(key) ? report.known : report.culprits).push_back(std::move(culprit));
+  }
+  if (report.diff) {
+    // A known difference explains only those after it that the baseline has too.
+    const bool is_explained = !report.culprits.empty();
+    std::erase_if(report.diff->downstream, [&](const Finding& finding) {
+      const std::string key = key_of(encode(finding));
+      gone.erase(key);
+      if (!is_explained && !keys_.contains(key))
+        report.culprits.push_back(finding);
+      return !is_explained && !keys_.contains(key);
+    });
   }
   if (!gone.empty() && report.stopped.empty())
     report.notes.push_back(

@@ -170,6 +170,31 @@ std::string about_conversion(const Report& report, const ConversionRecord& conve
   return sentence;
 }
 
+std::string about_alignment(const Report& report, const AlignmentRecord& alignment) {
+  const std::string& reference = alignment.reference_model;
+  if (report.verdict == Verdict::Inconclusive)
+    return fmt::format("It is not settled whether {} computes the same as {}", report.model,
+                       reference);
+  if (report.verdict == Verdict::Pass)
+    return fmt::format("{} computes the same as {}{}", report.model, reference,
+                       report.unchecked.empty()
+                           ? ""
+                           : ", with " + counted(report.unchecked.size(), "unchecked part"));
+  if (report.culprits.empty())
+    return fmt::format("{} differs from {}, but no small part of it does so alone", report.model,
+                       reference);
+  const Finding& first = report.culprits.front();
+  std::string sentence =
+      fmt::format("{} parts from {} at {}", report.model, reference, subject(first));
+  if (const std::string& module = first.nodes.back().module; !module.empty())
+    sentence += ", in module " + module;
+  if (const size_t more = report.culprits.size() - 1; more > 0)
+    sentence += fmt::format(", and in {}", counted(more, "more place"));
+  if (const size_t groups = count_groups(report); groups > 1)
+    sentence += fmt::format(", for {} different causes", groups);
+  return sentence;
+}
+
 std::string about_models(const Report& report) {
   const auto count = [&](std::optional<Verdict> verdict) {
     return std::ranges::count(report.models, verdict, &ModelRecord::verdict);
@@ -199,6 +224,8 @@ std::string main_clause(const Report& report) {
     return about_diff(report, *report.diff);
   if (report.conversion)
     return about_conversion(report, *report.conversion);
+  if (report.alignment)
+    return about_alignment(report, *report.alignment);
   return report.culprits.empty() ? without_culprits(report) : about_culprits(report);
 }
 

@@ -1,1 +1,1 @@
-culpa_layer(graph PUBLIC culpa_tensor)
+culpa_layer(graph PUBLIC culpa_numerics)

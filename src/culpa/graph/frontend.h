@@ -27,6 +27,8 @@ struct LoadedModel {
   /// Set if the graphs are only a copy of what the user would compile. It runs the original in this
   /// process, and answers the requests of script/callable.cpp.
   std::function<std::string(const std::string&)> own_callable;
+  /// Set if its graph is the record of a run on its example. It records a run on other inputs.
+  std::function<std::shared_ptr<const Model>(const Sample&)> record_on;
 };
 
 struct LoadRequest {
@@ -36,6 +38,8 @@ struct LoadRequest {
   std::string target;
   /// The graphs are to compute gradients too.
   bool gradients = false;
+  /// Which of two models it is, if two are compared. A module is then recorded as it runs.
+  enum class Role : uint8_t { Alone, Trial, Reference } role = Role::Alone;
 };
 
 struct Frontend {

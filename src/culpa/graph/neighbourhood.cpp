@@ -98,4 +98,19 @@ NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const 
   return with(start, make_set(breadth_first(start, limit, producers_within(graph, within))));
 }
 
+NodeSet cone(const Graph& graph, std::vector<ValueId> values,
+             const std::function<bool(const Operand&)>& is_given) {
+  std::unordered_set<NodeId> nodes;
+  while (!values.empty()) {
+    const NodeId producer = graph.value(values.back()).producer;
+    values.pop_back();
+    if (producer == kNoNode || !nodes.insert(producer).second)
+      continue;
+    for (const Operand& operand : graph.node(producer).inputs)
+      if (!is_given(operand))
+        values.push_back(operand.value);
+  }
+  return make_set({nodes.begin(), nodes.end()});
+}
+
 } // namespace culpa

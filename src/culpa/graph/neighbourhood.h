@@ -1,6 +1,7 @@
 // Which nodes lie near each other. Compilers fuse neighbours, so that is where joint bugs are.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <vector>
 
@@ -19,5 +20,9 @@ std::vector<NodeId> by_distance(const Graph& graph, const NodeSet& centre,
 /// the nearest `limit` are taken.
 NodeSet ancestors(const Graph& graph, const std::vector<ValueId>& values, const NodeSet& within,
                   size_t limit = std::numeric_limits<size_t>::max());
+
+/// The nodes that compute `values` from operands that are given.
+NodeSet cone(const Graph& graph, std::vector<ValueId> values,
+             const std::function<bool(const Operand&)>& is_given);
 
 } // namespace culpa

@@ -119,4 +119,34 @@ std::optional<std::vector<Tensor>> Evaluator::evaluate(const Model& model, const
   }
 }
 
+void Evaluator::run_batch(const Model& model, std::span<const Cut> cuts,
+                          std::span<std::optional<Results>> results) {
+  std::vector<Tensor> feeds;
+  for (const Cut& cut : cuts)
+    append(feeds, cut.feeds());
+  try {
+    const Results all = compile(model, cuts)->run(feeds);
+    for (size_t k = 0, next = 0; k < cuts.size(); ++k)
+      for (Results& own = results[k].emplace(); own.size() < cuts[k].outputs.size();)
+        own.push_back(all.at(next++));
+  } catch (const Fault&) {
+    if (const size_t half = cuts.size() / 2; half > 0) {
+      run_batch(model, cuts.first(half), results.first(half));
+      run_batch(model, cuts.subspan(half), results.subspan(half));
+    }
+  }
+}
+
+std::vector<std::optional<Results>>
+Evaluator::run_side_by_side(const Model& model, std::span<const Cut> cuts, size_t batch_bytes) {
+  std::vector<std::optional<Results>> results(cuts.size());
+  for (size_t first = 0, stop = 0; first < cuts.size(); first = stop) {
+    for (size_t bytes = 0; stop < cuts.size() && bytes < batch_bytes;)
+      bytes += footprint(model.graph(), cuts[stop++]);
+    run_batch(model, cuts.subspan(first, stop - first),
+              std::span(results).subspan(first, stop - first));
+  }
+  return results;
+}
+
 } // namespace culpa

@@ -36,6 +36,11 @@ public:
   bool accepts(const Model& model, const Cut& cut);
   std::optional<std::vector<Tensor>> evaluate(const Model& model, const Sample& sample);
 
+  /// The results of each cut, or nothing for one that fails. They share programs, of which each
+  /// takes about `batch_bytes`.
+  std::vector<std::optional<Results>> run_side_by_side(const Model& model, std::span<const Cut> cuts,
+                                                       size_t batch_bytes);
+
   /// Throws `Fault`.
   std::unique_ptr<Executable> compile(const Model& model, std::span<const Cut> cuts,
                                       size_t memory_bytes = 0);
@@ -46,6 +51,9 @@ private:
   /// Adds the results of `nodes` to `values`. Throws `Fault`.
   void run_exposed(const Model& model, NodeSet nodes, const std::shared_ptr<Values>& values,
                    size_t memory_bytes);
+
+  void run_batch(const Model& model, std::span<const Cut> cuts,
+                 std::span<std::optional<Results>> results);
 
   Runner runner_;
   size_t memory_bytes_;

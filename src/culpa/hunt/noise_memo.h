@@ -24,6 +24,7 @@ public:
     const bool is_same = last_ && last_->policy.precision == policy.precision &&
                          last_->policy.allows_quantised_inputs == policy.allows_quantised_inputs &&
                          last_->policy.allows_tf32 == policy.allows_tf32 &&
+                         last_->policy.weighted_bits == policy.weighted_bits &&
                          last_->cut.values == cut.values && last_->cut.dynamic == cut.dynamic &&
                          last_->cut.nodes == cut.nodes && last_->cut.outputs == cut.outputs;
     return is_same ? last_ : nullptr;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "culpa/graph/weights.h"
 #include "culpa/numerics/perturbation.h"
 #include "culpa/tensor/elements.h"
 
@@ -41,6 +42,8 @@ NodeSet dequantiser_of(const Graph& graph, const Values& values, const Node& pro
 
 int input_bits_of(const Graph& graph, const Cut& cut, NodeId id, const ComparePolicy& policy) {
   const Node& node = graph.node(id);
+  if (policy.weighted_bits > 0 && applies_weights(graph, *cut.values, id))
+    return policy.weighted_bits;
   const std::optional<NodeSet> product = with_quantised_weights(graph, *cut.values, id);
   if (!product)
     return node.input_bits;

@@ -32,10 +32,6 @@ public:
     tolerance_ = policy.tolerances.of(dtype, position);
     if (!tolerance_ && policy.basis == Basis::DefaultTolerance)
       tolerance_ = default_tolerance(dtype);
-    if (!tolerance_ && policy.basis == Basis::NonFiniteOnly) {
-      tolerance_.emplace();
-      lacks_tolerance_ = !is_integral(dtype);
-    }
     // Less than any rounding, but a back end may still flush subnormal numbers to zero.
     if (!tolerance_ && pair.is_copy && is_continuous(dtype) && precision_ == component_of(dtype))
       tolerance_ = {.rtol = ulp(precision_, 1) / 8,
@@ -56,8 +52,6 @@ public:
     if (!passes_at_once())
       hold_to(tolerance_ ? ErrorBound::for_tolerance(*tolerance_)
                          : ErrorBound::for_rounding(*pair_.expected, precision_));
-    if (lacks_tolerance_ && judgement().flaw == Flaw::Value)
-      leave_unchecked("there is no tolerance to judge it by; give --rtol and --atol");
     if (grade() == Grade::Pass && is_all_nan(*pair_.expected))
       leave_unchecked("it is all NaN on the reference as well");
     const bool may_be_noise =
@@ -215,7 +209,6 @@ private:
   DType precision_ = DType::Float64;
   /// Set if a tolerance decides in place of the noise.
   std::optional<Tolerance> tolerance_;
-  bool lacks_tolerance_ = false;
   bool needs_noise_ = false;
   Assessment assessment_;
 };

@@ -23,8 +23,6 @@ struct ComparePolicy {
     NoiseOrDefaultTolerance,
     /// torch.testing's default tolerance alone.
     DefaultTolerance,
-    /// A float result fails only on its type, a NaN or an infinity, and is otherwise unchecked.
-    NonFiniteOnly,
   };
 
   /// The widest format that floats are taken to be computed in.
@@ -40,6 +38,8 @@ struct ComparePolicy {
   bool allows_quantised_inputs = false;
   /// Whether the matrix products of a graph may be computed in TF32.
   bool allows_tf32 = false;
+  /// If not zero, every op that applies weights may be quantised to so many bits.
+  int weighted_bits = 0;
 
   /// Allows for a back end that computes in `format`.
   void allow(DType format);
@@ -64,10 +64,6 @@ struct ComparePolicy {
   /// Saved tensors come with no program that could be rerun.
   static ComparePolicy for_saved_values(const Tolerances& tolerances) {
     return {.tolerances = tolerances, .basis = Basis::DefaultTolerance};
-  }
-  /// A converted model loses accuracy on purpose, and only its user knows how much is too much.
-  static ComparePolicy for_conversion(const Tolerances& tolerances) {
-    return {.tolerances = tolerances, .basis = Basis::NonFiniteOnly};
   }
 };
 

@@ -70,8 +70,6 @@ std::vector<Advice> next_steps(const Report& report) {
     steps.push_back({fmt::format("Run it again to the end. It stopped since {}.", report.stopped)});
   if (!steps.empty())
     return steps;
-  if (report.verdict == Verdict::Inconclusive && report.conversion)
-    return {{"For a verdict, give the --rtol and --atol that you need at the outputs."}};
   if (report.verdict == Verdict::Inconclusive)
     return {{"Do not take this as a pass. Too little could be judged; the reasons are below."}};
   return {{report.verdict == Verdict::Fail ? without_culprits(report) : after_pass(report)}};

@@ -57,6 +57,10 @@ Markup key_facts(const Report& report) {
     add("Model", report.model);
   if (report.conversion)
     add("Converted from", report.conversion->source);
+  if (report.alignment) {
+    add("Reference model", report.alignment->reference_model);
+    add("Coverage", coverage_of(*report.alignment));
+  }
   add(report.diff ? "Actual" : "Target", label(report.target));
   add(report.diff ? "Expected" : "Reference", label(report.reference));
   if (const std::optional<WatchRecord>& watch = report.watch)
@@ -86,9 +90,9 @@ Markup worst_elements(const Mismatch& mismatch) {
                 rows);
 }
 
-Markup node_list(const Finding& finding) {
+Markup node_list(const Finding& finding, const std::vector<NodeRecord>& nodes) {
   Markup rows;
-  for (const NodeRecord& node : finding.nodes)
+  for (const NodeRecord& node : nodes)
     rows += markup("<tr><th>{}<td>{}{}", node.name, signature_of(finding, node),
                    whereabouts(node).empty() ? Markup()
                                              : markup("<small>{}</small>", whereabouts(node)));
@@ -119,9 +123,19 @@ Markup evidence_of(const std::string& message, const std::optional<Mismatch>& mi
   return evidence;
 }
 
+Markup side_by_side(const Finding& finding) {
+  return markup(R"(<div class="sides"><div><h4>This model</h4>{}{}</div>)"
+                R"(<div><h4>The reference model</h4>{}{}</div></div>{}{})",
+                node_list(finding, finding.nodes), draw_sketch(finding.sketch),
+                node_list(finding, finding.counterpart), draw_sketch(finding.counterpart_sketch),
+                bullets(remarks(finding)), evidence_of(finding.message, finding.mismatch));
+}
+
 Markup details_of(const Finding& finding) {
+  if (!finding.counterpart.empty())
+    return side_by_side(finding);
   return markup(R"(<div class="account">{}<div class="facts">{}{}{}{}</div></div>)",
-                draw_sketch(finding.sketch), node_list(finding),
+                draw_sketch(finding.sketch), node_list(finding, finding.nodes),
                 evidence_of(finding.message, finding.mismatch), bullets(remarks(finding)),
                 reproducer_of(finding));
 }
@@ -233,8 +247,11 @@ Markup body(const Report& report) {
   if (report.conversion)
     all += section("conversion", "The conversion",
                    bullets(conversion_lines(*report.conversion, kMostNames)));
-  if (report.diff)
-    all += section("unmatched", "Not compared", bullets(unmatched_lines(*report.diff, kMostNames)));
+  if (const std::optional<DiffRecord>& diff = report.diff) {
+    all += section("downstream", "Downstream", folded(diff->downstream, in_brief(diff->downstream)));
+    all += section("renamed", "Matched by value", bullets(renamed_lines(*diff)));
+    all += section("unmatched", "Not compared", bullets(unmatched_lines(*diff, kMostNames)));
+  }
   all += rows(report);
   if (report.watch) {
     all += section("non-finite", "NaN and infinity", bullets(non_finite_lines(*report.watch)));

@@ -39,6 +39,12 @@ Strings names_of(const Finding& finding) {
   return names;
 }
 
+std::string repeat_title(const Finding& finding, size_t index, size_t most_names) {
+  const std::string module = finding.nodes.empty() ? "" : finding.nodes.back().module;
+  return fmt::format("culprit {}: {}{}{}", index + 1, list_in_words(names_of(finding), most_names),
+                     module.empty() ? "" : ", in module ", module);
+}
+
 std::map<size_t, std::vector<size_t>> groups_of(const std::vector<Finding>& findings) {
   std::map<size_t, std::vector<size_t>> groups;
   for (size_t index = 0; index < findings.size(); ++index)
@@ -118,6 +124,29 @@ Strings unmatched_lines(const DiffRecord& diff, size_t most) {
   if (!diff.extra.empty())
     lines.push_back("Extra on the actual side: " + quoted_list(diff.extra, most));
   return lines;
+}
+
+Strings renamed_lines(const DiffRecord& diff) {
+  Strings lines;
+  for (const auto& [expected, actual] : diff.renamed)
+    lines.push_back(fmt::format("'{}' was compared with '{}'.", expected, actual));
+  return lines;
+}
+
+Strings downstream_lines(const DiffRecord& diff, size_t most) {
+  Strings names;
+  for (const Finding& finding : diff.downstream)
+    names.push_back(finding.nodes.front().name);
+  if (names.empty())
+    return {};
+  return {"Later tensors that differ, perhaps only as a result: " + quoted_list(names, most)};
+}
+
+std::string coverage_of(const AlignmentRecord& alignment) {
+  const auto& [ours, theirs] = alignment.coverage;
+  return fmt::format("The results of {} of the model's {} were matched, and of {} of the reference "
+                     "model's {}.",
+                     ours.matched, counted(ours.nodes, "node"), theirs.matched, theirs.nodes);
 }
 
 Strings conversion_lines(const ConversionRecord& conversion, size_t most) {

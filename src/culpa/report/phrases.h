@@ -6,11 +6,15 @@
 namespace culpa {
 
 Strings names_of(const Finding& finding);
+/// As in "culprit 2: mul_4, in module layers.1.mlp", for the culprit at `index`.
+std::string repeat_title(const Finding& finding, size_t index, size_t most_names);
 /// The positions of the findings that share each group, in order.
 std::map<size_t, std::vector<size_t>> groups_of(const std::vector<Finding>& findings);
 
-/// Saved tensors and converted models are wrong through no back end's fault.
-inline bool has_blame(const Report& report) { return !report.diff && !report.conversion; }
+/// Saved tensors and second models are wrong through no back end's fault.
+inline bool has_blame(const Report& report) {
+  return !report.diff && !report.conversion && !report.alignment;
+}
 /// As in "the target is to blame, as openvino 2026.5.1 confirms".
 std::string blame_of(const Finding& finding);
 /// As in "Inside 'loop' > 'if':".
@@ -30,6 +34,11 @@ Strings non_finite_lines(const WatchRecord& watch);
 Strings growth_lines(const WatchRecord& watch);
 /// The tensors that only one side has, up to `most` for each.
 Strings unmatched_lines(const DiffRecord& diff, size_t most);
+/// The tensors that were matched by their values, and those that differ after the first.
+Strings renamed_lines(const DiffRecord& diff);
+Strings downstream_lines(const DiffRecord& diff, size_t most);
+/// How much of each model was matched.
+std::string coverage_of(const AlignmentRecord& alignment);
 /// The first overflow, and up to `most` of the nodes to keep in float32.
 Strings conversion_lines(const ConversionRecord& conversion, size_t most);
 

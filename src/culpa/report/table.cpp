@@ -75,6 +75,9 @@ std::vector<Field> measure_fields(const Report& report) {
     return hook_fields(report);
   if (report.conversion)
     return {relative("alone", &Row::local), relative("in place", &Row::accumulated)};
+  if (report.alignment)
+    return {verdict("verdict", &Row::local), relative("alone", &Row::local),
+            relative("in place", &Row::accumulated)};
   if (report.diff)
     return {verdict("verdict", &Row::accumulated),
             score("x tolerance", &Row::accumulated, &Row::Measure::worst_score, 1),

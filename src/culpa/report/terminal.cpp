@@ -52,8 +52,11 @@ public:
       section("NaN and infinity", non_finite_lines(*report_.watch));
       section("How the relative error builds up", growth_lines(*report_.watch), kMostSteps);
     }
-    if (report_.diff)
+    if (report_.diff) {
+      section("Downstream", downstream_lines(*report_.diff, kMostEntries));
+      section("Matched by value", renamed_lines(*report_.diff));
       section("Not compared", unmatched_lines(*report_.diff, kMostEntries));
+    }
     if (report_.conversion)
       section("The conversion", conversion_lines(*report_.conversion, kMostEntries));
     workaround();
@@ -113,14 +116,23 @@ private:
       culprit(members.front());
       Strings repeats;
       for (const size_t index : std::span(members).subspan(1))
-        repeats.push_back(
-            fmt::format("culprit {}: {}", index + 1,
-                        list_in_words(names_of(report_.culprits[index]), kMostNamesInLine)));
+        repeats.push_back(repeat_title(report_.culprits[index], index, kMostNamesInLine));
       if (!repeats.empty())
         screen_.prose(fmt::format("The same bug is in {}:", counted(repeats.size(), "more place")),
                       1);
       items(repeats, kMostEntries, 2);
     }
+  }
+
+  void nodes(const Finding& finding, const std::vector<NodeRecord>& records, size_t depth) {
+    size_t width = 0;
+    for (const NodeRecord& node : records)
+      width = std::clamp(display_width(node.name), width, kWidestName);
+    Strings lines;
+    for (const NodeRecord& node : records)
+      lines.push_back(fmt::format("{:<{}}  {}{}{}", node.name, width, signature_of(finding, node),
+                                  whereabouts(node).empty() ? "" : "  ", whereabouts(node)));
+    items(lines, kMostNodes, depth);
   }
 
   void culprit(size_t index) {
@@ -129,15 +141,11 @@ private:
                         has_blame(report_) ? "; " + blame_of(finding) : ""));
     if (!finding.within.empty())
       screen_.prose(whereabouts(finding), 1);
-    size_t width = 0;
-    for (const NodeRecord& node : finding.nodes)
-      width = std::clamp(display_width(node.name), width, kWidestName);
-    Strings nodes;
-    for (const NodeRecord& node : finding.nodes)
-      nodes.push_back(fmt::format("{:<{}}  {}{}{}", node.name, width, signature_of(finding, node),
-                                  whereabouts(node).empty() ? "" : "  ", whereabouts(node)));
-    items(nodes, kMostNodes);
-    if (!nodes.empty())
+    nodes(finding, finding.nodes, 1);
+    if (!finding.counterpart.empty())
+      screen_.prose("In the reference model:", 1);
+    nodes(finding, finding.counterpart, 2);
+    if (!finding.nodes.empty())
       screen_.verbatim("");
     failure(finding.message, finding.mismatch);
     items(remarks(finding), kMostSteps);
@@ -154,6 +162,8 @@ private:
       table("The nodes that add the most relative error", worst);
       if (ranking.size() > kMostNodes)
         more(ranking.size() - kMostNodes, 1);
+    } else if (report_.alignment && (report_.verdict == Verdict::Pass || report_.healed)) {
+      return;
     } else if (report_.searched && !report_.watch && !report_.diff) {
       table("Where the error grows", growth_of(report_.rows));
     } else {
@@ -176,6 +186,8 @@ private:
 
   void footer() {
     screen_.verbatim("");
+    if (report_.alignment)
+      screen_.prose(coverage_of(*report_.alignment));
     if (report_.healed && !report_.conversion)
       screen_.prose(kHealed);
     screen_.prose(effort(report_), 0, Style::Faint);

@@ -163,7 +163,7 @@ Markup draw_trend(const Report& report, Reading read, std::string_view caption,
 
 Markup draw_trends(const Report& report) {
   Markup figures;
-  if (!report.diff && !report.conversion) // These measure no noise.
+  if (!report.diff && !report.conversion && !report.alignment) // These measure no inner noise.
     figures += draw_trend(report, noise_score, "Error against noise", "RMS error / noise");
   figures += draw_trend(report, relative_error, "Relative error", "RMS error / RMS value");
   return figures;

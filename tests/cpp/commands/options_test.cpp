@@ -49,7 +49,7 @@ TEST(OptionTable, SaysWhatTheTargetIsComparedWith) {
   };
   EXPECT_EQ(against({{"--target", {"t"}}}), Job::Against::Reference);
   EXPECT_EQ(against({{"--target", {"t"}}, {"--load-outputs", {"o"}}}), Job::Against::SavedOutputs);
-  EXPECT_EQ(against({{"--reference-model", {"m"}}}), Job::Against::SourceModel);
+  EXPECT_EQ(against({{"--reference-model", {"m"}}}), Job::Against::ReferenceModel);
   EXPECT_THROW(against({{"--reference-model", {"m"}}, {"--load-outputs", {"o"}}}), Error);
 }
 

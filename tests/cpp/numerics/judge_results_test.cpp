@@ -139,7 +139,7 @@ TEST_F(JudgeResults, AllowsAnUnstableShapeOnlyInAHunt) {
 
 TEST_F(JudgeResults, MeasuresNothingUnderTheUsersTolerance) {
   for (ComparePolicy policy :
-       {kHunt, kCall, ComparePolicy::for_saved_values({}), ComparePolicy::for_conversion({})}) {
+       {kHunt, kCall, ComparePolicy::for_saved_values({})}) {
     policy.tolerances.rtol.overall = 0.01;
     EXPECT_EQ(grade(off_by(0, 1.005), policy), Grade::Pass);
     EXPECT_EQ(grade(off_by(0, 1.02), policy), Grade::Fail);
@@ -160,15 +160,6 @@ TEST_F(JudgeResults, LeavesUncheckedWhatShowsNothing) {
       EXPECT_EQ(assessment.judgement.grade, Grade::Unchecked);
       EXPECT_THAT(assessment.reason, HasSubstr(reason));
     }
-}
-
-TEST_F(JudgeResults, FailsAConversionWithNoToleranceOnlyOnNanOrIntegers) {
-  const ComparePolicy policy = ComparePolicy::for_conversion({});
-  EXPECT_EQ(grade(off_by(0, 2), policy), Grade::Unchecked);
-  EXPECT_EQ(grade(off_by(0, NAN), policy), Grade::Fail);
-  expected = cast(expected, DType::Int32);
-  EXPECT_EQ(grade(expected, policy), Grade::Pass);
-  EXPECT_EQ(grade(cast(off_by(0, 2), DType::Int32), policy), Grade::Fail);
 }
 
 TEST_F(JudgeResults, GivesUpperBoundsOnAQuickPass) {

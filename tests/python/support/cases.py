@@ -99,6 +99,21 @@ class ProgramCase(Case):
         return BUGS / "programs" / self.name / "program.py"
 
 
+@dataclass(frozen=True)
+class PairCase(Case):
+    counterpart: list[str]
+
+    def write(self, folder: Path) -> tuple[Saved, Saved]:
+        """What the tool made, and what it was given."""
+        own = BUGS / "pairs" / self.name
+        inputs = load_arrays(own / "inputs.npz")
+        made, source = (
+            save(onnx.parser.parse_model((own / f"{n}.onnxtxt").read_text()), inputs, folder / n)
+            for n in ("model", "source")
+        )
+        return made, source
+
+
 def _read_cases(framework, case_type):
     return {
         path.parent.name: case_type(name=path.parent.name, **json.loads(path.read_text()))
@@ -109,3 +124,4 @@ def _read_cases(framework, case_type):
 ONNX_CASES: dict[str, OnnxCase] = _read_cases("onnx", OnnxCase)
 TORCH_CASES: dict[str, TorchCase] = _read_cases("torch", TorchCase)
 PROGRAM_CASES: dict[str, ProgramCase] = _read_cases("programs", ProgramCase)
+PAIR_CASES: dict[str, PairCase] = _read_cases("pairs", PairCase)

@@ -1,0 +1,1 @@
+culpa_layer(alignment PUBLIC culpa_hunt PRIVATE culpa_files)
