@@ -4,7 +4,6 @@ import pytest
 from support import models
 from support.command import error_of, faulty, nodes_of, report_of
 from support.conversions import layers, to_float16, to_int8
-from support.graphs import chain
 
 
 def check(converted, source, *flags):
@@ -30,10 +29,16 @@ def test_an_overflow_is_named_and_the_printed_list_avoids_it(tmp_path, keep_io_t
     assert check(again, source, *limits)["verdict"] == "pass"
 
 
-def test_with_no_tolerance_only_an_overflow_is_judged(tmp_path):
-    for gain, verdict in ((1, "inconclusive"), (300, "fail")):
+def test_with_no_tolerance_the_rounding_of_the_narrow_format_decides(tmp_path):
+    for gain, verdict in ((1, "pass"), (300, "fail")):
         source = layers(tmp_path, gain)
         assert check(to_float16(source.model, tmp_path / "a.onnx"), source)["verdict"] == verdict
+
+
+def test_with_no_tolerance_a_quantised_model_gets_a_verdict(tmp_path):
+    for outlier, verdict in ((1, "pass"), (300, "fail")):
+        source = layers(tmp_path, outlier=outlier)
+        assert check(to_int8(source, tmp_path / "a.onnx"), source)["verdict"] == verdict
 
 
 def test_the_layer_that_quantises_worst_is_kept(tmp_path):
@@ -62,13 +67,6 @@ def test_a_tolerance_that_nothing_meets(tmp_path):
     assert (report["verdict"], report["keep_in_float32"], report["healed"]) == ("fail", None, False)
 
 
-def test_unrelated_models_are_an_error(tmp_path):
-    one, other = chain(tmp_path / "a", 3), chain(tmp_path / "b", 4)
-    assert "same inputs and outputs" in error_of(
-        "check", one.model, "--reference-model", other.model
-    )
-
-
 def test_a_target_that_hangs_is_stopped_at_the_timeout(tmp_path):
     source = layers(tmp_path)
     half = to_float16(source.model, tmp_path / "a.onnx")
@@ -86,3 +84,9 @@ def test_the_real_int8_minilm_is_ranked():
     assert errors == sorted(errors, reverse=True) and 1e-2 < errors[0] < 1
     assert {each["op"] for each in report["ranking"][:36]} <= {"MatMul", "Gather"}
     assert report["healed"] and 0 < len(report["keep_in_float32"]) < 36
+
+
+@pytest.mark.full
+def test_a_large_loss_is_no_pass_though_quantisation_explains_it():
+    report = check(models.minilm_int8().model, models.minilm())
+    assert report["verdict"] == "inconclusive" and "over 10%" in report["unchecked"][-1]["reason"]

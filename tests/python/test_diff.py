@@ -78,12 +78,43 @@ def test_a_model_names_the_first_node_that_goes_wrong(tmp_path):
 
     report = run()
     assert [row["name"] for row in report["rows"]] == ["v2", "v3", "v6", "v10", "v12"]
-    assert nodes_of(report) == [["n5"]] and "2 nodes before it" in report["culprits"][0]["notes"][0]
+    (culprit,) = report["culprits"]
+    assert (culprit["nodes"], culprit["unit"]) == (["v6"], "tensor")
+    assert "one of the 3 nodes" in culprit["notes"][0]
+    right["v5"].tofile(phone / "n4.raw")
+    assert nodes_of(run()) == [["n5"]]
     for k in (6, 10, 12):
         right[f"v{k}"].tofile(phone / f"n{k - 1}.raw")
     assert run()["verdict"] == "pass"
     (phone / "n11.raw").unlink()
     assert run()["verdict"] == "inconclusive"
+
+
+def dump(prefix, fault=None):
+    """The activations of six layers, in order."""
+    tensors, x = {}, IMAGE
+    for k in range(6):
+        x = np.tanh(x @ normal(8, 8, seed=k + 1).T if k == fault else x @ normal(8, 8, seed=k + 1))
+        tensors[f"{prefix}{k}"] = x
+    return tensors
+
+
+def test_dumps_with_other_names_are_matched_by_value(tmp_path):
+    actual = {name: each.transpose(0, 2, 3, 1) for name, each in reversed(dump("op").items())}
+    report = diff(tmp_path, dump("layer"), actual | {"extra": IMAGE})
+
+    assert (report["verdict"], report["extra"]) == ("pass", ["extra"])
+    assert report["renamed"] == {f"layer{k}": f"op{k}" for k in range(6)}
+    strangers = {"a": normal(8), "b": normal(9)}, {"c": normal(8, seed=1), "d": normal(9, seed=1)}
+    assert diff(tmp_path, *strangers)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("prefix", ["layer", "op"])
+def test_the_first_wrong_tensor_is_told_from_those_downstream(tmp_path, prefix):
+    report = diff(tmp_path, dump("layer"), dump(prefix, fault=3))
+
+    assert nodes_of(report) == [["layer3"]]
+    assert [each["nodes"] for each in report["downstream"]] == [["layer4"], ["layer5"]]
 
 
 def bytes_model(folder, last="Abs"):
@@ -105,6 +136,10 @@ def test_the_two_sides_can_run_apart(tmp_path, suffix):
 
     assert check("onnxruntime")["verdict"] == "pass"
     assert nodes_of(check(OPENVINO)) == [["sub"]]
+    hunt(saved, "onnx", *saving[:-1], command="check")
+    assert [(each["unit"], each["nodes"]) for each in check(OPENVINO)["culprits"]] == [
+        ("tensor", ["y"])
+    ]
 
 
 def test_a_target_that_hangs_is_stopped_at_the_timeout(tmp_path):
@@ -158,6 +193,8 @@ def test_a_baseline_of_a_diff_and_one_that_is_no_report(tmp_path):
     assert nodes_of(diff(tmp_path, sides[0], {"a": IMAGE, "b": -IMAGE}, "--baseline", old)) == [
         ["b"]
     ]
+    both = {"a": -IMAGE, "b": -IMAGE}
+    assert nodes_of(diff(tmp_path, sides[0], both, "--baseline", old)) == [["b"]]
     old.write_text("[]")
     files = tmp_path / "expected.npz", tmp_path / "actual.npz"
     assert "not a report" in error_of("diff", *files, "--baseline", old)

@@ -61,6 +61,15 @@ def overflowing(folder):
     to_float16(layers(folder, gain=300).model, folder / "half.onnx")
 
 
+def two_models(folder):
+    chain(folder, 3).model.rename(folder / "old.onnx")
+    chain(folder, 3, {1: "Abs"}).model.rename(folder / "new.onnx")
+    shutil.copy(folder / "old.onnx", folder / "exported.onnx")
+    build = "import torch\ndef build(): return lambda x: -x, (torch.randn(8),)"
+    (folder / "model.py").write_text(build)
+    return TORCH + "ported = original = model"
+
+
 def dumps(folder):
     healthy(folder)
     x = np.load(folder / "inputs.npz")["v0"]
@@ -115,6 +124,7 @@ QUICK = {
 }
 SLOW = {
     "backends.md": (healthy, [0, 0, 0, 0]),
+    "two-models.md": (two_models, [1, 0]),
     "upgrade.md": (demo, [1, 1]),
     "pytorch.md": (pytorch, [0, 1, 0]),
     "litert.md": (litert, [1]),

@@ -3,12 +3,13 @@
 import copy
 import functools
 
-import culpa
 import numpy as np
 import pytest
 import torch
 from support.command import ROOT, report_of
 from torch import nn
+
+import culpa
 
 PORT = ROOT / "examples" / "port.py"
 LAYERS = 3
@@ -45,7 +46,10 @@ def in_each_block(path):
 
 def in_block_1(name, weight):
     old = "    return weights\n"
-    return old, f"    w = weights['blocks.1.{name}']\n    weights['blocks.1.{name}'] = {weight}\n{old}"
+    return (
+        old,
+        f"    w = weights['blocks.1.{name}']\n    weights['blocks.1.{name}'] = {weight}\n{old}",
+    )
 
 
 def test_eager_attention_passes_against_sdpa():
@@ -91,7 +95,10 @@ FAULTS = {
     ),
     "no-scale": ((" / self.depth**0.5", ""), in_each_block("attention"), "0.125"),
     "interleaved-rope": (
-        ("x.chunk(2, -1)\n        return torch.cat", "x[..., ::2], x[..., 1::2]\n        return torch.cat"),
+        (
+            "x.chunk(2, -1)\n        return torch.cat",
+            "x[..., ::2], x[..., 1::2]\n        return torch.cat",
+        ),
         2 * in_each_block("attention.rotary"),
         "",
     ),
@@ -198,3 +205,13 @@ def test_a_half_precision_port_is_held_to_its_own_rounding():
 
     assert in_half(reference)
     assert [each.ops for each in in_half(perceptron(nn.ReLU())).culprits] == [["aten.relu.default"]]
+
+
+def test_a_recurrent_layer_with_no_dropout_is_not_random():
+    reference = nn.LSTM(16, 8, 2)
+    model = copy.deepcopy(reference)
+    nn.init.zeros_(model.bias_hh_l1)
+
+    assert "'w_bias_hh_l1' is 0 throughout" in str(
+        culpa.hunt(model, (X,), reference_model=reference)
+    )

@@ -21,7 +21,9 @@ def counterparts_of(report):
 def graph(folder, text, weights=(), **inputs):
     saved = write(folder, text, inputs)
     model = onnx.load(saved.model)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in dict(weights).items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(a, n) for n, a in dict(weights).items()
+    )
     onnx.save(model, saved.model)
     return saved
 
@@ -131,11 +133,15 @@ def test_a_later_sample_and_a_tolerance_count(tmp_path):
 
     assert compare(leaky, reference)["verdict"] == "pass"
     assert compare(leaky, reference, "--inputs", leaky.inputs)["verdict"] == "fail"
-    assert compare(leaky, reference, "--inputs", leaky.inputs, "--atol", "0.01")["verdict"] == "pass"
+    assert (
+        compare(leaky, reference, "--inputs", leaky.inputs, "--atol", "0.01")["verdict"] == "pass"
+    )
 
 
 def test_a_fault_of_the_target_is_not_laid_on_the_model(tmp_path):
-    text = "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { [sub] d = Sub (a, b)  y = Max (d, b) }"
+    text = (
+        "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { [sub] d = Sub (a, b)  y = BitwiseXor (d, b) }"
+    )
     model = write(tmp_path, text, BYTES)
     (culprit,) = compare(model, model, "--target", OPENVINO)["culprits"]
 

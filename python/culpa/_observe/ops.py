@@ -55,7 +55,8 @@ def is_random(op: Any, arguments: dict[str, Any]) -> bool:
     """Uninitialised memory counts: its values too must come from the reference."""
     if is_allocation(op):
         return True
-    is_idle = any(arguments.get(key) in (0, False) for key in ("dropout_p", "train", "training"))
+    switches = ("dropout", "dropout_p", "train", "training")
+    is_idle = any(arguments.get(key) in (0, False) for key in switches)
     is_idle |= "dropout" in op._opname and arguments.get("p") == 0
     return torch.Tag.nondeterministic_seeded in op.tags and not is_idle
 

@@ -23,7 +23,7 @@ from culpa._torch.trace import Trace
 from culpa.backends.torch_base import own_random_state, to_tensor
 
 # These are left out where they return their operand.
-OFTEN_IDLE = frozenset(("to", "type_as", "dropout"))
+OFTEN_IDLE = frozenset(("to", "type_as", "dropout", "detach_"))
 EXITS = (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.item, torch.Tensor.__array__)
 
 

@@ -31,8 +31,8 @@ double largest_error(const Outcome& outcome) {
 }
 
 ModelPair pair_of(Side trial, Side reference, const HuntContext& context) {
-  ModelPair models{std::move(trial), std::move(reference),
-                   {.tolerances = context.options.tolerances}};
+  ModelPair models{
+      std::move(trial), std::move(reference), {.tolerances = context.options.tolerances}};
   for (const Side* side : {&models.trial, &models.reference})
     if (const std::optional<DType> declared = side->evaluator.backend()->info().precision)
       models.policy.allow(*declared);
@@ -64,12 +64,16 @@ public:
     report_.node_count = trial().graph.nodes().size();
     report_.searched = true;
     link();
-    const Outcome outcome = judge_outputs_of(untouched_outputs());
-    add_evidence(outcome);
-    models_.doubtful_error = doubtful_error(outcome);
-    const SharedValues healed = outcome.fails() || models_.doubtful_error ? search(outcome) : nullptr;
-    report_.has_unexplained_failure = outcome.fails() && !report_.healed;
-    tabulate(healed ? *healed : *trial().values);
+    Attempt best{.values = trial().values, .outcome = judge_outputs_of(untouched_outputs())};
+    add_evidence(best.outcome);
+    if (best.outcome.fails())
+      best = search(best);
+    if (best.outcome.passes())
+      best = search_within_noise(best);
+    report_.culprits = findings_for(best.faults);
+    report_.has_unexplained_failure = best.outcome.fails();
+    report_.healed = !best.faults.empty() && !best.outcome.fails();
+    tabulate(*best.values);
     report_.verdict = verdict_of(report_);
     return std::move(report_);
   }
@@ -147,33 +151,49 @@ private:
     const ComparePolicy& policy = models_.policy;
     const DType format = policy.coarsest_format();
     const double unit = ulp(format, 1);
-    if (outcome.fails() || largest_error(outcome) <= kQuietOutput * unit ||
-        unit > ulp(DType::Float32, 1) || policy.weighted_bits > 0 || policy.tolerances.of(format))
+    if (largest_error(outcome) <= kQuietOutput * unit || unit > ulp(DType::Float32, 1) ||
+        policy.weighted_bits > 0 || policy.tolerances.of(format))
       return std::nullopt;
     return kQuietStretch * unit;
   }
 
-  /// Gives the values of the model with its faults' results replaced, if it has faults.
-  SharedValues search(const Outcome& outcome) {
+  /// Some faults, and the run of the model in which their results were replaced.
+  struct Attempt {
+    std::vector<Stretch> faults;
+    SharedValues values;
+    Outcome outcome;
+  };
+
+  Attempt search(const Attempt& before) {
     context_.progress.begin("Looking for where the models part");
-    const std::vector<Stretch> faults = locate_faults(
-        models_, outputs_, [&](const Stretch& stretch) { keep_measure(stretch); });
-    if (faults.empty())
-      return nullptr;
+    Attempt next = before;
+    next.faults =
+        locate_faults(models_, outputs_, [&](const Stretch& stretch) { keep_measure(stretch); });
+    if (next.faults.size() <= before.faults.size())
+      return before;
     context_.progress.begin("Feeding in the reference's values");
-    SharedValues healed = heal(faults);
-    const Outcome after = healed ? judge_outputs_of(*healed) : outcome;
-    // Where the outputs pass, a difference counts only if most of their error is due to it.
-    if (!outcome.fails() && largest_error(after) > largest_error(outcome) / 2) {
-      report_.suspects = findings_for(faults);
-      return nullptr;
+    if (const SharedValues healed = heal(next.faults)) {
+      next.values = healed;
+      next.outcome = judge_outputs_of(*healed);
     }
-    report_.culprits = findings_for(faults);
-    report_.healed = !after.fails();
-    if (!outcome.fails())
+    return next;
+  }
+
+  /// Where the outputs pass, a difference counts only if most of their error is due to it.
+  Attempt search_within_noise(const Attempt& passing) {
+    models_.doubtful_error = doubtful_error(passing.outcome);
+    if (!models_.doubtful_error)
+      return passing;
+    Attempt closer = search(passing);
+    if (largest_error(closer.outcome) > largest_error(passing.outcome) / 2) {
+      if (passing.faults.empty())
+        report_.suspects = findings_for(closer.faults);
+      return passing;
+    }
+    if (passing.faults.empty())
       report_.notes.emplace_back("On these inputs the outputs are still within the rounding noise "
                                  "of the whole model, but most of their error is the culprits'.");
-    return healed;
+    return closer;
   }
 
   void keep_measure(const Stretch& stretch) {
@@ -215,8 +235,11 @@ private:
     if (faults.empty() || plain.text() == context_.options.target.text())
       return answers;
     Evaluator evaluator({context_.backends.open(plain, format), Runner::Role::Oracle});
-    ModelPair others{{trial().model, evaluator, trial().values}, reference(), models_.policy,
-                     models_.tolerance, models_.batch_bytes};
+    ModelPair others{{trial().model, evaluator, trial().values},
+                     reference(),
+                     models_.policy,
+                     models_.tolerance,
+                     models_.batch_bytes};
     alignment::run(others, addresses_of(faults), /*is_screened=*/true);
     for (size_t k = 0; k < faults.size(); ++k)
       answers[k] = !faults[k].outcome.passes();
@@ -229,6 +252,8 @@ private:
     const std::vector<bool> is_own = is_in_the_model(faults);
     std::map<std::string, size_t> groups;
     for (size_t k = 0; k < faults.size(); ++k) {
+      if (k > 0 && faults[k].nodes == faults[k - 1].nodes)
+        continue; // A further result of the same nodes.
       Difference difference = of_weights[k];
       if (!is_own[k])
         difference = {{"These nodes are right on the model's plain back end, so hunt the target "
@@ -279,14 +304,17 @@ private:
       std::optional<Link> link;
       if (const auto known = alone_.find(id); known != alone_.end())
         std::tie(link, alone) = known->second;
-      else if (const auto match = index.find(run.at(id), Fingerprint(run.at(id)), models_.tolerance))
+      else if (const auto match =
+                   index.find(run.at(id), Fingerprint(run.at(id)), models_.tolerance))
         link = {id, static_cast<ValueId>(match->key), match->layout};
       if (!link)
         continue;
       matched[kTrial].insert(trial().origin(id));
       matched[kReference].insert(reference().origin(link->reference));
       const Node& node = trial().graph.node(trial().graph.value(id).producer);
-      report_.rows.push_back({node.name, node.op, alone,
+      report_.rows.push_back({node.name,
+                              node.op,
+                              alone,
                               {"measured", 0, 0, models_.error_of(*link, trial().values->at(id))}});
     }
     for (const size_t side : {kTrial, kReference})

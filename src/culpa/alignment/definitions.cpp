@@ -12,7 +12,7 @@ namespace culpa::alignment {
 namespace {
 
 /// Past this many on a side, a list of differences explains nothing.
-constexpr size_t kMostDifferences = 3;
+constexpr size_t kMostDifferences = 5;
 
 /// The same for "aten.layer_norm.default" and "LayerNorm".
 std::string plain_name(const std::string& op) {
@@ -74,7 +74,7 @@ struct Definition {
       shared.insert(plain_name(node->op));
     Strings ops;
     for (const Node* node : nodes)
-      if (!shared.extract(plain_name(node->op)))
+      if (!shared.extract(plain_name(node->op)) && std::ranges::count(ops, node->op) == 0)
         ops.push_back(node->op);
     return ops;
   }
@@ -139,11 +139,16 @@ Difference compare_definitions(ModelPair& models, const Stretch& stretch) {
   const Strings our_numbers = ours.numbers_besides(theirs),
                 their_numbers = theirs.numbers_besides(ours);
   std::string settings = contrast_attributes(ours, theirs);
-  if (settings.empty())
+  // Several numbers on one side only are those of ops that the other side has fused or lacks.
+  if (settings.empty() && std::max(our_numbers.size(), their_numbers.size()) <=
+                              std::min(our_numbers.size(), their_numbers.size()) + 1)
     settings = contrast(our_numbers, their_numbers);
   const Strings extra = ours.ops_besides(theirs), missing = theirs.ops_besides(ours);
-  // A fused op has another name than its parts, so names count only if nothing else differs.
-  const bool do_ops_count = settings.empty() || extra.empty() || missing.empty();
+  // A fused op has another name than its parts, and each framework has its own names.
+  const bool are_comparable = models.trial.model.format() == models.reference.model.format() ||
+                              (extra.size() == 1 && missing.size() == 1);
+  const bool do_ops_count =
+      extra.empty() || missing.empty() || (settings.empty() && are_comparable);
   Strings sentences = {do_ops_count ? contrast(extra, missing) : "", settings};
   std::erase(sentences, "");
   return {sentences, join(sentences), our_numbers.size() == 1 && their_numbers.size() == 1};

@@ -107,7 +107,8 @@ std::optional<Link> best_link(const ModelPair& models, const Stretch& stretch, V
   constexpr double kUnrelated = 1.5, kOtherAxes = 0.1;
   const Tensor& own = stretch.values->at(id);
   const Values& theirs = *models.reference.values;
-  std::erase_if(candidates, [&](Candidate each) { return !could_match(theirs.at(each.value), own); });
+  std::erase_if(candidates,
+                [&](Candidate each) { return !could_match(theirs.at(each.value), own); });
   if (candidates.size() > kMostCandidates)
     return std::nullopt;
   std::optional<Link> best;
@@ -220,19 +221,28 @@ Guesses guess_origin(ModelPair& models, const Stretch& stretch) {
 }
 
 constexpr std::array<Guesser, 10> kGuessers = {guess_equal,
-                                              guess_exits<Unit::Weights, From::Start>,
-                                              guess_exits<Unit::Weights, From::End>,
-                                              guess_exits<Unit::Sums, From::Start>,
-                                              guess_exits<Unit::Sums, From::End>,
-                                              guess_exits<Unit::Ops, From::Start>,
-                                              guess_exits<Unit::Ops, From::End>,
-guess_projections, guess_similar,
-                                              guess_origin};
+                                               guess_exits<Unit::Weights, From::Start>,
+                                               guess_exits<Unit::Weights, From::End>,
+                                               guess_exits<Unit::Sums, From::Start>,
+                                               guess_exits<Unit::Sums, From::End>,
+                                               guess_exits<Unit::Ops, From::Start>,
+                                               guess_exits<Unit::Ops, From::End>,
+                                               guess_projections,
+                                               guess_similar,
+                                               guess_origin};
 
 } // namespace
 
 Guesses guess_layers(ModelPair& models, const Stretch& stretch) {
-  return guess_exits<Unit::Weights, From::Start>(models, stretch);
+  const auto similar_in = [&](const Guesses& guesses) {
+    return std::ranges::count_if(guesses.links, [&](const Link& link) {
+      return estimate_distance(link.layout->in_order(models.reference.values->at(link.reference)),
+                               stretch.values->at(link.trial)) < kSimilar;
+    });
+  };
+  return std::ranges::max({guess_exits<Unit::Weights, From::Start>(models, stretch),
+                           guess_exits<Unit::Weights, From::End>(models, stretch)},
+                          {}, similar_in);
 }
 
 std::span<const Guesser> all_guessers() { return kGuessers; }

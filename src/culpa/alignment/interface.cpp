@@ -147,8 +147,8 @@ Sample translate(const Sample& sample, const Graph& from, const Graph& to, size_
   }
   for (size_t k = 0; k < given.size(); ++k)
     if (std::ranges::count(matches, k) == 0)
-      note_once(notes, fmt::format("Only {} takes the input '{}'.", kSideTitles[1 - side],
-                                   given[k].name));
+      note_once(notes,
+                fmt::format("Only {} takes the input '{}'.", kSideTitles[1 - side], given[k].name));
   check_sample(to, made, kSideTitles[1 - side]);
   return made;
 }

@@ -23,7 +23,8 @@ Tensor with_strides_of(const Tensor& tensor, const Tensor& like) {
     return tensor.contiguous();
   std::vector<size_t> order(like.rank()), back(like.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t axis) { return like.strides()[axis]; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t axis) { return like.strides()[axis]; });
   for (size_t axis = 0; axis < order.size(); ++axis)
     back[order[axis]] = axis;
   return tensor.permute(order).contiguous().permute(back);

@@ -72,7 +72,8 @@ NodeSet Split::nodes_for(size_t side, const Link& link) const {
       return links_.contains(operand.value) ? links_.at(operand.value).layout.has_value()
                                             : is_incidental(operand.value);
     // The reference is only shown, not fed, so any view of a linked value will do.
-    const ValueId origin = own.is_large_weight(operand.value) ? kNoValue : own.origin(operand.value);
+    const ValueId origin =
+        own.is_large_weight(operand.value) ? kNoValue : own.origin(operand.value);
     return counterparts_.contains(operand.value) ||
            (origins_.contains(origin) && origin != own.origin(result));
   };
@@ -96,8 +97,7 @@ std::vector<Stretch*> Split::plan() {
 
   std::vector<Stretch*> unrun;
   for (const auto& [id, link] : links_) {
-    const std::array nodes = {nodes_for(kTrial, link),
-                              nodes_for(kReference, link)};
+    const std::array nodes = {nodes_for(kTrial, link), nodes_for(kReference, link)};
     Stretch& part = parts_[id];
     if (part.nodes != nodes) {
       part = {nodes, {link}, fed};
@@ -127,9 +127,8 @@ bool Split::matches_again(const Stretch& fed, const Stretch& reader) {
   Side &trial = models_.trial, &reference = models_.reference;
   if (!index_)
     index_ = reference.index(whole_.nodes[kReference]);
-  const double tolerance = fed.is_suspect
-                               ? std::min(models_.tolerance, fed.error / kImprovement)
-                               : models_.tolerance;
+  const double tolerance =
+      fed.is_suspect ? std::min(models_.tolerance, fed.error / kImprovement) : models_.tolerance;
   // The values that depend on the fed one, and for each whether it does so through weights.
   std::map<ValueId, bool> reached = {{fed.result().trial, false}};
   for (const NodeId node : reader.nodes[kTrial]) {
@@ -178,9 +177,10 @@ bool Split::is_confirmed(ValueId id) {
     return known->second;
   const bool answer = std::ranges::any_of(readers_[id], [&](ValueId next) {
     const Stretch& reader = parts_.at(next);
-    return reader.values && (matches_again(parts_.at(id), reader) ||
-                             (reader.outcome.passes() && !reader.is_suspect && is_confirmed(next)) ||
-                             (whole_.outcome.fails() && meets_same_weight(parts_.at(id), reader)));
+    return reader.values &&
+           (matches_again(parts_.at(id), reader) ||
+            (reader.outcome.passes() && !reader.is_suspect && is_confirmed(next)) ||
+            (whole_.outcome.fails() && meets_same_weight(parts_.at(id), reader)));
   });
   return confirmed_[id] = answer;
 }

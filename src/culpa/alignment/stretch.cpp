@@ -77,9 +77,9 @@ void judge(ModelPair& models, const std::vector<Stretch*>& stretches, bool is_sc
                     [&](const Cut&) { return is_screened; });
   for (size_t k = 0; Stretch* stretch : stretches) {
     stretch->outcome = std::move(outcomes[k++]);
-    stretch->is_suspect = stretch->outcome.fails() ||
-                          (stretch->outcome.passes() &&
-                           stretch->error > models.doubtful_error.value_or(kInfinity));
+    stretch->is_suspect =
+        stretch->outcome.fails() ||
+        (stretch->outcome.passes() && stretch->error > models.doubtful_error.value_or(kInfinity));
   }
 }
 
@@ -92,10 +92,8 @@ std::vector<bool> is_own_noise(ModelPair& models, const std::vector<Stretch>& st
     results.push_back({models.right_value(stretch.result())});
   }
   std::vector<bool> answers;
-  for (const Outcome& outcome :
-       judge_outputs(trial.model, trial.evaluator, models.policy, cuts, results, [](const Cut&) {
-         return true;
-       }))
+  for (const Outcome& outcome : judge_outputs(trial.model, trial.evaluator, models.policy, cuts,
+                                              results, [](const Cut&) { return true; }))
     answers.push_back(outcome.passes());
   return answers;
 }

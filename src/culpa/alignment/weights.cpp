@@ -44,6 +44,8 @@ struct Repair {
 std::vector<Part> places_for(const Tensor& weight, const Tensor& fused) {
   if (weight.size() == fused.size())
     return {Part()};
+  if (squeezed(weight.shape()).size() != squeezed(fused.shape()).size())
+    return {};
   std::vector<Part> places;
   for (const size_t axis : std::set<size_t>{0, fused.rank() - 1}) {
     const int64_t total = fused.shape()[axis], others = fused.size() / total;
@@ -156,7 +158,8 @@ private:
   }
 
   bool is_idle(const Repair& repair) const {
-    const Tensor own = held(kTrial, repair), right = repair.layout.in_order(held(kReference, repair));
+    const Tensor own = held(kTrial, repair),
+                 right = repair.layout.in_order(held(kReference, repair));
     return estimate_distance(own, right) <= models_.tolerance &&
            distance(own, right) <= models_.tolerance;
   }

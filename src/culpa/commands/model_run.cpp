@@ -22,7 +22,8 @@ void require_gradients(const Frontend& frontend, const std::string& target, cons
   throw Error("gradients cannot be checked on {}; expected {}", target, join(able, ", or "));
 }
 
-const Frontend& frontend_for(const std::string& model, const std::string& format, const Host& host) {
+const Frontend& frontend_for(const std::string& model, const std::string& format,
+                             const Host& host) {
   return format.empty() ? host.frontends.for_model(model) : host.frontends.of_format(format);
 }
 
@@ -92,9 +93,10 @@ void check_own_callable(const ModelRun& run, Report& report, const Cancellation&
 Report run_on_model(Job job, const Host& host, Workers& workers, Progress& progress,
                     const Cancellation& cancellation, Report (*command)(ModelRun&)) {
   const Frontend& frontend = frontend_for(job.model, job.format, host);
-  const Frontend& of_reference = job.against == Job::Against::ReferenceModel
-                                     ? frontend_for(job.expected.string(), job.expected_format, host)
-                                     : frontend;
+  const Frontend& of_reference =
+      job.against == Job::Against::ReferenceModel
+          ? frontend_for(job.expected.string(), job.expected_format, host)
+          : frontend;
   const std::string& format = frontend.format;
   if (job.options.target.name.empty())
     job.options.target = workers.oracles(format).front().spec;

@@ -168,9 +168,10 @@ private:
   }
 
   void add_culprit(const Pair& pair, const Judgement& judgement, const ErrorBound& bound) {
-    Finding finding{.kind = kind_of(judgement.flaw),
-                    .nodes = {{.name = pair.name, .op = "tensor", .outputs = {describe(pair.expected)}}},
-                    .unit = "tensor"};
+    Finding finding{
+        .kind = kind_of(judgement.flaw),
+        .nodes = {{.name = pair.name, .op = "tensor", .outputs = {describe(pair.expected)}}},
+        .unit = "tensor"};
     if (const NodeId producer = pair.producer; producer != kNoNode) {
       const std::optional<size_t> unsaved = unsaved_before(producer);
       if (!unsaved)
@@ -180,10 +181,10 @@ private:
         finding.nodes = {record(*graph_, saved_, producer)};
         finding.sketch = sketch_of(*graph_, {producer});
       } else {
-        finding.notes.push_back(fmt::format(
-            "The fault is in one of the {} nodes that lead to it from right values. To learn which, "
-            "save their results too.",
-            *unsaved + 1));
+        finding.notes.push_back(fmt::format("The fault is in one of the {} nodes that lead to it "
+                                            "from right values. To learn which, "
+                                            "save their results too.",
+                                            *unsaved + 1));
       }
     }
     finding.mismatch = record(pair.name + suffix_, pair.actual, pair.expected, judgement);

@@ -6,8 +6,9 @@
 
 namespace culpa {
 
-/// Compares tensors by name or else by value, sample by sample. With a `graph` they are taken in its order, and only
-/// those that differ while all before them agree are culprits. Requires as many samples of each.
+/// Compares tensors by name or else by value, sample by sample. With a `graph` they are taken in
+/// its order, and only those that differ while all before them agree are culprits. Requires as many
+/// samples of each.
 Report diff(std::span<const Sample> actual, std::span<const Sample> expected, const Graph* graph,
             const Tolerances& tolerances);
 

@@ -279,10 +279,11 @@ std::string to_json(const Report& report) {
                  {"stopped", text_or_null(report.stopped)},
                  {"rows", std::move(rows)}});
   if (const std::optional<DiffRecord>& diff = report.diff)
-    fields.update(
-        {{"compared", diff->compared}, {"missing", diff->missing}, {"extra", diff->extra},
-         {"renamed", std::map(diff->renamed.begin(), diff->renamed.end())},
-         {"downstream", encode(diff->downstream)}});
+    fields.update({{"compared", diff->compared},
+                   {"missing", diff->missing},
+                   {"extra", diff->extra},
+                   {"renamed", std::map(diff->renamed.begin(), diff->renamed.end())},
+                   {"downstream", encode(diff->downstream)}});
   if (const std::optional<ScriptRecord>& script = report.script)
     fields["script"] = {{"calls", script->calls},
                         {"backward_passes", script->backward_passes},

@@ -21,6 +21,10 @@ inline bool applies_weights(const Graph& graph, const Values& values, NodeId id)
   if (node.arithmetic != Arithmetic::Sum || node.outputs.empty() ||
       graph.value(node.outputs.front()).known != Known::AtRunTime)
     return false;
+  // A fused embedding only looks rows up.
+  if (const Tensor* data = values.find(node.inputs.front().value);
+      data && is_integral(data->dtype()) && bit_width(data->dtype()) >= 32)
+    return false;
   const size_t count = std::min(node.inputs.size(), kLeadingOperands);
   return std::ranges::any_of(std::span(node.inputs).first(count), [&](const Operand& operand) {
     return is_weight_matrix(graph, values, operand.value);

@@ -38,8 +38,8 @@ public:
 
   /// The results of each cut, or nothing for one that fails. They share programs, of which each
   /// takes about `batch_bytes`.
-  std::vector<std::optional<Results>> run_side_by_side(const Model& model, std::span<const Cut> cuts,
-                                                       size_t batch_bytes);
+  std::vector<std::optional<Results>>
+  run_side_by_side(const Model& model, std::span<const Cut> cuts, size_t batch_bytes);
 
   /// Throws `Fault`.
   std::unique_ptr<Executable> compile(const Model& model, std::span<const Cut> cuts,

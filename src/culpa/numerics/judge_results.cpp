@@ -17,6 +17,9 @@ constexpr int64_t kElementsPerFlip = 16;
 /// The RMS of half a unit in the last place of x, over x times the unit of 1.
 constexpr double kTypicalHalfUlp = 0.36;
 
+/// A chaotic model can make any error of quantising look natural, so past this it is no pass.
+constexpr double kMostQuantisationError = 0.1;
+
 double ratio(double error, double bound) { return error == 0 ? 0 : error / bound; }
 
 /// Takes one result through the steps of `judge_results`.
@@ -97,6 +100,10 @@ public:
   }
 
   Assessment finish() && {
+    if (policy_.weighted_bits > 0 && !tolerance_ && grade() != Grade::Fail &&
+        judgement().relative_error > kMostQuantisationError)
+      leave_unchecked("quantisation explains its error, but that is over 10%; to say how much you "
+                      "accept, give --rtol and --atol");
     if (grade() == Grade::Unchecked || grade() == Grade::Fail || !is_continuous(precision_))
       assessment_.judgement.sensitivity = 0;
     else if (!assessment_.bound)

@@ -248,7 +248,8 @@ Markup body(const Report& report) {
     all += section("conversion", "The conversion",
                    bullets(conversion_lines(*report.conversion, kMostNames)));
   if (const std::optional<DiffRecord>& diff = report.diff) {
-    all += section("downstream", "Downstream", folded(diff->downstream, in_brief(diff->downstream)));
+    all +=
+        section("downstream", "Downstream", folded(diff->downstream, in_brief(diff->downstream)));
     all += section("renamed", "Matched by value", bullets(renamed_lines(*diff)));
     all += section("unmatched", "Not compared", bullets(unmatched_lines(*diff, kMostNames)));
   }

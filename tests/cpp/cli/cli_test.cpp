@@ -68,7 +68,7 @@ TEST(Arguments, NameWhatIsWrong) {
       {{"hunt", "m", "--target", "t", "--timeout", "nan"}, "--timeout is 'nan'"},
       {{"hunt", "m", "--target", "t", "--fail-regex", "x"}, "expected --check too"},
       {{"hunt", "m", "--target", "t", "--inputs", "i", "--seed", "2"}, "--seed excludes --inputs"},
-      {{"hunt", "m", "--target", "t", "--reference-model", "r"}, "--reference-model"},
+      {{"hunt", "m", "--reference-model", "r", "--backward"}, "--backward"},
       {{"hunt", "m", "--target", "t", "--depth", "run"}, "--depth"},
       {{"diff", "a", "b", "--check", "x"}, "--check"},
       {{"watch", "--kernels"}, "script is required"},

@@ -23,7 +23,7 @@ using testing::HasSubstr;
 using testing::Optional;
 using testing::ThrowsMessage;
 
-/// Runs a program of Mul, Sqrt and Cast nodes, and rounds each result to its format.
+/// Runs a program of Mul, Add, Sqrt and Cast nodes, and rounds each result to its format.
 Results interpret(const Program& program, std::span<const Tensor> inputs) {
   std::map<std::string_view, Tensor> values;
   for (size_t k = 0; k < inputs.size(); ++k)
@@ -35,7 +35,9 @@ Results interpret(const Program& program, std::span<const Tensor> inputs) {
     std::vector<double> numbers = to_doubles(first);
     const std::vector<double> last = to_doubles(values.at(node.inputs.back()));
     for (size_t i = 0; i < numbers.size() && !node.is("Cast"); ++i)
-      numbers[i] = node.is("Mul") ? numbers[i] * last[i] : std::sqrt(numbers[i]);
+      numbers[i] = node.is("Mul")   ? numbers[i] * last[i]
+                   : node.is("Add") ? numbers[i] + last[i]
+                                    : std::sqrt(numbers[i]);
     const bool is_half = node.integer("to", code_of(first.dtype())) == code_of(DType::Float16);
     values[node.outputs.front()] =
         make_tensor(is_half ? DType::Float16 : DType::Float32, first.shape(), numbers);
@@ -86,12 +88,10 @@ TEST_F(Float16Conversion, PassesWithinTheUsersTolerance) {
   EXPECT_THAT(report.rows, ElementsAre(Field(&Row::name, "square"), Field(&Row::name, "root")));
 }
 
-TEST_F(Float16Conversion, IsInconclusiveWithNoTolerance) {
+TEST_F(Float16Conversion, IsHeldToTheRoundingOfFloat16WithNoTolerance) {
   options.tolerances = {};
-  const Report report = check({1.1, -2.3});
-
-  EXPECT_EQ(report.verdict, Verdict::Inconclusive);
-  EXPECT_THAT(report.unchecked, ElementsAre(Field(&Unchecked::reason, HasSubstr("--rtol"))));
+  EXPECT_EQ(check({1.1, -2.3}).verdict, Verdict::Pass);
+  EXPECT_NE(check({1e-4, -2e-4}).verdict, Verdict::Pass) << "the squares underflow";
 }
 
 TEST_F(Float16Conversion, IsInconclusiveIfBothOutputsAreAllNan) {

@@ -59,13 +59,14 @@ TEST(Diff, BlamesOnlyTheFirstNodeThatDiffers) {
   EXPECT_THAT(report.culprits[0].nodes, ElementsAre(Field(&NodeRecord::name, "second")));
 }
 
-TEST(Diff, SaysThatAnUnsavedNodeMayBeAtFault) {
+TEST(Diff, NamesNoNodeWhoseOperandsWereNotSaved) {
   const Graph graph = three_nodes();
   const Report report =
       diff_one({{"a", kRight}, {"y", kWrong}}, {{"a", kRight}, {"y", kRight}}, &graph);
 
   ASSERT_EQ(report.culprits.size(), 1);
-  EXPECT_THAT(report.culprits[0].notes, Contains(HasSubstr("1 node before it")));
+  EXPECT_EQ(report.culprits[0].unit, "tensor");
+  EXPECT_THAT(report.culprits[0].notes, Contains(HasSubstr("one of the 2 nodes")));
 }
 
 TEST(Diff, NeedsEveryOutputOfEverySampleButNoInnerValue) {

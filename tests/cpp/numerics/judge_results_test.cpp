@@ -138,8 +138,7 @@ TEST_F(JudgeResults, AllowsAnUnstableShapeOnlyInAHunt) {
 }
 
 TEST_F(JudgeResults, MeasuresNothingUnderTheUsersTolerance) {
-  for (ComparePolicy policy :
-       {kHunt, kCall, ComparePolicy::for_saved_values({})}) {
+  for (ComparePolicy policy : {kHunt, kCall, ComparePolicy::for_saved_values({})}) {
     policy.tolerances.rtol.overall = 0.01;
     EXPECT_EQ(grade(off_by(0, 1.005), policy), Grade::Pass);
     EXPECT_EQ(grade(off_by(0, 1.02), policy), Grade::Fail);
