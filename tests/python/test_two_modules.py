@@ -1,6 +1,7 @@
 """`reference_model=` on PyTorch modules, with the rewrite of a language model in examples/."""
 
 import copy
+import ctypes
 import functools
 
 import numpy as np
@@ -215,3 +216,24 @@ def test_a_recurrent_layer_with_no_dropout_is_not_random():
     assert "'w_bias_hh_l1' is 0 throughout" in str(
         culpa.hunt(model, (X,), reference_model=reference)
     )
+
+
+@pytest.mark.parametrize(("kernel", "verdict"), [(np.tanh, "pass"), (np.sin, "fail")])
+def test_a_kernel_that_writes_behind_pytorchs_back_is_judged_by_what_it_wrote(kernel, verdict):
+    def ported(x):
+        out = torch.zeros_like(x)
+        ctypes.memmove(out.data_ptr(), kernel(X.numpy()).tobytes(), out.nbytes)
+        return out.add_(1)
+
+    report = culpa.hunt(ported, (X,), reference_model=lambda x: x.tanh() + 1)
+    assert report.verdict == verdict and "outside PyTorch" in report.notes[0]
+
+
+def test_control_flow_operators_and_a_write_to_an_input():
+    def branching(x):
+        return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+
+    assert culpa.hunt(branching, (X.abs(),), reference_model=lambda x: x.sin())
+    before = X.clone()
+    assert culpa.hunt(lambda x: x.relu_() * 2, (X,), reference_model=lambda x: x.relu() * 2)
+    assert torch.equal(X, before)

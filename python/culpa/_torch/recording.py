@@ -14,9 +14,9 @@ import torch
 from torch import fx
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from culpa._observe.frames import FRAMEWORKS
+from culpa._observe.frames import FRAMEWORKS, user_frame
 from culpa._observe.tape import written_by
 from culpa._observe.tensors import copied, memory_key, overwrite, tensors_in
 from culpa._torch.trace import Trace
@@ -26,8 +26,15 @@ from culpa.backends.torch_base import own_random_state, to_tensor
 OFTEN_IDLE = frozenset(("to", "type_as", "dropout", "detach_"))
 EXITS = (torch.Tensor.numpy, torch.Tensor.tolist, torch.Tensor.item, torch.Tensor.__array__)
 
+# A kernel that bypasses PyTorch's dispatcher writes its results into what these give.
+ALLOCATIONS = re.compile(r"(new_)?(empty|zeros|ones|full)(_like|_strided|_permuted)?")
 
-def user_frame() -> str:
+
+def bytes_of(tensor: Any) -> Any:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def current_frame() -> str:
     """The innermost frame that is the model's own and no framework's, as a traceback shows it."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith((*FRAMEWORKS, contextlib.__file__, "<")):
@@ -55,9 +62,14 @@ class Recorder(TorchDispatchMode):
         self._names = {id(tensor): name for name, tensor in state}
         # Each tensor is kept, so that no other gets its id.
         self._nodes: dict[int, tuple[Any, fx.Node]] = {}
+        self._inputs: dict[Any, Any] = {}
         self._own_memory: set[Any] = set()
         self._overwritten: list[tuple[Any, Any]] = []
         self._modules: list[str] = []
+        # What each storage that other code may write to held when that became possible.
+        self._watched: dict[Any, Any] = {}
+        # The lines at which values left the trace, or came into it from elsewhere.
+        self.gaps: list[str] = []
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -88,7 +100,21 @@ class Recorder(TorchDispatchMode):
         tensor = to_tensor(arrays[name], example.device) if name in arrays else copied(example)
         self.trace.inputs[-1].example = tensor = tensor.detach()
         self._remember(tensor, node)
+        self._inputs[memory_key(tensor)] = tensor
         return tensor
+
+    def watch(self, tensor: Any) -> None:
+        with _disable_current_modes():
+            self._watched.setdefault(memory_key(tensor), bytes_of(tensor).clone())
+
+    def notice_foreign_write(self, tensor: Any) -> None:
+        """No op can repeat a write that was not recorded, so its result becomes a constant."""
+        key = memory_key(tensor)
+        if key in self._watched and not torch.equal(self._watched[key], bytes_of(tensor)):
+            self._nodes = {k: v for k, v in self._nodes.items() if memory_key(v[0]) != key}
+            self._own_memory.discard(key)
+            del self._watched[key]
+            self.gaps.append(current_frame())
 
     def node_of(self, tensor: Any) -> fx.Node:
         if id(tensor) not in self._nodes:
@@ -96,6 +122,14 @@ class Recorder(TorchDispatchMode):
             node = self._remember(tensor, self.graph.placeholder(f"w_{name}"))
             self.variables.append(self.trace.add_constant(node, tensor, "buffer"))
         return self._nodes[id(tensor)][1]
+
+    def _read_from_copy(self, source: Any) -> None:
+        """An input that is written to would be a further output, which the other model lacks."""
+        placeholder = self.node_of(source)
+        with self.graph.inserting_after(placeholder):
+            copy = self.graph.call_function(torch.ops.aten.clone.default, (placeholder,))
+        placeholder.replace_all_uses_with(copy, lambda user: user is not copy)
+        self._remember(source, copy)
 
     def _remember(self, tensor: Any, node: fx.Node) -> fx.Node:
         node.meta["val"] = tensor
@@ -105,7 +139,12 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         written = written_by(op, args, kwargs)
+        for tensor in tensors_in((args, kwargs)):
+            self.notice_foreign_write(tensor)
         for tensor in written:
+            if (source := self._inputs.pop(memory_key(tensor), None)) is not None:
+                self._read_from_copy(source)
+            self._watched.pop(memory_key(tensor), None)
             if memory_key(tensor) not in self._own_memory:
                 self._overwritten.append((tensor, tensor.clone()))
         returned = op(*args, **kwargs)
@@ -119,12 +158,14 @@ class Recorder(TorchDispatchMode):
 
         given = set(map(memory_key, tensors_in((args, kwargs))))
         self._own_memory |= set(map(memory_key, results)) - given
+        if ALLOCATIONS.fullmatch(op._opname):
+            self.watch(returned)
         if op is torch.ops.aten.lift_fresh.default:  # A literal, which the model may yet write to.
             op, args = torch.ops.aten.lift_fresh_copy.default, (returned.clone(),)
         arguments = (tuple(args), with_float_defaults(op, args, kwargs))
         operands = pytree.tree_map_only(torch.Tensor, self.node_of, arguments)
         node = self.graph.create_node("call_function", op, *operands, op._opname)
-        node.meta["stack_trace"] = user_frame()
+        node.meta["stack_trace"] = current_frame()
         node.meta["nn_module_stack"] = {"": (self._modules[-1], None)} if self._modules else {}
         node.meta["val"] = returned
         if isinstance(returned, torch.Tensor):
@@ -139,15 +180,16 @@ class Recorder(TorchDispatchMode):
 
 
 class ExitWatcher(TorchFunctionMode):
-    """Finds the lines at which floats leave PyTorch, and so the trace."""
+    """Tells the recorder where tensors leave PyTorch."""
 
-    def __init__(self) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         super().__init__()
-        self.lines: list[str] = []
+        self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in EXITS and args[0].is_floating_point():
-            self.lines.append(user_frame().partition(", in ")[0].removeprefix("File "))
+            self._recorder.gaps.append(current_frame())
+            self._recorder.watch(args[0])
         return func(*args, **(kwargs or {}))
 
 
@@ -166,7 +208,7 @@ def positional_names(model: Any, count: int) -> list[str]:
 
 def record(model: Any, args: Any, kwargs: dict[str, Any], arrays: dict[str, Any]) -> Trace:
     """`arrays` replace the inputs of their names. Whatever the model writes to is put back."""
-    recorder, exits = Recorder(model), ExitWatcher()
+    recorder = Recorder(model)
 
     def as_input(prefix: str, value: Any) -> Any:
         def add(path: Any, leaf: Any) -> Any:
@@ -177,18 +219,24 @@ def record(model: Any, args: Any, kwargs: dict[str, Any], arrays: dict[str, Any]
 
     args = list(map(as_input, positional_names(model, len(args)), args))
     kwargs = {key: as_input(key, value) for key, value in kwargs.items()}
-    with recorder.recording(), exits:
+    with recorder.recording(), ExitWatcher(recorder):
         returned = model(*args, **kwargs)
 
     leaves = pytree.tree_leaves_with_path(returned)
     outputs = [(name_for(path), leaf) for path, leaf in leaves if isinstance(leaf, torch.Tensor)]
     if not outputs:
         raise ValueError("the model returns no tensor; expected at least one to compare")
+    for _, tensor in outputs:
+        recorder.notice_foreign_write(tensor)
     recorder.graph.output([recorder.node_of(tensor) for _, tensor in outputs])
     trace = recorder.trace
     results = trace.walk(SimpleNamespace(graph=recorder.graph), recorder.variables)
     trace.name_outputs(results, [name for name, _ in outputs])
-    if exits.lines:
-        place = f"Values leave PyTorch at {exits.lines[0]}"
-        trace.notes.append(f"{place}. What comes back is a constant, which may inherit an error.")
+    if recorder.gaps:
+        place = user_frame(recorder.gaps[0])
+        near = " near {}:{}".format(*place) if place else ""
+        trace.notes.append(
+            f"Some values are computed outside PyTorch{near}."
+            " They count as constants, so an op that reads them may only inherit an error."
+        )
     return trace
