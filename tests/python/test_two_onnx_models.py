@@ -8,6 +8,22 @@ from support.cases import PAIR_CASES, load_arrays, save
 from support.command import culpa, error_of, nodes_of, report_of
 from support.graphs import BYTES, OPENVINO, chain, normal, write
 
+STALLS_ON_ITS_THIRD_COMPILE = """
+import dataclasses, pathlib, time, onnxruntime
+
+@dataclasses.dataclass
+class Backend:
+    def describe(self):
+        return {"version": "1"}
+
+    def compile(self, path, inputs, outputs):
+        with pathlib.Path(__file__).with_suffix(".log").open("a") as log:
+            time.sleep(60 * (log.tell() == 2))
+            log.write(".")
+        session = onnxruntime.InferenceSession(path)
+        return lambda arrays: session.run(outputs, dict(zip(inputs, arrays)))
+"""
+
 
 def compare(model, reference, *flags, command="hunt"):
     files = "--reference-model", reference.model, "--inputs", reference.inputs
@@ -146,6 +162,15 @@ def test_a_fault_of_the_target_is_not_laid_on_the_model(tmp_path):
     (culprit,) = compare(model, model, "--target", OPENVINO)["culprits"]
 
     assert (culprit["nodes"], culprit["blame"]) == (["sub"], "target")
+
+
+def test_a_search_that_runs_out_of_time_still_reports_the_failure(tmp_path):
+    backend = tmp_path / "stalls.py"
+    backend.write_text(STALLS_ON_ITS_THIRD_COMPILE)
+    model, reference = steps(tmp_path, ["Sin", "Cos"], "a"), steps(tmp_path, ["Sin", "Exp"], "b")
+    report = compare(model, reference, "--target", backend, "--max-seconds", "10")
+
+    assert (report["verdict"], report["culprits"]) == ("fail", []) and report["stopped"]
 
 
 def test_the_page_shows_both_sides(tmp_path):

@@ -16,6 +16,7 @@
 #include "culpa/numerics/precision.h"
 #include "culpa/reproducer/sketch.h"
 #include "culpa/support/append.h"
+#include "culpa/support/cancellation.h"
 
 namespace culpa::alignment {
 namespace {
@@ -65,14 +66,19 @@ public:
     report_.searched = true;
     link();
     Attempt best{.values = trial().values, .outcome = judge_outputs_of(untouched_outputs())};
+    const bool do_outputs_fail = best.outcome.fails();
     add_evidence(best.outcome);
-    if (best.outcome.fails())
-      best = search(best);
-    if (best.outcome.passes())
-      best = search_within_noise(best);
-    report_.culprits = findings_for(best.faults);
-    report_.has_unexplained_failure = best.outcome.fails();
-    report_.healed = !best.faults.empty() && !best.outcome.fails();
+    try {
+      if (do_outputs_fail)
+        best = search(best);
+      if (best.outcome.passes())
+        best = search_within_noise(best);
+      report_.culprits = findings_for(best.faults);
+    } catch (const Cancelled& cancelled) {
+      report_.stopped = cancelled.what();
+    }
+    report_.healed = !report_.culprits.empty() && !best.outcome.fails();
+    report_.has_unexplained_failure = do_outputs_fail && !report_.healed;
     tabulate(*best.values);
     report_.verdict = verdict_of(report_);
     return std::move(report_);

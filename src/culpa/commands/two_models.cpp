@@ -33,6 +33,8 @@ public:
       report = compare_on(k);
       if (report.conversion)
         return report;
+      if (!report.stopped.empty())
+        break;
       has_enough_evidence &= report.has_enough_evidence;
     }
     report.has_enough_evidence = has_enough_evidence;

@@ -181,8 +181,8 @@ std::string about_alignment(const Report& report, const AlignmentRecord& alignme
                            ? ""
                            : ", with " + counted(report.unchecked.size(), "unchecked part"));
   if (report.culprits.empty())
-    return fmt::format("{} differs from {}, but no small part of it does so alone", report.model,
-                       reference);
+    return fmt::format("{} differs from {}{}", report.model, reference,
+                       report.stopped.empty() ? ", but no small part of it does so alone" : "");
   const Finding& first = report.culprits.front();
   std::string sentence =
       fmt::format("{} parts from {} at {}", report.model, reference, subject(first));
