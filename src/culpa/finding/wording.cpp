@@ -97,7 +97,7 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
 }
 
 std::string compared_in(const ScriptRecord& script) {
-  const std::string calls = counted(script.calls, "compiled call");
+  std::string calls = counted(script.calls, "compiled call");
   if (script.backward_passes == 0)
     return calls;
   return fmt::format("{} and {} backward {}", calls, script.backward_passes,

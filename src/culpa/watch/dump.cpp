@@ -35,8 +35,10 @@ void write_dump(CallCheck& check, const Finding& finding, const RunInfo& run,
                         .budget = kDumpBudget};
   // Only a plug-in needs the source that the run has. A launcher may share the run of another hook.
   if (const BackendEntry* entry = find_built_in(saved.target.name, saved.format))
-    reproducer.target = {
-        .spec = saved.target, .version = run.target.version, .source = entry->source()};
+    reproducer.target = {.spec = saved.target,
+                         .options = saved.target.own_options(),
+                         .version = run.target.version,
+                         .source = entry->source()};
   for (const Tensor& input : call.inputs)
     reproducer.inputs.push_back({fmt::format("input {}", reproducer.inputs.size()), input});
   for (size_t k = 0; k < call.expected.size(); ++k) {

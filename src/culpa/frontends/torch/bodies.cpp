@@ -66,6 +66,7 @@ std::vector<Body> open_bodies(const ControlFlow& flow, Tensors operands, const E
   if (flow.op == "scan")
     return open_scan(flow, std::move(operands), evaluate);
   std::vector<Body> branches;
+  branches.reserve(flow.bodies.size());
   for (const std::shared_ptr<const Model>& branch : flow.bodies)
     branches.push_back({branch,
                         {named(*branch, std::span(operands).subspan(1))},
