@@ -222,7 +222,7 @@ def test_a_bad_file_is_a_clear_error(saved, tmp_path, source, cause):
     ("option", "cause"),
     [
         ("mode=slow", "expected one of fast, exact"),
-        ("speed=9", "expected one of mode, licensed, python"),
+        ("speed=9", "expected one of mode, licensed, precision, python"),
         ("licensed=maybe", "expected bool"),
         ("licensed=false", "it has no licence"),
     ],
