@@ -86,7 +86,7 @@ private:
   nb::handle listener_;
 };
 
-std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellation& cancellation) {
+Renderings hunt_request(nb::handle request, Cancellation& cancellation) {
   const auto function = field<std::string>(request, "function");
   const Command command = function == "find_culprits" ? Command::FindCulprits : Command::Hunt;
   Arguments keywords;
@@ -107,8 +107,9 @@ std::pair<std::string, std::string> hunt_request(nb::handle request, Cancellatio
     Relay progress(listener);
     cancellation.expire_after(job.max_seconds);
     const nb::gil_scoped_release release;
-    const auto [json, text] = renderings(run_hunt(job, host, progress, cancellation));
-    return {json, job.json ? json : text};
+    const auto [json, text, page] =
+        renderings(run_hunt(job, host, progress, cancellation), job.is_verbose);
+    return {json, job.json ? json : text, page};
   } catch (const Error& error) {
     throw Error("{}", with_keywords(command, error.what(), keywords));
   }

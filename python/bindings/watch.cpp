@@ -13,6 +13,7 @@
 #include "culpa/commands/settings.h"
 #include "culpa/finding/json.h"
 #include "culpa/finding/wording.h"
+#include "culpa/report/html.h"
 #include "culpa/report/terminal.h"
 #include "culpa/support/error.h"
 #include "culpa/watch/poison.h"
@@ -206,8 +207,9 @@ WatchOptions watch_options_from(const nb::dict& given) {
 
 } // namespace
 
-std::pair<std::string, std::string> renderings(const Report& report) {
-  return {to_json(report), render_for_terminal(report, /*use_colour=*/false)};
+Renderings renderings(const Report& report, bool is_verbose) {
+  return {to_json(report), render_for_terminal(report, {.is_verbose = is_verbose}),
+          render_html(report)};
 }
 
 void run_script(const WatchJob& job, std::shared_ptr<Watch> watch) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/tuple.h>
 
 #include "culpa/commands/job.h"
 
@@ -8,8 +9,9 @@ namespace culpa {
 
 namespace nb = nanobind;
 
-/// The JSON and the text, from which `culpa._report` makes a report.
-std::pair<std::string, std::string> renderings(const Report& report);
+/// The JSON, the text and the web page, from which `culpa._report` makes a report.
+using Renderings = std::tuple<std::string, std::string, std::string>;
+Renderings renderings(const Report& report, bool is_verbose = false);
 
 /// A `Host`'s way to run a script.
 void run_script(const WatchJob& job, std::shared_ptr<Watch> watch);

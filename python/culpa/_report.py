@@ -1,5 +1,6 @@
 """A report, with the fields of its JSON form as attributes."""
 
+import html
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -39,10 +40,11 @@ class Report(Record):
     It is true only for a pass, so that it can be asserted.
     """
 
-    def __init__(self, as_json: str, as_text: str) -> None:
+    def __init__(self, as_json: str, as_text: str, as_page: str) -> None:
         super().__init__(dict(json.loads(as_json, object_hook=Record)))
         self._json = as_json
         self._text = as_text
+        self._page = as_page
 
     def to_json(self) -> str:
         """The text of report.json."""
@@ -56,3 +58,8 @@ class Report(Record):
 
     def __repr__(self) -> str:
         return f"<culpa report: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. The frame keeps the page's styles and scripts to itself."""
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 40em; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self._page)}"></iframe>'

@@ -1,5 +1,8 @@
 """Bad input gets one message that names the cause and what was expected, and exit code 2."""
 
+import gzip
+import lzma
+
 import numpy as np
 import onnx
 import pytest
@@ -39,10 +42,26 @@ def test_a_model_cut_anywhere(saved):
         (b"Hello, world. This is text.\n", "not an ONNX model"),
         (b"PK\x03\x04" + bytes(range(40)), "zip archive"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\x14\0\0\0ORTM" + bytes(40), ".ort format"),
+        (b"\x1c\0\0\0TFL3" + bytes(40), "LiteRT"),
+        (b"<!DOCTYPE html><title>404</title>", "web page"),
     ],
 )
 def test_other_files(saved, content, cause):
     saved.model.write_bytes(content)
+    assert cause in hunt_error(saved)
+
+
+@pytest.mark.parametrize("form", ["onnxtxt", "textproto", "json"])
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+def test_a_model_as_text(saved, form):
+    onnx.save(onnx.load(saved.model), saved.model, format=form)
+    assert "an ONNX model as text" in hunt_error(saved)
+
+
+@pytest.mark.parametrize(("pack", "cause"), [(gzip.compress, "gunzip"), (lzma.compress, "unxz")])
+def test_a_packed_model(saved, pack, cause):
+    saved.model.write_bytes(pack(saved.model.read_bytes()))
     assert cause in hunt_error(saved)
 
 

@@ -43,9 +43,10 @@ def test_a_warning_says_all_and_comes_once_for_a_site(tmp_path, python_without_c
     text = str(first.message)
     for part in (
         "kernel 'a/../b'",
-        "argument 0: float32[4, 8], 4 of 32 elements differ (12.5%), by up to 1",
+        "argument 0: about ",
+        "% off, where rounding explains 0.0000",
+        "4 of 32 elements of float32[4, 8] differ, by up to 1",
         "argument 3=0.5",
-        "limits",
         ", 7]: expected",
         f"{__file__}:{first.lineno}",
         str(tmp_path / "o" / "culprit-1"),

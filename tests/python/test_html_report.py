@@ -18,6 +18,8 @@ from support.cases import save
 from support.command import CULPA, culpa, hunt, reproduce
 from support.graphs import BYTES, OPENVINO, chain, parse
 
+from culpa import hunt as hunt_in_python
+
 NAME = "</script><img src=x><!--\"'\n../../é漢 ```]]> &amp;"
 SHOWN = NAME.replace("\n", "\\n")
 
@@ -193,6 +195,17 @@ def test_a_click_on_the_plot_leads_to_the_worst_row_there(browser, long_page):
     assert browser.all(".chosen td:nth-child(2)") == ["t4999"]
 
 
+def test_a_notebook_shows_the_page_in_a_frame(browser, saved, tmp_path):
+    report = hunt_in_python(saved.model, inputs=saved.inputs, target=OPENVINO, cache=False)
+    (tmp_path / "cell.html").write_text(f'<meta charset="utf-8">{report._repr_html_()}')
+    browser.open(tmp_path / "cell.html")
+
+    (page,) = browser.all("iframe", "srcdoc")
+    assert page.startswith("<!doctype html>") and page.endswith("</html>\n")
+    assert "Culprit 1" in page
+    assert browser.all("body > *", "tagName") == ["IFRAME"]
+
+
 def on_a_terminal(arguments, columns, **variables):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, columns))
@@ -211,7 +224,7 @@ def on_a_terminal(arguments, columns, **variables):
 def test_a_terminal_gets_colour_and_lines_that_fit(tmp_path, monkeypatch):
     model, inputs = chain(tmp_path, 3)
     monkeypatch.chdir(tmp_path)  # A path is never broken, so it must be short.
-    arguments = ["check", model.name, "--inputs", inputs, "--target", "onnxruntime"]
+    arguments = ["check", model.name, "--inputs", inputs, "--target", "onnxruntime", "--verbose"]
 
     assert on_a_terminal(arguments, 200).startswith("\x1b[32monnxruntime")
     narrow = on_a_terminal(arguments, 40, NO_COLOR="1")

@@ -262,3 +262,13 @@ def test_the_command_can_leave_the_cache_alone(tmp_path):
     script.write_text("import torch\ntorch.ones(3).exp()")
     assert report_of("watch", "--lockstep", "iree", "--no-cache", script)["verdict"] == "pass"
     assert not list(tmp_path.glob("cache/culpa/ops-*"))
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_a_slow_run_shows_its_progress(quiet, monkeypatch, capsys):
+    monkeypatch.setattr("culpa._hooks.hook.PROGRESS_SECONDS", 0)
+    x = torch.ones(3)
+    with culpa.lockstep(lambda module, inputs: module, quiet=quiet):
+        x.sin().cos()
+
+    assert ("calls compared: 2, wrong: 0" in capsys.readouterr().err) != quiet

@@ -41,6 +41,8 @@ def test_the_demo_names_its_bug(demo):
     for part in ("keepdims=0", "expected", f"Reproduce: python {folder}/found/culprit-1/repro.py"):
         assert part in run.stdout
     assert "\x1b" not in run.stdout + run.stderr
+    assert len(run.stdout.splitlines()) <= 40
+    assert "culprit-1/issue.md is a bug report" in run.stdout.splitlines()[-1]
 
 
 def test_the_demo_ends_with_a_workaround_that_plain_onnxruntime_can_run(demo):

@@ -201,7 +201,7 @@ torch.testing.assert_close(right(x.clone()), 2 * x + 2)
     )
 
     assert run.returncode == 0, run.stderr
-    assert run.stderr.count("Culprit 1: wrong-value") == 1
+    assert run.stderr.count("Culprit 1: wrong values") == 1
     assert "doubled.slope.default node" in run.stderr
     assert [path.name for path in (tmp_path / "found").iterdir()] == ["graph-1"]
 

@@ -1,6 +1,7 @@
 """What all hooks share: their options, their recorder, and what follows a mismatch."""
 
 import sys
+import time
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from culpa._report import Report
 Self = TypeVar("Self", bound="Run")
 # The default time limit of one op's run in lockstep.
 OP_SECONDS = 60
+PROGRESS_SECONDS = 20
 LEAST_COUNTS = {"skip_first": 0, "every": 1}
 
 
@@ -59,12 +61,29 @@ def open_recorder(options: Options) -> _core.CallRecorder:
     return _core.CallRecorder(given)
 
 
+class Progress:
+    """Shows that a slow run is getting on. The lines are plain, since the program prints too."""
+
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+        self._calls = self._wrong = 0
+
+    def count(self, is_wrong: bool) -> None:
+        self._calls += 1
+        self._wrong += is_wrong
+        if (now := time.monotonic()) - self._last >= PROGRESS_SECONDS:
+            self._last = now
+            counts = f"calls compared: {self._calls}, wrong: {self._wrong}"
+            print(f"culpa: after {now - self._start:.0f} s, {counts}", file=sys.stderr)
+
+
 class Hook:
     """A subclass asks `_recorder.begin_call` whether a call is to be checked, and then gives it to
     `_judge`, or to `_recorder.mark_unchecked` if it cannot be."""
 
     def __init__(self, recorder: _core.CallRecorder) -> None:
         self._recorder = recorder
+        self._progress: Progress | None = None
         weakref.finalize(self, recorder.publish)
 
     @property
@@ -82,6 +101,8 @@ class Hook:
 
     def _respond(self, call: Call, answer: tuple[str, bool]) -> bool:
         complaint, is_new = answer
+        if self._progress:
+            self._progress.count(is_wrong=bool(complaint))
         if not complaint:
             return False
         if self._recorder.on_mismatch == "raise":
@@ -113,6 +134,8 @@ class Run(Hook):
         if self in Run.active:
             raise ValueError("this run is in progress; expected a new one for a nested block")
         self._install()
+        if not self._quiet:
+            self._progress = Progress()
         Run.active.append(self)
         return self
 

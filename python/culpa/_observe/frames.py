@@ -7,19 +7,30 @@ from typing import Any
 import torch
 
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
+INSTALLED = re.compile(r"/(site|dist)-packages/")
 FRAMEWORKS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parents[1]) + "/", "<eval")
 
 
+def frames_of(stack_trace: str) -> list[tuple[str, int, str]]:
+    """The file, line and code of each frame that is not PyTorch's own, innermost first."""
+    frames = reversed(FRAME.findall(stack_trace))
+    return [
+        (file, int(line), code) for file, line, code in frames if not file.startswith(FRAMEWORKS)
+    ]
+
+
 def user_frame(stack_trace: str) -> tuple[str, int, str] | None:
-    """The file, line and code of the innermost frame that is not PyTorch's own."""
-    frames = [each for each in FRAME.findall(stack_trace) if not each[0].startswith(FRAMEWORKS)]
-    return (frames[-1][0], int(frames[-1][1]), frames[-1][2]) if frames else None
+    return next(iter(frames_of(stack_trace)), None)
 
 
 def source_of(node: Any) -> str:
-    """As in "model.py:12: x = self.up(x)"."""
-    frame = user_frame(node.meta.get("stack_trace") or "")
-    return "{}:{}: {}".format(*frame).strip(": ") if frame else ""
+    """As in "model.py:12: x = self.up(x)". A line of a library comes with the user's own."""
+    frames = frames_of(node.meta.get("stack_trace") or "")
+    if not frames:
+        return ""
+    source = "{}:{}: {}".format(*frames[0]).strip(": ")
+    own = next((frame for frame in frames if not INSTALLED.search(frame[0])), frames[0])
+    return source if own == frames[0] else f"{source} (called from {own[0]}:{own[1]})"
 
 
 def module_of(node: Any) -> str:

@@ -75,7 +75,8 @@ ExitCode show_report(const Job& job, const Report& report) {
   const char* no_colour = std::getenv("NO_COLOR");
   const bool use_colour = is_smart_terminal(STDOUT_FILENO) && !(no_colour && *no_colour);
   print(job.json ? to_json(report)
-                 : render_for_terminal(report, use_colour, terminal_width(STDOUT_FILENO)));
+                 : render_for_terminal(
+                       report, {use_colour, terminal_width(STDOUT_FILENO), job.is_verbose}));
   if (report.verdict == Verdict::Inconclusive)
     return Inconclusive;
   return report.verdict == Verdict::Pass ? Passed : Failed;

@@ -81,6 +81,7 @@ struct Job {
   bool saves_all_values = false;
   CiOptions ci;
   bool json = false;
+  bool is_verbose = false;
 
   /// For the hunt of a script.
   script::Options script;

@@ -210,6 +210,8 @@ std::vector<Option> option_table(Job& job) {
     {"--out", "A folder for the report and the reproducers", reporting, verbatim(hunt.out, "DIR")},
     {"--json", "Print JSON", {Hunt, Check, Watch, Diff, Replay, Command::Backends},
      switch_on(job.json)},
+    {"--verbose", "Print every row and whole messages, not only what fails", reporting,
+     switch_on(job.is_verbose)},
     {"--junit", "Write the report as JUnit XML too", reporting, verbatim(job.ci.junit, "FILE")},
     {"--baseline", "Fail only on what this report.json does not have", reporting,
      verbatim(job.ci.baseline, "FILE")},
@@ -251,8 +253,9 @@ void require_target(Command command, const Arguments& arguments) {
 void check_for_script(const Arguments& arguments, bool is_script) {
   const std::set<std::string_view> for_scripts = {kScriptArguments, "--calls", "--max-recording"};
   const std::set<std::string_view> for_both = {
-      "model",         "--target",   "--backward", "--rtol", "--atol",  "--timeout", "--max-memory",
-      "--max-seconds", "--no-cache", "--out",      "--json", "--junit", "--baseline"};
+      "model",     "--target",     "--backward",    "--rtol",     "--atol",
+      "--timeout", "--max-memory", "--max-seconds", "--no-cache", "--out",
+      "--json",    "--junit",      "--baseline",    "--verbose"};
   for (const auto& [name, values] : arguments) {
     if (for_both.contains(name) || for_scripts.contains(name) == is_script)
       continue;

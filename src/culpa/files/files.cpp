@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "culpa/files/formats.h"
+#include "culpa/support/file_kind.h"
 
 namespace culpa {
 namespace {
@@ -37,8 +38,9 @@ std::vector<Sample> parse_file(const fs::path& path, const std::shared_ptr<Stora
     return parse_json_samples(bytes, name, raw_dtypes);
   if (extension == ".npz" || bytes.starts_with("PK\3\4"))
     return {view_npz(file, raw_dtypes)};
-  throw Error("it is in no known format; expected .npy, .npz, .safetensors, .pb, .pt, .pth, .json, "
-              ".bin or .raw");
+  const std::string_view kind = kind_of_file(bytes);
+  throw Error("it is {}; expected .npy, .npz, .safetensors, .pb, .pt, .pth, .json, .bin or .raw",
+              kind.empty() ? "in no known format" : kind);
 }
 
 } // namespace

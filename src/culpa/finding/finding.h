@@ -134,6 +134,8 @@ struct PointRecord {
   Strings inputs;
   /// What is wrong there, in a line.
   std::string failure;
+  /// The id in words, as in "n=3 in tiles of 64, and whole numbers as inputs".
+  std::string description;
 };
 
 /// The place in a script's run at which compiling first makes a difference.

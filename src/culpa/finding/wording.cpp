@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
@@ -11,6 +10,42 @@
 
 namespace culpa {
 namespace {
+
+constexpr size_t kLongestLine = 400;
+
+struct Phrases {
+  std::string_view problem;
+  std::string_view predicate;
+};
+
+/// The shape in a type such as "float32[2, 3]".
+std::string_view shape_in(std::string_view type) {
+  return type.substr(std::min(type.find('['), type.size()));
+}
+
+Phrases phrases_for(const Finding& finding) {
+  static constexpr auto kByKind = std::to_array<Phrases>({
+      {"wrong values", "gives wrong values on"},
+      {"a wrong NaN or infinity", "gets NaN or infinity wrong on"},
+      {"a wrong shape", "gives a wrong shape on"},
+      {"too little precision", "uses less precision than it declares on"},
+      {"a crash", "crashes on"},
+      {"a hang", "hangs on"},
+      {"too much memory", "runs out of memory on"},
+      {"a compile error", "fails to compile"},
+      {"an unsupported op", "does not support"},
+      {"a write outside a buffer", "writes outside its buffers on"},
+      {"results left unwritten", "leaves results unwritten on"},
+      {"wrongly shared memory", "shares memory wrongly on"},
+  });
+  // The report format has one kind for both.
+  if (const std::optional<Mismatch>& mismatch = finding.mismatch;
+      finding.kind == Kind::WrongShape && mismatch &&
+      mismatch->actual_type != mismatch->expected_type &&
+      shape_in(mismatch->actual_type) == shape_in(mismatch->expected_type))
+    return {"a wrong dtype", "gives a wrong dtype on"};
+  return kByKind.at(static_cast<size_t>(finding.kind));
+}
 
 size_t count_groups(const Report& report) {
   std::set<size_t> groups;
@@ -37,7 +72,7 @@ std::string about_culprits(const Report& report) {
   std::string sentence =
       first.blame == Blame::Unclear && first.mismatch
           ? fmt::format("{} and {} disagree on", label(report.target), label(report.reference))
-          : fmt::format("{} {}", who, predicate(first.kind));
+          : fmt::format("{} {}", who, predicate(first));
   sentence += fmt::format(" {} of {}", subject(first), report.model);
   if (culprits.size() > 1)
     sentence += fmt::format(", and in {} like it", counted(culprits.size() - 1, "more place"));
@@ -79,9 +114,9 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
       names.insert(culprit.nodes.front().name);
     const Finding& first = report.culprits.front();
     if (first.point) // The kernel is the user's own, and only runs on the target.
-      return fmt::format("{}: {} {}{} {}", coverage, subject(first), predicate(first.kind),
+      return fmt::format("{}: {} {}{} {}", coverage, subject(first), predicate(first),
                          first.kind == Kind::CompileError ? " for" : "", target);
-    return fmt::format("{}: {} {} {}{}", coverage, target, predicate(first.kind), subject(first),
+    return fmt::format("{}: {} {} {}{}", coverage, target, predicate(first), subject(first),
                        names.size() == 1
                            ? ""
                            : ", and fails on " + counted(names.size() - 1, "more " + watch.unit));
@@ -92,8 +127,8 @@ std::string about_calls(const Report& report, const WatchRecord& watch) {
     return fmt::format("{}: it is not settled whether {} is right{}{}", coverage, target,
                        watch.unseen.empty() ? "" : "; ", watch.unseen);
   return fmt::format(
-      "{}: {} is right on those{}", coverage, target,
-      report.suspects.empty() ? "" : ", with " + counted(report.suspects.size(), "suspect"));
+      "{}: none of them is wrong{}", coverage,
+      report.suspects.empty() ? "" : ", but see " + counted(report.suspects.size(), "suspect"));
 }
 
 std::string compared_in(const ScriptRecord& script) {
@@ -116,7 +151,7 @@ std::string about_script(const Report& report, const ScriptRecord& script) {
                                  : ", with " + counted(report.unchecked.size(), "unchecked part"));
   const Finding& culprit = report.culprits.front();
   const EventRecord& event = culprit.event.value();
-  std::string sentence = fmt::format("{} {} {}", target, predicate(culprit.kind), subject(culprit));
+  std::string sentence = fmt::format("{} {} {}", target, predicate(culprit), subject(culprit));
   if (event.direction.empty())
     sentence = fmt::format("{} changes {}", target, event.title);
   else if (!culprit.nodes.empty())
@@ -257,20 +292,31 @@ std::string subject(const Finding& finding) {
   return fmt::format("{} nodes ({})", finding.nodes.size(), list_in_words(ops));
 }
 
-std::string_view predicate(Kind kind) {
-  return std::array{"gives wrong values on",
-                    "gets NaN or infinity wrong on",
-                    "gives a wrong shape or dtype on",
-                    "uses less precision than it declares on",
-                    "crashes on",
-                    "hangs on",
-                    "runs out of memory on",
-                    "fails to compile",
-                    "does not support",
-                    "writes outside its buffers on",
-                    "leaves results unwritten on",
-                    "shares memory wrongly on"}
-      .at(static_cast<size_t>(kind));
+std::string_view predicate(const Finding& finding) { return phrases_for(finding).predicate; }
+
+std::string_view problem_of(const Finding& finding) { return phrases_for(finding).problem; }
+
+std::string gist_of(std::string_view message) {
+  Strings lines;
+  for (const std::string& line : split(message, '\n'))
+    if (!trim(line).empty())
+      lines.emplace_back(trim(line));
+  if (lines.size() > 2) {
+    // A compiler marks its first complaint among commands and dumps. A traceback ends with it.
+    const auto complaint =
+        std::find_if(lines.begin() + 1, lines.end(), [](const std::string& line) {
+          return line.starts_with("error: ") || contains(line, " error: ");
+        });
+    if (complaint != lines.end())
+      lines = {lines.front(), *complaint};
+    else if (contains(message, "Traceback (most recent call last)"))
+      lines = {lines.front(), lines.back()};
+    else
+      lines.resize(2);
+  }
+  for (std::string& line : lines)
+    line = shorten(line, kLongestLine);
+  return join(lines, "\n");
 }
 
 std::string switched_off(const std::string& pass) {
@@ -285,38 +331,6 @@ std::string headline(const Report& report) {
     sentence += fmt::format("; the {} is unfinished, since {}", report.watch ? "run" : "hunt",
                             report.stopped);
   return sentence + '.';
-}
-
-std::string summary(const Mismatch& mismatch) {
-  if (mismatch.actual_type != mismatch.expected_type)
-    return fmt::format("expected {}, got {}", mismatch.expected_type, mismatch.actual_type);
-  if (mismatch.common_factor && mismatch.rms_score <= mismatch.rms_limit &&
-      mismatch.worst_score <= mismatch.worst_limit)
-    return fmt::format(
-        "{}, as a whole {:.4g} times the expected result, which rounding does not explain",
-        mismatch.expected_type, *mismatch.common_factor);
-  std::string text = fmt::format("{}, {} of {} elements differ ({:.3g}%)", mismatch.expected_type,
-                                 mismatch.mismatches, mismatch.elements,
-                                 100 * static_cast<double>(mismatch.mismatches) /
-                                     static_cast<double>(std::max<int64_t>(mismatch.elements, 1)));
-  if (mismatch.max_absolute_error > 0)
-    text += fmt::format(", by up to {:.3g}", mismatch.max_absolute_error);
-  if (mismatch.non_finite_disagreements > 0)
-    return text + fmt::format("; {} in NaN or infinity", mismatch.non_finite_disagreements);
-  if (std::isfinite(mismatch.rms_limit))
-    return text +
-           fmt::format("; RMS {:.3g} and worst {:.3g} times the rounding noise (limits {:.3g} "
-                       "and {:.3g})",
-                       mismatch.rms_score, mismatch.worst_score, mismatch.rms_limit,
-                       mismatch.worst_limit);
-  if (std::isfinite(mismatch.worst_score))
-    return text + fmt::format("; worst {:.3g} times the tolerance", mismatch.worst_score);
-  return text;
-}
-
-std::string summary(const ElementRecord& element) {
-  return fmt::format("[{}]: expected {}, got {}", fmt::join(element.index, ", "), element.expected,
-                     element.actual);
 }
 
 std::string summary(const NodeRecord& node) {
@@ -341,11 +355,11 @@ std::string summary(const CallRecord& call) {
 
 std::string complaint(const Finding& finding, const BackendRecord& target) {
   const NodeRecord& node = finding.nodes.front();
-  Strings lines = {fmt::format("{} {} {}{}{}", label(target), predicate(finding.kind),
-                               subject(finding), node.source.empty() ? "" : ", at ", node.source),
+  Strings lines = {fmt::format("{} {} {}{}{}", label(target), predicate(finding), subject(finding),
+                               node.source.empty() ? "" : ", at ", node.source),
                    summary(node)};
   if (!finding.message.empty())
-    append(lines, split(finding.message, '\n'));
+    append(lines, split(gist_of(finding.message), '\n'));
   if (finding.mismatch) {
     lines.push_back(fmt::format("{}: {}", finding.mismatch->value, summary(*finding.mismatch)));
     for (const ElementRecord& element : finding.mismatch->worst)
@@ -385,11 +399,13 @@ Strings remarks(const Finding& finding) {
     all.push_back(fmt::format("The first call is right; it fails on call {}.", finding.call));
   all.insert(all.end(), finding.notes.begin(), finding.notes.end());
   if (const std::optional<PointRecord>& smallest = finding.smallest)
-    all.push_back(fmt::format("The smallest failing case is point=\"{}\", on {}: {}", smallest->id,
-                              list_in_words(smallest->inputs), smallest->failure));
+    all.push_back(fmt::format("The smallest failing case has {}, and takes {}: {}",
+                              smallest->description, list_in_words(smallest->inputs),
+                              smallest->failure));
   if (finding.point)
-    all.push_back(fmt::format("To run it again, give seed={} and point=\"{}\".",
-                              finding.point->seed, finding.point->id));
+    all.push_back(fmt::format("The case that failed first has {}. To run only that, give seed={} "
+                              "and point=\"{}\".",
+                              finding.point->description, finding.point->seed, finding.point->id));
   return all;
 }
 

@@ -1,7 +1,7 @@
 // Findings in plain sentences, the same wherever they are shown.
 #pragma once
 
-#include "culpa/finding/finding.h"
+#include "culpa/finding/error_size.h"
 
 namespace culpa {
 
@@ -11,7 +11,11 @@ std::string label(const BackendRecord& backend);
 /// As in "Sub node 'n4'", or "6 nodes (Pow, ReduceMean, Add, Sqrt, Div and Mul)".
 std::string subject(const Finding& finding);
 /// As in "gives wrong values on", to stand between a back end and a subject.
-std::string_view predicate(Kind kind);
+std::string_view predicate(const Finding& finding);
+/// As in "wrong values", or "a wrong dtype".
+std::string_view problem_of(const Finding& finding);
+/// A back end's message, cut to the one or two lines that say what went wrong.
+std::string gist_of(std::string_view message);
 
 /// For one of `Finding::passes`: "without FuseReluClip", or for a setting "with cpp.simdlen=1".
 std::string switched_off(const std::string& pass);
@@ -19,10 +23,6 @@ std::string switched_off(const std::string& pass);
 /// One sentence that tells the whole result.
 std::string headline(const Report& report);
 
-/// As in "float32[4, 4]: 16 of 16 elements are wrong, by up to 0.9; ...".
-std::string summary(const Mismatch& mismatch);
-/// As in "[0, 3]: expected 1.5, got 2".
-std::string summary(const ElementRecord& element);
 /// As in "ReduceMean<axes=[-1]>(float32[4, 4]) -> float32[4]".
 std::string summary(const NodeRecord& node);
 /// As in "in module encoder.norm, at model.py:12". Empty if neither is known.

@@ -1,6 +1,7 @@
 #include "culpa/golden/diagnosis.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -22,8 +23,34 @@ constexpr int64_t kLongAxis = 16;
 /// Among fewer different values, some factor fits by chance.
 constexpr size_t kFewestForFactor = 6;
 
+/// What the point's id says, in words.
+std::string in_words(const Point& point) {
+  static constexpr std::array kValues = {
+      "the test's own values",   "large values",           "tiny values",
+      "zeros of both signs",     "a NaN among its values", "infinities among its values",
+      "whole numbers as values", "ones as values",         "values far from zero"};
+  static constexpr std::array kLayouts = {"",
+                                          "padded rows",
+                                          "gaps between elements",
+                                          "column-major inputs",
+                                          "misaligned inputs",
+                                          "contiguous inputs"};
+  Strings parts;
+  for (const auto& [name, value, tile] : point.sizes)
+    parts.push_back(tile ? fmt::format("{}={} in tiles of {}", name, value, tile)
+                         : fmt::format("{}={}", name, value));
+  if (point.layout != Layout::AsMade)
+    parts.emplace_back(kLayouts.at(static_cast<size_t>(point.layout)));
+  if (point.values != Values::AsMade || parts.empty())
+    parts.emplace_back(kValues.at(static_cast<size_t>(point.values)));
+  if (point.backward)
+    parts.emplace_back("gradients");
+  return list_in_words(parts);
+}
+
 PointRecord record_of(const PointData& data) {
-  PointRecord record{data.point.id(), data.point.seed};
+  PointRecord record{
+      .id = data.point.id(), .seed = data.point.seed, .description = in_words(data.point)};
   for (const Point::Extent& extent : data.point.sizes)
     record.sizes.emplace_back(extent.name, extent.value);
   for (const Tensor& input : data.inputs)

@@ -150,8 +150,6 @@ Report check(const Test& test, const Options& options, const Runtime& runtime) {
 
 Report check(const Test& test, const Options& options) { return check(test, options, {}); }
 
-std::string to_text(const Report& report) {
-  return render_for_terminal(report, /*use_colour=*/false);
-}
+std::string to_text(const Report& report) { return render_for_terminal(report); }
 
 } // namespace culpa::golden

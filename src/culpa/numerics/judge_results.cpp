@@ -141,8 +141,10 @@ private:
   void record(Judgement judgement) {
     assessment_.judgement = std::move(judgement);
     if (grade() == Grade::Unchecked)
-      assessment_.reason = tolerance_ ? "the tolerance is so wide that all zeros would pass"
-                                      : "rounding moves it so far that all zeros would pass";
+      assessment_.reason =
+          tolerance_ ? "the tolerance is larger than the values, so it would let any result pass"
+                     : "rounding alone can change it by as much as its own size, so a wrong result "
+                       "cannot be told from a right one";
   }
 
   void hold_to(const ErrorBound& bound) {

@@ -20,24 +20,41 @@ std::string whom_to_tell(const Report& report, const Finding& culprit) {
                      issue);
 }
 
+std::string without_issue(const Report& report, const Finding& culprit) {
+  if (report.alignment)
+    return fmt::format("Compare {} with its counterpart in {}, fix it, and run this again.",
+                       subject(culprit), report.alignment->reference_model);
+  if (report.diff || report.conversion)
+    return fmt::format("Look at how {} is computed, since it is the first to go wrong.",
+                       subject(culprit));
+  if (report.watch)
+    return fmt::format("Fix {}, and run this again.", subject(culprit));
+  if (!culprit.command.empty()) // It is the replay of a folder.
+    return fmt::format("Send {} to the maintainers of {}.", report.model, label(report.target));
+  if (report.script || report.searched)
+    return "Run this again with `--out DIR`, to get a reproducer and a bug report.";
+  return "Run `culpa hunt` on the model with `--out DIR`, to get a reproducer and a bug report.";
+}
+
 void advise_on_culprit(std::vector<Advice>& steps, const Report& report, const Finding& culprit) {
   if (culprit.command.empty()) {
-    steps.push_back({fmt::format("Start at {}, below.", subject(culprit))});
+    steps.push_back({without_issue(report, culprit)});
     return;
   }
   steps.push_back({"See the bug by itself. This exits with 1 until it is fixed.", culprit.command});
-  if (!culprit.reproducer.empty())
-    steps.push_back({whom_to_tell(report, culprit)});
+  // The kernel of a golden test is the user's own, so there is no one to tell.
+  const bool has_issue = !culprit.reproducer.empty() && !culprit.point;
+  steps.push_back({has_issue ? whom_to_tell(report, culprit) : without_issue(report, culprit)});
 }
 
 std::string without_culprits(const Report& report) {
   if (report.diff)
-    return "Start at the first tensor that fails or is missing, below.";
+    return "Start at the first tensor that fails or is missing.";
   if (report.conversion)
-    return "Keep the nodes that add the most error in float32. They lead the table below.";
+    return "Keep the nodes that add the most error in float32.";
   if (report.searched || report.watch)
     return "No small part fails alone, so look at where the error grows, and at the notes.";
-  return "Run culpa hunt with the same arguments, to find the faulty nodes and get a reproducer.";
+  return "Run `culpa hunt` with the same arguments, to find the faulty nodes and get a reproducer.";
 }
 
 std::string after_pass(const Report& report) {
@@ -49,7 +66,7 @@ std::string after_pass(const Report& report) {
   if (!report.unchecked.empty())
     caveats.push_back(counted(report.unchecked.size(), "unchecked part"));
   return caveats.empty() ? "Nothing needs fixing."
-                         : fmt::format("Look over the {}, below.", list_in_words(caveats));
+                         : fmt::format("Look over the {}.", list_in_words(caveats));
 }
 
 } // namespace
@@ -71,7 +88,8 @@ std::vector<Advice> next_steps(const Report& report) {
   if (!steps.empty())
     return steps;
   if (report.verdict == Verdict::Inconclusive)
-    return {{"Do not take this as a pass. Too little could be judged; the reasons are below."}};
+    return {{"Do not take this as a pass. Remove the reasons why parts went unchecked, and run it "
+             "again."}};
   return {{report.verdict == Verdict::Fail ? without_culprits(report) : after_pass(report)}};
 }
 

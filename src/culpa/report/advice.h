@@ -4,6 +4,8 @@
 
 namespace culpa {
 
+inline constexpr std::string_view kAdviceTitle = "What to do next";
+
 struct Advice {
   std::string text;
   /// Something to copy, or nothing.

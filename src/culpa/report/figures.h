@@ -12,8 +12,8 @@ namespace culpa {
 Markup draw_sketch(const Sketch& sketch);
 /// Where in the tensor the errors lie.
 Markup draw_error_map(const Picture& picture);
-/// Actual values against expected ones.
-Markup draw_scatter(const Picture& picture);
+/// The errors of a sample of elements, against their expected values.
+Markup draw_errors_by_value(const Picture& picture);
 /// The error along the model, local beside accumulated: against noise where that was measured, and
 /// relative to the values. The size does not grow with the number of rows.
 Markup draw_trends(const Report& report);

@@ -119,7 +119,7 @@ Markup evidence_of(const std::string& message, const std::optional<Mismatch>& mi
   if (mismatch)
     evidence += markup(R"(<p><code>{}</code>: {}</p><div class="figures">{}{}</div>{})",
                        mismatch->value, summary(*mismatch), draw_error_map(mismatch->picture),
-                       draw_scatter(mismatch->picture), worst_elements(*mismatch));
+                       draw_errors_by_value(mismatch->picture), worst_elements(*mismatch));
   return evidence;
 }
 
@@ -179,7 +179,7 @@ Markup culprits(const Report& report) {
     cards += markup("<section class=\"culprit\" id=\"culprit-{0}\"><h2>Culprit {0}: {1}</h2>\n"
                     "<p class=\"charge\"><span class=\"badge fail\">{2}</span> <span>{3}</span></p>"
                     "\n{4}{5}</section>\n",
-                    members.front() + 1, subject(first), name_of(first.kind),
+                    members.front() + 1, subject(first), problem_of(first),
                     has_blame(report) ? blame_of(first) : "", details_of(first),
                     repeats(report, std::span(members).subspan(1)));
   }
@@ -240,7 +240,7 @@ Markup rows(const Report& report) {
 }
 
 Markup body(const Report& report) {
-  Markup all = section("advice", "What to do next", advice(report));
+  Markup all = section("advice", kAdviceTitle, advice(report));
   if (report.culprits.empty())
     all += section("whole", whole_title(report), evidence_of(report.failure, report.mismatch));
   all += culprits(report);

@@ -103,7 +103,7 @@ std::string render_junit(const Report& report) {
 </testsuites>
 )",
                 totals, suite, elements,
-                escape_lines(render_for_terminal(report, /*use_colour=*/false)))
+                escape_lines(render_for_terminal(report, {.is_verbose = true})))
       .source;
 }
 

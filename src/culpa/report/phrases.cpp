@@ -77,7 +77,7 @@ Strings in_brief(const std::vector<Finding>& findings) {
     else if (!finding.message.empty())
       parts.push_back(shorten(split(finding.message, '\n').front(), 160));
     lines.push_back(fmt::format("{}: {}", subject(finding),
-                                parts.empty() ? name_of(finding.kind) : join(parts, " ")));
+                                parts.empty() ? problem_of(finding) : join(parts, " ")));
   }
   return lines;
 }
@@ -113,7 +113,7 @@ Strings non_finite_lines(const WatchRecord& watch) {
 Strings growth_lines(const WatchRecord& watch) {
   Strings lines;
   for (const auto& [call, error] : watch.growth)
-    lines.push_back(fmt::format("{:.1e} after {}", error, summary(call)));
+    lines.push_back(fmt::format("{} after {}", percent(error), summary(call)));
   return lines;
 }
 
@@ -162,8 +162,10 @@ Strings conversion_lines(const ConversionRecord& conversion, size_t most) {
 std::string effort(const Report& report) {
   std::string text = fmt::format("{}, {:.1f} s.", work_done(report), report.seconds);
   if (report.verdict == Verdict::Pass && report.sensitivity > 0)
-    text.insert(0, fmt::format("This run rules out errors of more than about {:.2g}% of a result. ",
-                               100 * report.sensitivity));
+    text.insert(0, fmt::format("This run rules out errors of more than about {} of a result. ",
+                               percent(report.sensitivity)));
+  if (report.watch && !report.target.name.empty()) // A hook's headline may not name it.
+    text += fmt::format(" Target: {}.", label(report.target));
   if (!report.reference.name.empty())
     text += fmt::format(" Reference: {}.", label(report.reference));
   return text;

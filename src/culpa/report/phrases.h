@@ -30,7 +30,7 @@ std::string_view whole_title(const Report& report);
 Strings unchecked_lines(const Report& report, size_t most);
 /// Which calls made the first NaN and the first infinity.
 Strings non_finite_lines(const WatchRecord& watch);
-/// As in "1.2e-03 after 'aten.mm.default', call 7".
+/// As in "0.12% after 'aten.mm.default', call 7".
 Strings growth_lines(const WatchRecord& watch);
 /// The tensors that only one side has, up to `most` for each.
 Strings unmatched_lines(const DiffRecord& diff, size_t most);

@@ -90,21 +90,21 @@ Markup draw_error_map(const Picture& picture) {
                 legend_of(shades, !outlines.back().empty()));
 }
 
-Markup draw_scatter(const Picture& picture) {
+Markup draw_errors_by_value(const Picture& picture) {
   std::vector<std::pair<double, double>> pairs = picture.pairs;
   std::erase_if(pairs, [](const auto& pair) { return !std::isfinite(pair.first); });
   if (pairs.empty())
     return {};
   const double least = std::ranges::min(pairs, {}, &std::pair<double, double>::first).first;
   const double most = std::ranges::max(pairs, {}, &std::pair<double, double>::first).first;
-  double low = least, high = most;
+  double low = 0, high = 0;
   for (const auto& [expected, actual] : pairs)
     if (std::isfinite(actual)) {
-      low = std::min(low, actual);
-      high = std::max(high, actual);
+      low = std::min(low, actual - expected);
+      high = std::max(high, actual - expected);
     }
   const Plot plot{kWidth, kHeight, linear_axis("expected", least, most),
-                  linear_axis("actual", low, high)};
+                  linear_axis("actual - expected", low, high)};
 
   const Shades shades(picture);
   Markup close, off, non_finite;
@@ -113,14 +113,12 @@ Markup draw_scatter(const Picture& picture) {
                    : shades.of(std::abs(actual - expected)) > 0 ? off
                                                                 : close;
     dots += markup("M{:.1f} {:.1f}h0", plot.x(expected),
-                   plot.y(std::isnan(actual) ? plot.up.high : actual));
+                   plot.y(std::isnan(actual) ? plot.up.high : actual - expected));
   }
 
-  const double from = std::max(plot.across.low, plot.up.low);
-  const double to = std::min(plot.across.high, plot.up.high);
-  Markup marks = markup(R"(<path class="guide" d="M{:.1f} {:.1f}L{:.1f} {:.1f}"/>)", plot.x(from),
-                        plot.y(from), plot.x(to), plot.y(to));
-  Markup legend = legend_key("guide", "equal");
+  Markup marks = markup(R"(<path class="guide" d="M{:.1f} {:.1f}H{:.1f}"/>)",
+                        plot.x(plot.across.low), plot.y(0), plot.x(plot.across.high));
+  Markup legend = legend_key("guide", "no error");
   const std::string within = fmt::format("within {:.2g}", shades.faintest());
   for (const auto& [dots, look, meaning] : {std::tuple(&close, "close", within.c_str()),
                                             {&off, "off", "further"},
@@ -129,10 +127,10 @@ Markup draw_scatter(const Picture& picture) {
       marks += markup(R"(<path class="dots {}" d="{}"/>)", look, *dots);
       legend += legend_key(fmt::format("dots {}", look), meaning);
     }
-  return markup(R"(<figure class="scatter"><figcaption>Expected against actual</figcaption>{})"
-                R"(<div class="legend">{}</div></figure>)",
-                plot.around(marks, "Actual against expected values of a sample of elements"),
-                legend);
+  return markup(
+      R"(<figure class="scatter"><figcaption>The error against the expected value</figcaption>{})"
+      R"(<div class="legend">{}</div></figure>)",
+      plot.around(marks, "The errors of a sample of elements, by their expected values"), legend);
 }
 
 } // namespace culpa

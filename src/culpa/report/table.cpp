@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "culpa/finding/error_size.h"
+
 namespace culpa {
 namespace {
 
@@ -22,15 +24,13 @@ Field verdict(std::string title, Side side) {
 }
 
 Field score(std::string title, Side side, double Row::Measure::* which, int dispensability) {
-  return {{std::move(title), Content::Number, dispensability}, [=](const Row& row) {
-            return is_measured(row.*side) ? fmt::format("{:.3g}", row.*side.*which) : "";
-          }};
+  return {{std::move(title), Content::Number, dispensability},
+          [=](const Row& row) { return is_measured(row.*side) ? roughly(row.*side.*which) : ""; }};
 }
 
 Field relative(std::string title, Side side, int dispensability = 0) {
   return {{std::move(title), Content::Number, dispensability}, [=](const Row& row) {
-            return is_measured(row.*side) ? fmt::format("{:.1e}", (row.*side).relative_rms_error)
-                                          : "";
+            return is_measured(row.*side) ? percent((row.*side).relative_rms_error) : "";
           }};
 }
 
@@ -53,9 +53,9 @@ std::vector<Field> hook_fields(const Report& report) {
       count("checked", &Tally::checked),
       count("failed", &Tally::failed),
       count("unchecked", [](const Tally& each) { return each.calls - each.checked; }),
-      statistic("max error", 2,
+      statistic("largest error", 2,
                 [](const Tally& each) { return fmt::format("{:.1e}", each.max_absolute_error); }),
-      relative("relative", &Row::local, 1),
+      relative("relative error", &Row::local, 1),
       statistic("total ms", 3,
                 [](const Tally& each) { return fmt::format("{:.3f}", 1e3 * each.seconds); })};
   const double all_seconds = seconds_in_calls(report);
@@ -74,20 +74,20 @@ std::vector<Field> measure_fields(const Report& report) {
   if (report.watch)
     return hook_fields(report);
   if (report.conversion)
-    return {relative("alone", &Row::local), relative("in place", &Row::accumulated)};
+    return {relative("error it adds", &Row::local), relative("error so far", &Row::accumulated)};
   if (report.alignment)
-    return {verdict("verdict", &Row::local), relative("alone", &Row::local),
-            relative("in place", &Row::accumulated)};
+    return {verdict("verdict", &Row::local), relative("error it adds", &Row::local),
+            relative("error so far", &Row::accumulated)};
   if (report.diff)
     return {verdict("verdict", &Row::accumulated),
-            score("x tolerance", &Row::accumulated, &Row::Measure::worst_score, 1),
-            relative("relative", &Row::accumulated)};
-  return {verdict("alone", &Row::local),
-          score("x noise", &Row::local, &Row::Measure::rms_score, 1),
-          relative("relative", &Row::local, 2),
-          verdict("in place", &Row::accumulated),
-          score("x noise", &Row::accumulated, &Row::Measure::rms_score, 1),
-          relative("relative", &Row::accumulated, 2)};
+            score("times the tolerance", &Row::accumulated, &Row::Measure::worst_score, 1),
+            relative("relative error", &Row::accumulated)};
+  return {verdict("this node", &Row::local),
+          relative("error it adds", &Row::local, 1),
+          score("times rounding", &Row::local, &Row::Measure::rms_score, 2),
+          verdict("model so far", &Row::accumulated),
+          relative("error so far", &Row::accumulated, 1),
+          score("times rounding", &Row::accumulated, &Row::Measure::rms_score, 2)};
 }
 
 } // namespace

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "culpa/finding/wording.h"
+#include "culpa/report/advice.h"
 #include "culpa/report/phrases.h"
 #include "culpa/report/screen.h"
 
@@ -13,12 +14,13 @@ namespace {
 
 using Style = Screen::Style;
 
-/// Past these, a list is cut short. The JSON report has all of it.
-constexpr size_t kMostNodes = 12;
+/// Past these, a list is cut short, unless the report is verbose.
+constexpr size_t kMostNodes = 8;
+constexpr size_t kMostRows = 12;
 constexpr size_t kMostEntries = 8;
+constexpr size_t kMostElements = 3;
 constexpr size_t kMostNamesInLine = 3;
 constexpr size_t kMostSteps = 24;
-constexpr size_t kMostMessageLines = 12;
 constexpr size_t kWidestName = 48;
 
 Style style_of(Verdict verdict) {
@@ -39,9 +41,24 @@ std::vector<Row> growth_of(const std::vector<Row>& rows) {
   return steps;
 }
 
+bool is_bad(const Row::Measure& measure) {
+  return measure.verdict == "fail" || measure.verdict == "suspect";
+}
+
+/// The rows that are at fault or, if there are none, those whose results are wrong.
+std::vector<Row> failing_rows(const std::vector<Row>& rows) {
+  std::vector<Row> failing;
+  for (const auto side : {&Row::local, &Row::accumulated})
+    if (failing.empty())
+      std::ranges::copy_if(rows, std::back_inserter(failing), is_bad, side);
+  return failing;
+}
+
 class Page {
 public:
-  Page(const Report& report, Screen screen) : report_(report), screen_(std::move(screen)) {}
+  Page(const Report& report, const TerminalOptions& options)
+      : report_(report), screen_(options.use_colour, options.width),
+        is_verbose_(options.is_verbose) {}
 
   std::string render() && {
     screen_.prose(headline(report_), 0, style_of(report_.verdict));
@@ -53,62 +70,78 @@ public:
       section("How the relative error builds up", growth_lines(*report_.watch), kMostSteps);
     }
     if (report_.diff) {
-      section("Downstream", downstream_lines(*report_.diff, kMostEntries));
+      section("Downstream", downstream_lines(*report_.diff, limit(kMostEntries)));
       section("Matched by value", renamed_lines(*report_.diff));
-      section("Not compared", unmatched_lines(*report_.diff, kMostEntries));
+      section("Not compared", unmatched_lines(*report_.diff, limit(kMostEntries)));
     }
     if (report_.conversion)
-      section("The conversion", conversion_lines(*report_.conversion, kMostEntries));
-    workaround();
+      section("The conversion", conversion_lines(*report_.conversion, limit(kMostEntries)));
     section("Known from the baseline", in_brief(report_.known));
     section("Suspects", in_brief(report_.suspects));
-    section("Unchecked", unchecked_lines(report_, kMostNamesInLine));
+    section("Unchecked", unchecked_lines(report_, limit(kMostNamesInLine)));
     section("Notes", report_.notes);
     footer();
+    advice();
     return std::move(screen_).take();
   }
 
 private:
+  size_t limit(size_t most) const { return is_verbose_ ? SIZE_MAX : most; }
+
   void heading(std::string_view title) {
     screen_.verbatim("");
     screen_.prose(title, 0, Style::Bold);
   }
   void items(const Strings& lines, size_t most, size_t depth = 1) {
-    for (size_t k = 0; k < std::min(lines.size(), most); ++k)
+    const size_t shown = std::min(lines.size(), limit(most));
+    for (size_t k = 0; k < shown; ++k)
       screen_.prose(lines[k], depth);
-    if (lines.size() > most)
-      more(lines.size() - most, depth);
-  }
-  void more(size_t count, size_t depth) {
-    screen_.prose(fmt::format("... and {} more", count), depth, Style::Faint);
+    if (shown < lines.size())
+      screen_.prose(fmt::format("... and {} more, which --verbose shows", lines.size() - shown),
+                    depth, Style::Faint);
   }
   void section(std::string_view title, const Strings& lines, size_t most = kMostEntries) {
     if (!lines.empty())
       heading(title);
     items(lines, most);
   }
-  void table(std::string_view title, std::span<const Row> rows) {
+  /// Some of the report's rows.
+  void table(std::string_view title, std::span<const Row> rows, size_t most) {
     if (rows.empty())
       return;
     heading(title);
+    rows = rows.first(std::min(rows.size(), limit(most)));
     screen_.table(table_of(report_, rows), 1);
+    if (rows.size() < report_.rows.size())
+      screen_.prose(fmt::format("This is {} of the report's {} rows{}.", rows.size(),
+                                report_.rows.size(), is_verbose_ ? "" : "; --verbose shows more"),
+                    1, Style::Faint);
   }
 
-  void failure(const std::string& message, const std::optional<Mismatch>& mismatch) {
-    if (!message.empty())
-      items(split(shorten(message, 1200), '\n'), kMostMessageLines);
-    if (!mismatch)
-      return;
-    screen_.prose(fmt::format("'{}': {}", mismatch->value, summary(*mismatch)), 1);
-    for (const ElementRecord& element : mismatch->worst)
-      screen_.prose(summary(element), 2);
+  void message(const std::string& whole, const std::string& folder) {
+    const std::string shown = is_verbose_ ? whole : gist_of(whole);
+    for (const std::string& line : split(shown, '\n'))
+      screen_.prose(line, 1);
+    if (shown.size() < trim(whole).size())
+      screen_.prose(folder.empty() ? "The whole message is in the JSON report."
+                                   : fmt::format("The whole message is in {}/issue.md.", folder),
+                    1, Style::Faint);
+  }
+
+  void mismatch(const Mismatch& found) {
+    screen_.prose(fmt::format("'{}': {}", found.value, summary(found)), 1);
+    for (size_t k = 0; k < std::min(found.worst.size(), limit(kMostElements)); ++k)
+      screen_.prose(summary(found.worst[k]), 2);
   }
 
   void whole_model() {
     if (!report_.culprits.empty() || (report_.failure.empty() && !report_.mismatch))
       return;
     heading(whole_title(report_));
-    failure(report_.failure, report_.mismatch);
+    if (!report_.failure.empty())
+      message(report_.failure, "");
+    if (report_.mismatch)
+      mismatch(*report_.mismatch);
   }
 
   void culprits() {
@@ -120,7 +153,7 @@ private:
       if (!repeats.empty())
         screen_.prose(fmt::format("The same bug is in {}:", counted(repeats.size(), "more place")),
                       1);
-      items(repeats, kMostEntries, 2);
+      items(repeats, kMostElements, 2);
     }
   }
 
@@ -137,7 +170,7 @@ private:
 
   void culprit(size_t index) {
     const Finding& finding = report_.culprits[index];
-    heading(fmt::format("Culprit {}: {}{}", index + 1, name_of(finding.kind),
+    heading(fmt::format("Culprit {}: {}{}", index + 1, problem_of(finding),
                         has_blame(report_) ? "; " + blame_of(finding) : ""));
     if (!finding.within.empty())
       screen_.prose(whereabouts(finding), 1);
@@ -147,7 +180,10 @@ private:
     nodes(finding, finding.counterpart, 2);
     if (!finding.nodes.empty())
       screen_.verbatim("");
-    failure(finding.message, finding.mismatch);
+    if (!finding.message.empty())
+      message(finding.message, finding.reproducer);
+    if (finding.mismatch)
+      mismatch(*finding.mismatch);
     items(remarks(finding), kMostSteps);
     if (!finding.command.empty())
       screen_.verbatim("Reproduce: " + finding.command, 1, Style::Bold);
@@ -155,33 +191,20 @@ private:
 
   void rows() {
     if (report_.conversion) {
-      const std::span ranking(report_.conversion->ranking);
-      std::vector<Row> worst;
-      for (const size_t position : ranking.first(std::min(ranking.size(), kMostNodes)))
-        worst.push_back(report_.rows.at(position));
-      table("The nodes that add the most relative error", worst);
-      if (ranking.size() > kMostNodes)
-        more(ranking.size() - kMostNodes, 1);
+      std::vector<Row> ranked;
+      for (const size_t position : report_.conversion->ranking)
+        ranked.push_back(report_.rows.at(position));
+      table("The nodes that add the most error", ranked, kMostRows);
+    } else if (is_verbose_ || (report_.watch && report_.watch->shows_times)) {
+      table("Each " + row_unit(report_), report_.rows, SIZE_MAX);
     } else if (report_.alignment && (report_.verdict == Verdict::Pass || report_.healed)) {
       return;
     } else if (report_.searched && !report_.watch && !report_.diff) {
-      table("Where the error grows", growth_of(report_.rows));
+      table("Where the error grows", growth_of(report_.rows), kMostSteps);
     } else {
-      table("Each " + row_unit(report_), report_.rows);
+      table(fmt::format("The {}s that go wrong", row_unit(report_)), failing_rows(report_.rows),
+            kMostRows);
     }
-  }
-
-  void workaround() {
-    if (!report_.workaround)
-      return;
-    heading(report_.script ? "Workaround, tried on the script"
-                           : "Workaround, tried on the whole model");
-    screen_.prose(report_.workaround->summary, 1, Style::Green);
-    if (!report_.workaround->model.empty())
-      screen_.prose(fmt::format("It is {} in the output folder.", report_.workaround->model), 1);
-    if (!report_.workaround->code.empty())
-      for (const std::string& line : split(report_.workaround->code, '\n'))
-        screen_.verbatim(line, 2);
   }
 
   void footer() {
@@ -193,14 +216,27 @@ private:
     screen_.prose(effort(report_), 0, Style::Faint);
   }
 
+  void advice() {
+    heading(kAdviceTitle);
+    for (const auto& [text, code] : next_steps(report_)) {
+      if (!code.empty() && !report_.culprits.empty() && code == report_.culprits.front().command)
+        continue; // It is under its culprit already.
+      screen_.prose(text, 1);
+      if (!code.empty())
+        for (const std::string& line : split(code, '\n'))
+          screen_.verbatim(line, 2, Style::Bold);
+    }
+  }
+
   const Report& report_;
   Screen screen_;
+  bool is_verbose_;
 };
 
 } // namespace
 
-std::string render_for_terminal(const Report& report, bool use_colour, size_t width) {
-  return Page(report, Screen(use_colour, width)).render();
+std::string render_for_terminal(const Report& report, const TerminalOptions& options) {
+  return Page(report, options).render();
 }
 
 } // namespace culpa

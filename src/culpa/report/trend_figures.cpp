@@ -94,7 +94,7 @@ Axis decade_axis(std::string title, const std::vector<double>& values) {
 Markup draw_strip(const Report& report, const Plot& plot, const Bucket& bucket) {
   Markup tip;
   for (const auto& [side, point] :
-       {std::pair("alone", bucket.local), {"in place", bucket.accumulated}})
+       {std::pair("added here", bucket.local), {"so far", bucket.accumulated}})
     if (point)
       tip +=
           markup("{}: {:.3g} {}\n", shorten(report.rows[point->row].name, 120), point->value, side);
@@ -146,8 +146,8 @@ Markup draw_trend(const Report& report, Reading read, std::string_view caption,
 
   Markup marks, legend;
   for (const auto& [path, look, meaning] : {std::tuple(&noise, "guide", "rounding noise"),
-                                            {&line, "accumulated", "accumulated: in place"},
-                                            {&local, "dots close", "local: alone"},
+                                            {&line, "accumulated", "error so far"},
+                                            {&local, "dots close", "error added here"},
                                             {&failing, "dots failing", "fails"}})
     if (!path->empty()) {
       marks += markup(R"(<path class="{}" d="{}"/>)", look, *path);

@@ -64,8 +64,8 @@ std::string issue_text(const Finding& finding, const IssueParts& parts) {
       "## Environment\n\n- {culprit}\n{environment}- System: {system}\n- CPU: {cpu}\n\n"
       "## To reproduce\n\n{steps}\n\n"
       "<details><summary>{name}</summary>\n\n{script}\n</details>\n",
-      fmt::arg("culprit", plain(label(parts.target))),
-      fmt::arg("predicate", predicate(finding.kind)), fmt::arg("subject", plain(subject(finding))),
+      fmt::arg("culprit", plain(label(parts.target))), fmt::arg("predicate", predicate(finding)),
+      fmt::arg("subject", plain(subject(finding))),
       fmt::arg("model", nodes.empty() ? "" : "## Model\n\n" + fenced(join(nodes, "\n")) + '\n'),
       fmt::arg("expected", parts.expected), fmt::arg("actual", actual),
       fmt::arg("environment",

@@ -187,6 +187,8 @@ Report replay_saved(const fs::path& folder, const Json& saved, const std::option
   reproducer.run(backend, report);
   for (Finding& finding : report.culprits) {
     finding.blame = culprit.at("blame") == name_of(Blame::Unclear) ? Blame::Unclear : Blame::Target;
+    finding.command = fmt::format("culpa replay {}{}", shell_word(fs::absolute(folder).string()),
+                                  target ? " --target " + shell_word(report.target.spec) : "");
     finding.within = culprit.at("within");
     finding.unit = culprit.value("unit", finding.unit);
     for (const Json& node : culprit.at("details"))

@@ -144,7 +144,7 @@ TEST_F(JudgeResults, MeasuresNothingUnderTheUsersTolerance) {
     EXPECT_EQ(grade(off_by(0, 1.02), policy), Grade::Fail);
     EXPECT_THAT(sizes, IsEmpty());
     policy.tolerances.atol.overall = 2;
-    EXPECT_THAT(assess(off_by(0, 1.02), policy).reason, HasSubstr("all zeros would pass"));
+    EXPECT_THAT(assess(off_by(0, 1.02), policy).reason, HasSubstr("it would let any result pass"));
   }
 }
 

@@ -27,9 +27,17 @@ TEST(Figures, DrawAnyValues) {
       const Picture picture{1, 2, 1, 2, {std::abs(a), std::abs(b)}, {{a, b}, {b, b}}};
       const Report report{.rows = {{"n", "Add", {"fail", std::abs(a)}, {"pass", std::abs(b)}}}};
       for (const Markup& figure :
-           {draw_scatter(picture), draw_error_map(picture), draw_trends(report)})
+           {draw_errors_by_value(picture), draw_error_map(picture), draw_trends(report)})
         ASSERT_THAT(figure.source, has_only_finite_coordinates()) << a << ", " << b;
     }
+}
+
+TEST(Figures, AnErrorOfOnePercentFillsThePlot) {
+  const Picture picture{1, 2, 1, 2, {0, 1}, {{0, 0}, {100, 101}}};
+  const std::string plot = draw_errors_by_value(picture).source;
+  // The frame runs from 228 at its bottom to 10 at its top, and the line of no error is level.
+  EXPECT_THAT(plot, HasSubstr(R"(class="guide" d="M62.0 216.3H346.0")"));
+  EXPECT_THAT(plot, HasSubstr(R"(class="dots off" d="M330.8 21.7h0")"));
 }
 
 TEST(Figures, TheMapLeavesRoundingUnshaded) {

@@ -66,7 +66,7 @@ TEST(Renderings, KeepAUsersTextAsText) {
   for (const std::string& text : {render_html(report), render_junit(report)})
     EXPECT_THAT(text, Not(HasSubstr("<mine")));
   for (const std::string& text :
-       {render_html(report), render_junit(report), render_for_terminal(report, false, 30)})
+       {render_html(report), render_junit(report), render_for_terminal(report, {.width = 30})})
     EXPECT_EQ(text.find_first_of("\x1b\xff"), std::string::npos);
 }
 
@@ -75,10 +75,11 @@ TEST(Renderings, TellOfKnownCulpritsAndUnmatchedTensors) {
                       .known = {finding_in("old")},
                       .rows = {{.name = "logits", .accumulated = {"pass", 0, 0.5, 1e-7}}},
                       .diff = DiffRecord{1, {"lost"}, {"spare"}}};
-  for (const std::string& text : {render_html(report), render_for_terminal(report, false)})
+  for (const std::string& text :
+       {render_html(report), render_for_terminal(report, {.is_verbose = true})})
     for (const char* part :
          {"Known from the baseline.*old", "Missing[^\n]*lost", "Extra[^\n]*spare",
-          "logits[^\n]*pass[^\n]*1.0e-07", "1 tensor, 0.0 s"})
+          "logits[^\n]*pass[^\n]*0.00001%", "1 tensor, 0.0 s"})
       EXPECT_THAT(text, ContainsRegex(part));
 }
 
@@ -91,9 +92,9 @@ TEST(Renderings, RankAConversionsNodes) {
                            {"measured", 0, 0, 0.5}});
     report.conversion->ranking.push_back(99 - k);
   }
-  const std::string text = render_for_terminal(report, false);
-  EXPECT_THAT(text, ContainsRegex("in place\n  n99 +Mul +9.9e\\+01 +5.0e-01\n  n98"));
-  EXPECT_THAT(text, HasSubstr("... and 88 more"));
+  const std::string text = render_for_terminal(report);
+  EXPECT_THAT(text, ContainsRegex("so far\n  n99 +Mul +9900% +50%\n  n98"));
+  EXPECT_THAT(text, HasSubstr("12 of the report's 100 rows"));
   EXPECT_THAT(text, HasSubstr("first overflow is in 'n7'"));
   EXPECT_THAT(render_html(report), HasSubstr(R"(>[[99,"measured",["n99")"));
 }
@@ -139,7 +140,7 @@ TEST(Terminal, FitsAllButWhatIsThereToCopy) {
   Report report = failure_in("漢字の名前");
   report.workaround = {.summary = "Switch it off.", .code = "session = open(path, passes = [])"};
   for (size_t width = 30; width < 120; ++width) {
-    const std::string text = render_for_terminal(report, false, width);
+    const std::string text = render_for_terminal(report, {.width = width});
     for (const std::string& whole : {report.culprits.front().command, report.workaround->code})
       ASSERT_THAT(text, HasSubstr(whole));
     ASSERT_THAT(text, ContainsRegex("fail .*suspect"));

@@ -2,6 +2,7 @@
 #include "culpa/frontends/onnx/operand_rules.h"
 #include "culpa/frontends/onnx/writer.h"
 #include "culpa/support/error.h"
+#include "culpa/support/file_kind.h"
 #include "culpa/support/hash.h"
 #include "culpa/support/scratch.h"
 #include "culpa/tensor/storage.h"
@@ -143,14 +144,16 @@ private:
 };
 
 /// Why bytes that do not parse might have been taken for a model.
-std::string_view likely_cause(std::string_view bytes) {
-  if (bytes.starts_with("PK\x03\x04"))
-    return "it is a zip archive, such as a PyTorch or NumPy file";
-  if (bytes.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer, and `git lfs pull` fetches the model";
+std::string likely_cause(std::string_view bytes) {
   if (bytes.starts_with('\x08'))
     return "it starts like one, but is truncated or damaged";
-  return "it is some other kind of file";
+  const std::string_view kind = kind_of_file(bytes);
+  return fmt::format("it is {}", kind.empty() ? "some other kind of file" : kind);
+}
+
+[[noreturn]] void refuse_file(const fs::path& path, std::string_view bytes) {
+  throw Error("{} is not an ONNX model: {}; expected a ModelProto in protobuf's binary format",
+              path.string(), likely_cause(bytes));
 }
 
 } // namespace
@@ -166,9 +169,11 @@ std::shared_ptr<const Model> read_model(const fs::path& path, const Strings& fed
   try {
     return std::make_shared<const OnnxModel>(path, fed, std::move(scratch));
   } catch (const protozero::exception&) {
-    throw Error("{} is not an ONNX model: {}; expected a ModelProto in protobuf's binary format",
-                path.string(), likely_cause(file->bytes()));
+    refuse_file(path, file->bytes());
   } catch (const Error& error) {
+    // Other kinds of file can happen to parse as protobuf.
+    if (!file->bytes().starts_with('\x08') && !kind_of_file(file->bytes()).empty())
+      refuse_file(path, file->bytes());
     throw Error("{}: {}", path.string(), error.what());
   }
 }
