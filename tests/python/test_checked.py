@@ -117,7 +117,7 @@ def changes_input(x):
         (lambda x: np.ones(3, np.float32), "wrong-shape", "expected float32[4, 8], got float32[3]"),
         (lambda x: np.ones(x.shape), "wrong-shape", "got float64[4, 8]"),
         (lambda x: (x, x), "wrong-shape", "expected 1 result, got 2"),
-        (lambda x: np.full_like(x, np.nan), "nan", "32 in NaN"),
+        (lambda x: np.full_like(x, np.nan), "nan", "differ in being NaN"),
         (changes_input, "wrong-value", "argument 0: "),
         (lambda x: 1 / 0, "crash", "ZeroDivisionError"),
     ],

@@ -61,7 +61,7 @@ def open_recorder(options: Options) -> _core.CallRecorder:
     return _core.CallRecorder(given)
 
 
-class Progress:
+class ProgressLine:
     """Shows that a slow run is getting on. The lines are plain, since the program prints too."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class Hook:
 
     def __init__(self, recorder: _core.CallRecorder) -> None:
         self._recorder = recorder
-        self._progress: Progress | None = None
+        self._progress_line: ProgressLine | None = None
         weakref.finalize(self, recorder.publish)
 
     @property
@@ -101,8 +101,8 @@ class Hook:
 
     def _respond(self, call: Call, answer: tuple[str, bool]) -> bool:
         complaint, is_new = answer
-        if self._progress:
-            self._progress.count(is_wrong=bool(complaint))
+        if self._progress_line:
+            self._progress_line.count(is_wrong=bool(complaint))
         if not complaint:
             return False
         if self._recorder.on_mismatch == "raise":
@@ -135,7 +135,7 @@ class Run(Hook):
             raise ValueError("this run is in progress; expected a new one for a nested block")
         self._install()
         if not self._quiet:
-            self._progress = Progress()
+            self._progress_line = ProgressLine()
         Run.active.append(self)
         return self
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from culpa import _core
-from culpa._hooks.hook import OP_SECONDS, Progress, Run
+from culpa._hooks.hook import OP_SECONDS, ProgressLine, Run
 
 INTERRUPTED = "it was interrupted"
 
@@ -36,7 +36,7 @@ def watch(
             raise ValueError(f"watching needs PyTorch ({error}); {advice}") from error
         sys.path.insert(0, str(script.resolve().parent))
         with run:
-            run._progress = Progress()  # The run is quiet only since the command prints its report.
+            run._progress_line = ProgressLine()  # The run is quiet only since the command prints its report.
             ending = run_script(sys.argv[0])
         sys.stdout.flush()
     if ending:
