@@ -36,7 +36,8 @@ def watch(
             raise ValueError(f"watching needs PyTorch ({error}); {advice}") from error
         sys.path.insert(0, str(script.resolve().parent))
         with run:
-            run._progress_line = ProgressLine()  # The run is quiet only since the command prints its report.
+            # The run is quiet only since the command prints its report.
+            run._progress_line = ProgressLine()
             ending = run_script(sys.argv[0])
         sys.stdout.flush()
     if ending:

@@ -41,7 +41,7 @@ bool is_widespread(const Mismatch& mismatch) {
 
 /// What rounding explains is this same error, scaled down until it is as large as the noise.
 std::string size_of_error(const Mismatch& mismatch) {
-  const std::string size = fmt::format("about {} off", percent(mismatch.relative_rms_error));
+  std::string size = fmt::format("about {} off", percent(mismatch.relative_rms_error));
   if (!has_noise(mismatch) || mismatch.rms_score <= 1)
     return size;
   return fmt::format("{}, where rounding explains {}", size,
