@@ -8,6 +8,7 @@ from support.graft import graft
 from support.graphs import OPENVINO
 
 full = pytest.mark.full
+EXACT_OPENVINO = f"{OPENVINO},dynamic_quantization=off"
 
 
 def bury(host, folder, *names):
@@ -74,7 +75,7 @@ def test_no_false_alarm(model, target):
 
 
 @full
-@pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
+@pytest.mark.parametrize("target", ["onnxruntime", EXACT_OPENVINO])
 @pytest.mark.parametrize(
     "model",
     [
@@ -90,12 +91,24 @@ def test_no_false_alarm(model, target):
 def test_no_false_alarm_on_a_converted_model(model, target):
     report = hunt(model(), target)
 
-    if (model, target) == (models.resnet18_int8_operators, OPENVINO):
+    if (model, target) == (models.resnet18_int8_operators, EXACT_OPENVINO):
         # Its QLinearAdd wraps round where it should saturate.
         found = {(each["kind"], *each["ops"]) for each in report["culprits"]}
         assert found == {("unsupported", "QGemm"), ("wrong-value", "QLinearAdd")}
     else:
         assert (report["verdict"], report["culprits"]) == ("pass", [])
+
+
+@full
+def test_dynamic_quantisation_is_a_loss_of_precision_with_a_workaround():
+    report = hunt(models.resnet18_int8_qdq(), OPENVINO)
+
+    found = [(each["kind"], *each["ops"]) for each in report["culprits"]]
+    if found:  # OpenVINO does it only on CPUs with 8-bit dot products.
+        assert found == [("precision", "Gemm")]
+        assert "dynamic_quantization=off" in report["workaround"]["spec"]
+    else:
+        assert report["verdict"] == "pass"
 
 
 @full

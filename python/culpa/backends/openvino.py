@@ -72,9 +72,13 @@ class OpenVino:
 
     device: str = "CPU"
     precision: Literal["", "f32", "f16", "bf16"] = ""
+    dynamic_quantization: Literal["", "off"] = ""
 
     def config(self) -> dict[str, str]:
-        return {"INFERENCE_PRECISION_HINT": self.precision} if self.precision else {}
+        config = {"INFERENCE_PRECISION_HINT": self.precision} if self.precision else {}
+        if self.dynamic_quantization == "off":
+            config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = "0"
+        return config
 
     def describe(self) -> dict[str, Any]:
         core = ov.Core()
@@ -87,11 +91,14 @@ class OpenVino:
             default = "f32"
         precision = self.precision or default
         arguments = f"path, {self.device!r}, {self.config()}"
+        fallbacks = [] if precision == "f32" else [{"precision": "f32"}]
+        if not self.dynamic_quantization:
+            fallbacks.append({"precision": "f32", "dynamic_quantization": "off"})
         return {
             "version": ov.__version__.partition("-")[0],
             "precision": PRECISIONS.get(precision),
             "code": f"compiled = openvino.Core().compile_model({arguments})",
-            "fallback_options": [] if precision == "f32" else [{"precision": "f32"}],
+            "fallback_options": fallbacks,
         }
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
