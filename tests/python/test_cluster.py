@@ -87,6 +87,7 @@ def test_a_node_shows_its_gpus_to_the_target(cluster, tmp_path):
     assert (report["verdict"], set(log.read_text().split())) == ("pass", {"gpu3"})
 
 
+@pytest.mark.full
 def test_a_lost_node_costs_only_its_probes(cluster, tmp_path):
     nodes = {name: cluster.add(name, resources={"spare": 1}) for name in ("one", "two")}
     saved = chain(tmp_path, 256, {100: "Cos"})

@@ -94,6 +94,7 @@ def test_the_report_names_the_device(target, tmp_path):
     assert (report["target"]["device"], report["reference"]["device"]) == ("cpu", "cpu")
 
 
+@pytest.mark.full
 def test_the_reference_takes_the_targets_device():
     target = "inductor:device=cpu,config=cpp.inject_relu_bug_TESTING_ONLY='accuracy'"
     report = culpa.hunt(torch.nn.ReLU(), (torch.randn(8),), target=target, cache=False)
@@ -102,6 +103,7 @@ def test_the_reference_takes_the_targets_device():
     assert [each.blame for each in report.culprits] == ["target"]
 
 
+@pytest.mark.full
 def test_a_worker_gets_inductors_settings():
     with torch._inductor.config.patch({"cpp.inject_relu_bug_TESTING_ONLY": "accuracy"}):
         report = culpa.hunt(torch.nn.ReLU(), (torch.randn(8),), target="inductor")
@@ -109,6 +111,7 @@ def test_a_worker_gets_inductors_settings():
     assert [each.ops for each in report.culprits] == [["aten.relu.default"]]
 
 
+@pytest.mark.full
 def test_a_worker_gets_deterministic_mode():
     def is_deterministic(module, inputs):
         return torch.are_deterministic_algorithms_enabled() and "cos" in module.code
@@ -175,6 +178,7 @@ def sum_as_atomics_do(x):
     return np.cumsum(np.asarray(x)[..., order], axis=-1, dtype=np.float32)[..., -1].copy()
 
 
+@pytest.mark.full
 def test_a_sum_in_no_fixed_order_is_healthy():
     def target(module, inputs):
         is_sum = "sum" in module.code

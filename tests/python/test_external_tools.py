@@ -31,6 +31,7 @@ def test_the_vendor_tool_example(tmp_path):
     assert report["workaround"]["model"] == "patched/model.onnx"
 
 
+@pytest.mark.full
 def test_the_polygraphy_example(tmp_path):
     case = ONNX_CASES["ort-relu-clip-float64"]
     polygraphy = [Path(sys.executable).with_name("polygraphy"), "run", "{model}", "--onnxrt"]

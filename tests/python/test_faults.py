@@ -53,6 +53,7 @@ def test_a_flaky_crash_has_its_rate_reported(tmp_path):
     assert 0 < culprit["flaky"]["rate"] < 1
 
 
+@pytest.mark.full
 def test_a_crash_on_the_second_call(tmp_path):
     target = faulty("--on", "Cos", "--do", "crash", "--second-call")
     (culprit,) = hunt(chain(tmp_path, 4, {1: "Cos"}), target)["culprits"]
@@ -199,6 +200,7 @@ def test_a_killed_worker_is_a_clear_error(slow_hunt, tmp_path):
     wait_until(lambda: not processes_naming(str(scratch)))
 
 
+@pytest.mark.full
 def test_two_hunts_share_a_damaged_cache(slow_hunt, tmp_path):
     _, start = slow_hunt
     first = start()

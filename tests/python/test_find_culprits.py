@@ -82,6 +82,7 @@ def test_its_signature_is_litert_torchs():
     assert [each.name for each in parameters[:2]] == ["torch_model", "args"]
 
 
+@pytest.mark.full
 def test_it_looks_only_as_far_as_it_is_asked_to():
     def compiler(module, inputs):
         ops = modules.ops_in(module)
@@ -115,6 +116,7 @@ def test_max_granularity_caps_pieces_and_the_generator_can_be_left(tmp_path):
     assert max(map(int, log.read_text().split())) == 4
 
 
+@pytest.mark.full
 def test_the_code_has_the_real_values_of_every_dtype_rank_and_stride():
     tensors = (
         torch.tensor(float("nan")),
@@ -180,6 +182,7 @@ except Exception as error:
 """
 
 
+@pytest.mark.full
 def test_a_script_in_litert_torchs_own_environment(tmp_path, monkeypatch):
     package = tmp_path / "culpa"
     package.mkdir()

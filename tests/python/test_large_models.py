@@ -32,6 +32,7 @@ def test_more_than_two_gigabytes_of_weights(folder):
     hunt_within(*large.heavy(folder, layers=33), "4G", folder / "found")
 
 
+@full
 def test_weights_that_a_tool_gets_in_one_file_are_not_held_in_memory(folder):
     saved, _ = large.heavy(folder, layers=3)
     flags = "--inputs", saved.inputs, "--target", faulty(), "--reference", "onnx"
@@ -41,9 +42,8 @@ def test_weights_that_a_tool_gets_in_one_file_are_not_held_in_memory(folder):
     assert own_memory < 60e6
 
 
-@pytest.mark.parametrize(
-    ("rows", "memory"), [(8192, "160M"), pytest.param(32768, "384M", marks=full)]
-)
+@full
+@pytest.mark.parametrize(("rows", "memory"), [(8192, "160M"), (32768, "384M")])
 def test_values_that_exceed_the_memory(folder, rows, memory):
     hunt_within(*large.wide(folder, 96, rows), memory, folder / "found")
 

@@ -47,7 +47,7 @@ def spoiling(op, spoil):
 @pytest.mark.parametrize(
     ("target", "bugs"),
     [
-        ("iree", []),
+        pytest.param("iree", [], marks=pytest.mark.full),
         ("eager:dtype=bfloat16", []),
         pytest.param("inductor", [], marks=pytest.mark.full),
         # TVM's importer gives zeros for running statistics, and drops `alpha`.
@@ -168,6 +168,7 @@ def test_the_targets_results_flow_through_views_and_writes():
     assert growth == sorted(growth) and 1e-4 < growth[-1] < 0.1
 
 
+@pytest.mark.full
 def test_error_builds_up_only_where_it_flows():
     def chain():
         value = torch.linspace(1, 2, 50)

@@ -288,6 +288,7 @@ def torch_plugin(tmp_path):
     return tmp_path / "torch_npu.py"
 
 
+@pytest.mark.full
 def test_the_conformance_suite_runs_on_a_pytorch_file(torch_plugin):
     run = conformance(torch_plugin, "--format", "torch")
 

@@ -169,6 +169,7 @@ def test_anonymize_says_when_it_cannot(tmp_path):
     assert "NOT anonymous: it keeps the values of 'b'" in culprit["notes"][0]
 
 
+@pytest.mark.full
 def test_a_dynamic_dimension_is_kept_where_the_bug_needs_it(tmp_path):
     text = "g (float[N,3] x) => (float[N,3] y) { a = Neg (x)  [n1] b = Cos (a)  y = Neg (b) }"
     saved = write(tmp_path, text, {"x": np.ones((5, 3), np.float32)})

@@ -96,6 +96,7 @@ def test_a_lowering_of_the_scripts_own_is_found_and_cured(tmp_path):
     assert "fallback_handler(torch.ops.aten.tanh.default)" in report["workaround"]["code"]
 
 
+@full
 def test_training_under_autocast_with_dropout_draws_no_false_alarm():
     report = report_of("hunt", SCRIPTS / "autocast_training.py")
 
@@ -159,13 +160,14 @@ def test_every_way_of_compiling_is_seen_and_pytorchs_own_is_left_alone(tmp_path)
     assert "will run at least twice" in run.stderr.splitlines()[0]
 
 
+@full
 @pytest.mark.parametrize(
     ("change", "kind"),
     [
-        pytest.param("y * 1.001", "wrong-value", marks=full),
-        pytest.param("y.double()", "wrong-shape", marks=full),
-        pytest.param("1 / 0", "crash", marks=full),
-        pytest.param("time.sleep(1000)", "timeout", marks=full),
+        ("y * 1.001", "wrong-value"),
+        ("y.double()", "wrong-shape"),
+        ("1 / 0", "crash"),
+        ("time.sleep(1000)", "timeout"),
         ("os.abort()", "crash"),
     ],
 )
@@ -207,6 +209,7 @@ def test_a_wrong_step_of_a_compiled_optimiser(tmp_path):
     assert culprit["mismatch"]["value"] == "optimizer.param_groups[0]['params'][0]"
 
 
+@full
 def test_calls_bounds_an_endless_script_whose_timings_vary(tmp_path):
     path = script(
         tmp_path,
@@ -223,6 +226,7 @@ def test_calls_bounds_an_endless_script_whose_timings_vary(tmp_path):
     assert "changes from run to run" in report.notes[0]
 
 
+@full
 def test_a_script_that_is_not_repeatable_says_so(tmp_path):
     path = script(tmp_path, "compiled(lambda x: x.sin())(torch.tensor(float(os.getpid())))")
     report = report_of("hunt", path)

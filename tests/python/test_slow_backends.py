@@ -20,6 +20,7 @@ def hunt_at(seconds, folder, special, *options):
     return json.loads(re.sub(r"seconds=[\d.]+", "seconds", text))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("special", [{}, {3: "Cos"}], ids=["healthy", "faulty"])
 def test_a_back_end_ten_times_slower_gets_the_same_report(special, tmp_path):
     fast = hunt_at(0.05, tmp_path / "fast", special)
@@ -29,6 +30,7 @@ def test_a_back_end_ten_times_slower_gets_the_same_report(special, tmp_path):
     assert slow == fast
 
 
+@pytest.mark.full
 def test_a_failure_that_shows_one_time_in_three_is_narrowed_at_any_speed(tmp_path):
     fast, slow = (
         hunt_at(seconds, folder, {3: "Cos"}, f"log={folder / 'log'}")

@@ -53,6 +53,7 @@ def test_it_is_one_finding_until_it_is_declared(rounding, network, tmp_path):
     assert (report["verdict"], report["target"]["precision"]) == ("pass", "tf32")
 
 
+@pytest.mark.full
 def test_other_ops_are_still_held_to_float32(network, tmp_path):
     target = f"{GPU}:tanh_factor=1.0002"
     report = hunt(network, f"{target},precision=tf32", "--out", tmp_path / "found")
@@ -74,6 +75,7 @@ def test_it_is_no_excuse_for_a_wrong_product(network):
     assert nodes_of(report) == [["fc1"], ["fc2"]]
 
 
+@pytest.mark.full
 def test_a_command_declares_it_too(network):
     assert hunt(network, faulty(precision="tf32"))["target"]["precision"] == "tf32"
     message = error_of("hunt", network.model, "--target", "onnxruntime:precision=tf16")

@@ -53,6 +53,7 @@ def test_case(case, python, tmp_path):
     assert reproduce(tmp_path / "found" / "culprit-1", python or sys.executable).returncode == 1
 
 
+@full
 def test_a_bug_among_residual_layers():
     model, args = modules.residual_with_a_byte_minimum()
     report = culpa.hunt(model, args, target="inductor")
@@ -115,6 +116,7 @@ def test_a_small_model_on_each_target(target):
     assert (report.verdict, report.unchecked, report.suspects) == ("pass", [], []), report
 
 
+@full
 def test_the_exporter_and_the_runtime_are_told_apart():
     def forward(a, b, x):
         return a - b, torch.special.airy_ai(x)

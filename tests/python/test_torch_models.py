@@ -176,6 +176,7 @@ def build():
 """
 
 
+@pytest.mark.full
 def test_backward_finds_a_wrong_gradient(tmp_path):
     (tmp_path / "doubled.py").write_text(DOUBLED)
     report = report_of("hunt", f"{tmp_path}/doubled.py:build", "--target", "inductor", "--backward")
@@ -186,6 +187,7 @@ def test_backward_finds_a_wrong_gradient(tmp_path):
     assert report["healed"]
 
 
+@pytest.mark.full
 def test_the_compile_back_end_hunts_a_wrong_graph_and_goes_on_in_eager(tmp_path):
     (tmp_path / "doubled.py").write_text(DOUBLED)
     program = """
@@ -287,6 +289,7 @@ def test_the_compile_back_end_hunts_a_planted_lowering_once(monkeypatch, capsys)
     assert capsys.readouterr().err.count("Culprit 1") == 1
 
 
+@pytest.mark.full
 def test_a_hunt_sees_a_custom_pass_of_this_process():
     def sine_for_tanh(graph):
         for node in graph.find_nodes(op="call_function", target=aten.tanh.default):
@@ -303,6 +306,7 @@ def test_a_hunt_sees_a_custom_pass_of_this_process():
     culpa.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
+@pytest.mark.full
 def test_inputs_that_share_memory_keep_doing_so(tmp_path):
     model, table = Lambda(lambda table, rest: (table.mul_(2), rest[0])[1]), torch.randn(3, 5)
     report = culpa.hunt(model, (table, table[1:]), target="inductor", out=tmp_path / "found")
@@ -353,6 +357,7 @@ def with_control_flow(kind):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["cond", "scan", "while_loop"])
 def test_the_body_of_control_flow_is_searched(kind):
     def takes_cos_in_bodies(module, inputs):
@@ -367,7 +372,8 @@ def test_the_body_of_control_flow_is_searched(kind):
     assert report.culprits[0].details[0].source.startswith(__file__)
 
 
-@pytest.mark.parametrize("kind", ["scan", pytest.param("while_loop", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["scan", "while_loop"])
 def test_inductor_takes_control_flow_as_it_is_written(kind):
     report = culpa.hunt(with_control_flow(kind), (torch.randn(4, 3),), target="inductor")
 

@@ -68,6 +68,7 @@ def test_the_whole_rewrite_passes_from_the_command_line():
     assert report["verdict"] == "pass"
 
 
+@pytest.mark.full
 def test_an_onnx_export_passes_and_a_changed_one_does_not(tmp_path):
     import onnx
 

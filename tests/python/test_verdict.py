@@ -41,6 +41,7 @@ def test_tolerances_replace_the_noise(tmp_path):
     assert hunt(saved, "iree", "--rtol", "0", "--atol", "0")["verdict"] == "fail"
 
 
+@pytest.mark.full
 def test_undeclared_low_precision_is_one_finding(tmp_path):
     saved = chain(tmp_path, 12, dict.fromkeys(range(0, 12, 2), "Tanh"), op="Sin")
 
@@ -50,6 +51,7 @@ def test_undeclared_low_precision_is_one_finding(tmp_path):
     assert hunt(saved, faulty("--round-to", "FLOAT16", precision="f16"))["verdict"] == "pass"
 
 
+@pytest.mark.full
 def test_error_that_only_builds_up_has_no_culprit(tmp_path):
     body = " ".join(f"v{k + 1} = Mul (v{k}, gain)" for k in range(100))
     text = f"g (float[8] v0) => (float[8] v100) <float gain = {{-1}}> {{ {body} }}"
@@ -96,6 +98,7 @@ def test_check_gives_a_row_per_node(tmp_path):
     assert rows == [("sub", "fail", "fail"), ("cast", "pass", "fail"), ("neg", "pass", "fail")]
 
 
+@pytest.mark.full
 def test_a_length_that_rounds_the_other_way_is_no_crash(tmp_path):
     """The reference's draws have the reference's length."""
     text = """g (float[1] x) => (float[N] y) <float[1] one = {1}> {
