@@ -266,8 +266,9 @@ void CulpritSet::write_reproducer_of(size_t index, bool shrinks) {
   Finding& finding = cases_[index].finding;
   Case example = original;
   try {
-    // Shrinking changes one call, and would leave it at odds with the earlier one.
-    if (shrinks && !example.prober.earlier && !shrink(example))
+    // Shrinking changes one call, and would leave it at odds with the earlier one. A flaky bug
+    // may depend on what a worker's memory held, so that a shrunk case fails in no other process.
+    if (shrinks && !example.prober.earlier && !finding.flaky && !shrink(example))
       finding.notes.emplace_back(
           "Shrinking stopped at its limit of compiles, so a smaller reproducer may exist.");
     if (options.anonymize)
