@@ -75,7 +75,9 @@ class OpenVino:
     dynamic_quantization: Literal["", "off"] = ""
 
     def config(self) -> dict[str, str]:
-        config = {"INFERENCE_PRECISION_HINT": self.precision} if self.precision else {}
+        config: dict[str, str] = {}
+        if self.precision:
+            config["INFERENCE_PRECISION_HINT"] = self.precision
         if self.dynamic_quantization == "off":
             config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = "0"
         return config
