@@ -94,7 +94,8 @@ def test_the_compile_backend_does_not_shift_random_draws():
         compiled(x)
         return torch.rand(4, device=DEVICE)
 
-    assert draws("culpa").equal(draws("inductor"))
+    # To compare a random graph, the back end makes Inductor draw as eager does.
+    assert draws("culpa").equal(draws("eager"))
 
 
 @pytest.mark.parametrize("target", ["eager", "eager:device=cpu", "inductor"])
