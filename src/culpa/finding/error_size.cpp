@@ -11,16 +11,6 @@ namespace {
 /// With a smaller share of wrong elements, their number says more than the error of the whole.
 constexpr double kWidespread = 0.1;
 
-/// Two digits, with an exponent only where more than six zeros would have to be counted.
-std::string two_digits(double number) {
-  std::string text = fmt::format("{:.2g}", number);
-  if (!contains(text, "e") || number < 1e-7 || number >= 1e6)
-    return text;
-  const double rounded = parse_number(text).value_or(number);
-  text = fmt::format("{:.{}f}", rounded, number < 1 ? 8 : 0);
-  return number < 1 ? text.substr(0, text.find_last_not_of('0') + 1) : text;
-}
-
 /// As in "4 of 32 elements of float32[4, 8] differ".
 std::string share_of_elements(int64_t count, const Mismatch& mismatch) {
   return fmt::format("{} of {} of {} {}", count, counted(mismatch.elements, "element"),
@@ -51,10 +41,17 @@ std::string size_of_error(const Mismatch& mismatch) {
 } // namespace
 
 std::string percent(double share) {
-  return std::isfinite(share) ? two_digits(100 * share) + '%' : fmt::format("{}", share);
+  return std::isfinite(share) ? roughly(100 * share) + '%' : fmt::format("{}", share);
 }
 
-std::string roughly(double factor) { return two_digits(factor); }
+std::string roughly(double number) {
+  std::string text = fmt::format("{:.2g}", number);
+  if (!contains(text, "e") || number < 1e-7 || number >= 1e6)
+    return text;
+  const double rounded = parse_number(text).value_or(number);
+  text = fmt::format("{:.{}f}", rounded, number < 1 ? 8 : 0);
+  return number < 1 ? text.substr(0, text.find_last_not_of('0') + 1) : text;
+}
 
 std::string summary(const Mismatch& mismatch) {
   if (mismatch.actual_type != mismatch.expected_type)

@@ -7,8 +7,9 @@ namespace culpa {
 
 /// A share to two digits, as in "1.5%" or "0.00002%".
 std::string percent(double share);
-/// A large factor to two digits, as in "5100" or "6.5e+06".
-std::string roughly(double factor);
+/// Two digits, with an exponent only where more than six zeros would have to be counted, as in
+/// "5100" or "6.5e+06".
+std::string roughly(double number);
 
 /// As in "about 1% off, where rounding explains 0.0002%; 16 of 16 elements of float32[4, 4]
 /// differ, by up to 0.9".
