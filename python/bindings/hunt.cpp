@@ -11,9 +11,10 @@
 #include "culpa/cli/cli.h"
 #include "culpa/commands/options.h"
 #include "culpa/finding/json.h"
-#include "culpa/hunt/case.h"
+#include "culpa/hunt/reproducers.h"
 #include "culpa/support/append.h"
 #include "culpa/support/error.h"
+#include "culpa/support/scratch.h"
 #include "tensor.h"
 #include "watch.h"
 
@@ -61,24 +62,13 @@ public:
   void found(const Case& culprit) override {
     if (listener_.is_none())
       return;
-    const BackendInfo& info = culprit.prober.backend->info();
-    const Program program = culprit.prober.model->assemble({&culprit.cut, 1});
-    Strings outputs;
-    for (const ValueId id : culprit.cut.outputs)
-      outputs.push_back(culprit.prober.graph().value(id).name);
-
+    const Scratch scratch;
+    const std::string plan = save_plan(culprit, scratch.folder());
     const nb::gil_scoped_acquire gil;
-    nb::list inputs;
-    for (const Tensor& tensor : culprit.cut.feeds())
-      inputs.append(to_numpy(tensor));
     nb::dict details;
     details["finding"] = dump(encode(culprit.finding));
-    details["program"] = program.file.string();
-    details["inputs"] = inputs;
-    details["outputs"] = outputs;
-    details["backend_source"] = info.source;
-    details["options"] = info.options;
-    details["judges"] = info.judges;
+    details["plan"] = plan;
+    details["backend_source"] = culprit.prober.backend->info().source;
     listener_.attr("found")(details);
   }
 

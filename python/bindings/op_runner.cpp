@@ -37,7 +37,8 @@ void describe_to(const OwningOpRunner& self, Watch& watch, std::string program,
                              .unit = "op",
                              .target = record(target),
                              .reference = {reference.first, reference.second, reference.first},
-                             .backend = target});
+                             .backend = target,
+                             .python = own_python()});
 }
 
 OpRunner::Op read_op(nb::handle op) {

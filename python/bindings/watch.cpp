@@ -51,6 +51,7 @@ Call read_call(nb::handle call) {
             .op = field<std::string>(call, "op"),
             .arguments = field<std::string>(call, "arguments"),
             .source = nb::cast<std::string>(nb::str(nb::handle(call.attr("source")))),
+            .module = field<std::string>(call.attr("source"), "module"),
             .inputs = to_tensors(call.attr("inputs")),
             .actual = to_tensors(call.attr("actual")),
             .expected = to_tensors(call.attr("expected")),
@@ -80,7 +81,8 @@ Call read_call(nb::handle call) {
         return SavedProgram{field<std::string>(saved, "format"),
                             Spec::parse(field<std::string>(saved, "target"))
                                 .with(field<std::map<std::string, std::string>>(saved, "options")),
-                            field<std::string>(saved, "program")};
+                            field<std::string>(saved, "program"),
+                            field<std::string>(saved, "plain_calls")};
       } catch (const nb::python_error& error) {
         if (!error.matches(PyExc_Exception))
           throw;
@@ -174,8 +176,13 @@ auto on_recorder(Result (CallRecorder::*method)(Args...)) {
 
 void describe_run(Watch& watch, std::string program, std::string unit, const Side& target,
                   const Side& reference, bool shows_times) {
-  watch.recorder().describe(
-      {std::move(program), std::move(unit), record_of(target), record_of(reference), shows_times});
+  watch.recorder().describe({std::move(program),
+                             std::move(unit),
+                             record_of(target),
+                             record_of(reference),
+                             shows_times,
+                             {},
+                             own_python()});
 }
 
 /// `given` is made by `culpa._hooks.hook`. An option that it lacks keeps its default.
@@ -206,6 +213,8 @@ WatchOptions watch_options_from(const nb::dict& given) {
 }
 
 } // namespace
+
+std::string own_python() { return field<std::string>(nb::module_::import_("sys"), "executable"); }
 
 Renderings renderings(const Report& report, bool is_verbose) {
   return {to_json(report), render_for_terminal(report, {.is_verbose = is_verbose}),

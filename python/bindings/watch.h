@@ -16,6 +16,9 @@ Renderings renderings(const Report& report, bool is_verbose = false);
 /// A `Host`'s way to run a script.
 void run_script(const WatchJob& job, std::shared_ptr<Watch> watch);
 
+/// The path of this interpreter. Requires the GIL.
+std::string own_python();
+
 void bind_watch(nb::module_& module);
 void bind_op_runner(nb::module_& module);
 

@@ -6,6 +6,7 @@ import pytest
 from support.cases import ONNX_CASES
 from support.command import OLD_PYTHON, hunt, nodes_of, reproduce, saturates
 from support.pins import assert_pinned
+from support.plain_scripts import assert_plain, on_onnxs_evaluator, run_alone
 
 
 def spec_of(case, python):
@@ -39,7 +40,11 @@ def test_case(case, python, tmp_path):
     if case.optimizer:
         assert set(culprit["passes"]) & set(case.optimizer)
     folder = tmp_path / "found" / culprit["reproducer"]
-    assert reproduce(folder, python or sys.executable).returncode == 1
+    assert culprit["reproduces"]
+    script = assert_plain(folder, python or sys.executable)
+    if not python:
+        healthy = run_alone(on_onnxs_evaluator(script))
+        assert healthy.returncode == 0, script + healthy.stderr
     if python and len(case.passes_on) > 0:
         assert reproduce(folder).returncode == 0, "the pinned version has the fix"
 

@@ -133,7 +133,7 @@ def test_awkward_names_stay_text_in_the_issue(found):
     culprit = found / "culprit-1"
     blocks = MarkdownIt().parse((culprit / "issue.md").read_text())
     title = blocks[1].children
-    nodes, _, script = (block.content for block in blocks if block.type == "fence")
+    nodes, script, _, _ = (block.content for block in blocks if block.type == "fence")
 
     assert [part.type for part in title] == ["text"]
     assert SHOWN in title[0].content

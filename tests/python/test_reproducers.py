@@ -12,9 +12,12 @@ import pytest
 from support.cases import ONNX_CASES, load_arrays, save
 from support.command import ROOT, culpa, error_of, hunt, nodes_of, report_of, reproduce
 from support.graphs import BYTES, OPENVINO, parse, write
+from support.plain_scripts import assert_plain, run_alone
 
 sys.path.append(str(ROOT / "examples"))
 import transformer
+
+PASSES = ["SimplifiedLayerNormFusion"]
 
 
 @pytest.fixture(scope="module")
@@ -101,14 +104,16 @@ def test_a_reproducer_exits_0_once_fixed_and_2_without_its_framework(
     )
 
     script = tmp_path / "repro.py"
-    script.write_text(script.read_text().replace('"ORT_ENABLE_ALL"', '"ORT_DISABLE_ALL"'))
+    script.write_text(
+        script.read_text().replace("providers=", f"disabled_optimizers={PASSES}, providers=")
+    )
     assert reproduce(tmp_path).returncode == 0
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "inputs.npz", "expected.npz", "noise.npz"])
+@pytest.mark.parametrize("name", ["model.onnx", "inputs.npz", "expected.npz"])
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"damaged")])
 def test_a_missing_or_damaged_file_is_not_the_bug(demo, tmp_path, name, harm):
-    folder = shutil.copytree(demo[0] / "found" / "culprit-1", tmp_path / "copy")
+    folder = shutil.copytree(demo[0] / "found" / "culprit-1" / "original", tmp_path / "copy")
     harm(folder / name)
 
     assert reproduce(folder).returncode == 2
@@ -117,24 +122,91 @@ def test_a_missing_or_damaged_file_is_not_the_bug(demo, tmp_path, name, harm):
 def test_a_damaged_model_does_not_pass_for_a_compile_error(tmp_path):
     saved = ONNX_CASES["ort-relu-clip-float64"].write(tmp_path)
     hunt(saved, "onnxruntime", "--out", tmp_path / "found")
-    folder = tmp_path / "found" / "culprit-1"
-    assert reproduce(folder).returncode == 1
+    script = (tmp_path / "found" / "culprit-1" / "repro.py").read_text()
 
-    (folder / "model.onnx").write_bytes(b"damaged")
-    assert reproduce(folder).returncode == 2
-    (folder / "model.onnx").unlink()
-    run = reproduce(folder)
-    assert (run.returncode, "model.onnx is missing" in run.stdout) == (2, True)
+    assert run_alone(script).returncode == 1
+    assert run_alone(script.replace("ir_version", "damaged")).returncode == 2
 
 
 def test_a_missing_device_is_not_the_bug(tmp_path):
     saved = write(tmp_path, "g (uint8[4] a, uint8[4] b) => (uint8[4] y) { y = Sub (a, b) }", BYTES)
     hunt(saved, OPENVINO, "--out", tmp_path / "found")
-    script = tmp_path / "found" / "culprit-1" / "repro.py"
-    script.write_text(script.read_text().replace('device: str = "CPU"', 'device: str = "ABACUS"'))
-    run = reproduce(script.parent)
+    script = (tmp_path / "found" / "culprit-1" / "repro.py").read_text()
+    run = run_alone(script.replace('"CPU"', '"ABACUS"'))
 
-    assert (run.returncode, "no device ABACUS" in run.stdout) == (2, True)
+    assert (run.returncode, "ABACUS" in run.stderr) == (2, True)
+
+
+def test_the_readme_shows_the_demos_script(demo):
+    script = assert_plain(demo[0] / "found" / "culprit-1")
+
+    assert script in (ROOT / "README.md").read_text()
+
+
+WRONG_COSINE = """\
+import sys
+import onnxruntime
+
+class Backend:
+    def describe(self):
+        return {{"version": "1"}}
+
+    def compile(self, path, inputs, outputs):
+        session = onnxruntime.InferenceSession(path)
+
+        def run(arrays):
+            results = session.run(None, dict(zip(inputs, arrays)))
+            return [y + 1 if {condition} else y for y in results]
+
+        return run
+"""
+
+
+def hunt_cosine(folder, condition):
+    """The target's cosine is wrong where the condition on its result `y` holds."""
+    x = np.random.default_rng(0).standard_normal(1000, np.float32)
+    saved = write(folder, "g (float[1000] x) => (float[1000] y) { y = Cos (x) }", {"x": x})
+    condition = "b'Cos' in open(path, 'rb').read() and " + condition
+    (folder / "npu.py").write_text(WRONG_COSINE.format(condition=condition))
+    run = culpa(
+        "hunt",
+        saved.model,
+        "--inputs",
+        saved.inputs,
+        "--target",
+        folder / "npu.py",
+        "--out",
+        folder / "found",
+    )
+    (culprit,) = json.loads((folder / "found" / "report.json").read_text())["culprits"]
+    return culprit, folder / "found" / "culprit-1", run.stdout
+
+
+def test_large_values_become_a_seeded_generator(tmp_path):
+    _, folder, _ = hunt_cosine(tmp_path, "len(set(y.tolist())) > 500")
+    (folder / "inputs.npz").unlink()
+
+    assert "np.random.RandomState(" in (folder / "repro.py").read_text()
+    assert reproduce(folder).returncode == 1
+
+
+IN_A_WORKER = "not sys.argv[0].endswith('repro.py')"
+
+
+def test_a_shrunk_case_that_fails_only_in_a_worker_gives_way_to_the_unshrunk(tmp_path):
+    culprit, folder, _ = hunt_cosine(tmp_path, f"(y.size == 1000 or {IN_A_WORKER})")
+
+    assert (culprit["reproduces"], culprit["blame"]) == (True, "target")
+    assert "The reproducer is not shrunk, since the shrunk one did not fail." in culprit["notes"]
+    assert load_arrays(folder / "inputs.npz")["x"].size == 1000
+
+
+def test_a_reproducer_that_passes_is_not_offered(tmp_path):
+    culprit, folder, printed = hunt_cosine(tmp_path, IN_A_WORKER)
+
+    assert (culprit["reproduces"], culprit["blame"]) == (False, "unclear")
+    assert "Reproduce:" not in printed and "Do not send culprit-1" in printed
+    assert "did **not** show the bug" in (folder / "issue.md").read_text()
 
 
 def test_anonymize_keeps_no_name_and_no_weight(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.cases import PROGRAM_CASES
 from support.command import LITERT_PYTHON, ROOT, culpa, error_of, report_of, reproduce
+from support.plain_scripts import assert_plain
 
 import culpa as api
 
@@ -74,7 +75,8 @@ def test_case(case, python, tmp_path):
         assert culprit["passes"][0] == CURES[case.name]
         assert CURES[case.name].replace("=", " = ") in report["workaround"]["code"]
     folder = tmp_path / "found" / "culprit-1"
-    assert reproduce(folder, python or sys.executable).returncode == 1
+    assert culprit["reproduces"]
+    assert_plain(folder, python or sys.executable)
     if python and case.passes_on:
         assert reproduce(folder).returncode == 0
         assert report_of("replay", folder, "--target", "inductor")["verdict"] == "pass"

@@ -10,6 +10,7 @@ from support import modules
 from support.cases import TORCH_CASES
 from support.command import LITERT_PYTHON, report_of, reproduce
 from support.pins import assert_pinned
+from support.plain_scripts import assert_plain
 
 import culpa
 
@@ -50,7 +51,11 @@ def test_case(case, python, tmp_path):
     if case.backend == "inductor":
         assert report.culprits[0].passes
         assert "torch" in report.workaround.code
-    assert reproduce(tmp_path / "found" / "culprit-1", python or sys.executable).returncode == 1
+    folder = tmp_path / "found" / "culprit-1"
+    assert report.culprits[0].reproduces
+    assert_plain(folder, python or sys.executable)
+    if python and case.passes_on:
+        assert reproduce(folder).returncode == 0, "the pinned version has the fix"
 
 
 @full

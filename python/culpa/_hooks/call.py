@@ -2,29 +2,23 @@
 
 import sys
 import sysconfig
+import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from culpa import _core
+from culpa._observe.source import Source
 
 _PATHS = sysconfig.get_paths()
 LIBRARIES = (str(Path(__file__).parents[1]) + "/", _PATHS["purelib"], _PATHS["stdlib"], "<")
 
 
-class Source(NamedTuple):
-    """A line of the user's program. With no file, it is unknown."""
-
-    file: str = ""
-    line: int = 0
-    code: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.code}".removesuffix(": ") if self.file else ""
-
-
 UNKNOWN_SOURCE = Source()
+# For each outermost module, the paths of those within it, by their ids.
+_paths: "weakref.WeakKeyDictionary[Any, dict[int, str]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -37,6 +31,8 @@ class SavedProgram:
     # The program's file, within the dump.
     program: str
     options: dict[str, str] = field(default_factory=dict)
+    # The back end's `PlainCalls` as JSON, if it has any and no worker to tell them.
+    plain_calls: str = "{}"
 
 
 @dataclass
@@ -86,4 +82,18 @@ def user_source() -> Source:
         if frame.f_back is None:
             return UNKNOWN_SOURCE
         frame = frame.f_back
-    return Source(frame.f_code.co_filename, frame.f_lineno)
+    return Source(frame.f_code.co_filename, frame.f_lineno, module=running_module())
+
+
+def running_module() -> str:
+    """The path of the PyTorch module that this thread is in, within the outermost one."""
+    if (torch := sys.modules.get("torch")) is None:
+        return ""
+    code = torch.nn.Module._call_impl.__code__
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is code)
+    if not (modules := [frame.f_locals["self"] for frame in frames]):
+        return ""
+    if id(modules[0]) not in _paths.get(modules[-1], ()):
+        _paths[modules[-1]] = {id(each): path for path, each in modules[-1].named_modules()}
+    paths = _paths[modules[-1]]
+    return next(paths[id(each)] for each in modules if id(each) in paths)

@@ -109,7 +109,7 @@ class Hook:
             raise AssertionError(complaint)
         if is_new:
             # Unlike `warn`, this does not hide a repeat, which is wanted after a `reset`.
-            file, line, _ = call.source
+            file, line = call.source[:2]
             warnings.warn_explicit(complaint, MismatchWarning, file or "culpa", line)
         return self._recorder.on_mismatch == "fallback"
 

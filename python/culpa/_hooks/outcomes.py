@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from culpa import _core
-from culpa._hooks.call import UNKNOWN_SOURCE, Call, Source
+from culpa._hooks.call import UNKNOWN_SOURCE, Call
 from culpa._observe.outcome import Outcome
+from culpa._observe.source import Source
 
 
 def call_for(

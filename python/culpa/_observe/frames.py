@@ -1,10 +1,13 @@
 """The user's own line, and module, in what PyTorch records of a node."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
+
+from .source import Source
 
 FRAME = re.compile(r'File "(.+)", line (\d+), in .*(?:\n {4}(\S.*))?')
 INSTALLED = re.compile(r"/(site|dist)-packages/")
@@ -23,14 +26,22 @@ def user_frame(stack_trace: str) -> tuple[str, int, str] | None:
     return next(iter(frames_of(stack_trace)), None)
 
 
-def source_of(node: Any) -> str:
-    """As in "model.py:12: x = self.up(x)". A line of a library comes with the user's own."""
+def place_of(node: Any) -> Source:
     frames = frames_of(node.meta.get("stack_trace") or "")
     if not frames:
-        return ""
-    source = "{}:{}: {}".format(*frames[0]).strip(": ")
+        return Source(module=module_of(node))
     own = next((frame for frame in frames if not INSTALLED.search(frame[0])), frames[0])
-    return source if own == frames[0] else f"{source} (called from {own[0]}:{own[1]})"
+    return Source(*frames[0], "" if own == frames[0] else f"{own[0]}:{own[1]}", module_of(node))
+
+
+def place_of_last(nodes: Iterable[Any]) -> Source:
+    """That of the last of the nodes that has one."""
+    return next((each for each in map(place_of, reversed([*nodes])) if each.file), Source())
+
+
+def source_of(node: Any) -> str:
+    """As in "model.py:12: x = self.up(x)". A line of a library comes with the user's own."""
+    return str(place_of(node))
 
 
 def module_of(node: Any) -> str:

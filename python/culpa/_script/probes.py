@@ -102,11 +102,11 @@ class Probes(Events):
         return {"code": switches.code_for(switch)}
 
     def save(
-        self, graph: int, ops: list[int], with_gradients: bool, changes: list[str], folder: str
+        self, graph: int, ops: list[int], changes: list[str], folder: str, **form: bool
     ) -> Message:
         captured, options = self._graphs[graph]
         options = switches.compile_options(options, "", changes)
-        write_program(captured.cut(ops), options, Path(folder), with_gradients=with_gradients)
+        write_program(captured.cut(ops), options, Path(folder), **form)
         return {}
 
     def _run_compiled(

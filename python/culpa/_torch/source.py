@@ -1,6 +1,5 @@
 """FX nodes as Python source."""
 
-import base64
 import keyword
 import math
 import operator
@@ -11,14 +10,8 @@ import torch
 from torch import fx
 
 from culpa._torch import custom_ops
-from culpa.backends.torch_base import memory_of
 
 Spell = Callable[[Any], str]
-LARGEST_LISTED = 64
-DECODE = """def decode(text, dtype, shape, strides):
-    data = bytearray(base64.b64decode(text))
-    return torch.frombuffer(data, dtype=dtype).as_strided(shape, strides)
-"""
 SCAN_BODY = """# Inductor compiles a scan only with fullgraph=True.
 NEEDS_ONE_GRAPH = True
 
@@ -141,15 +134,3 @@ def program(definitions: list[str], function_name: str, device: str) -> str:
     """A whole program for a back end, whose `Model` calls the function that is defined last."""
     body = "\n\n\n".join(dict.fromkeys(definitions))
     return PROGRAM.format(device=device, definitions=body, function=function_name)
-
-
-def tensor(value: Any) -> str:
-    """Source for a tensor with these very values and strides. A large one needs `DECODE`."""
-    shape, strides = list(value.shape), list(value.stride())
-    if value.numel() == 0:
-        return f"torch.empty({shape}, dtype={value.dtype})"
-    if value.numel() <= LARGEST_LISTED and value.stride() == torch.empty(shape).stride():
-        return f"torch.tensor({literal(value.tolist(), repr)}, dtype={value.dtype})"
-    memory = memory_of(value.detach()).cpu().view(torch.uint8)
-    text = base64.b64encode(memory.numpy().tobytes()).decode()
-    return f'decode("{text}", {value.dtype}, {shape}, {strides})'

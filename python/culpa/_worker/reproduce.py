@@ -1,4 +1,7 @@
-"""Runs the model in a child process, which is free to crash, and judges the results."""
+"""The script for a bug that no plain one shows. It runs the model in a child, and judges it.
+
+The child is free to crash or to hang, and the results are held to their noise element by element.
+"""
 
 import contextlib
 import functools
@@ -21,7 +24,7 @@ HERE = Path(__file__).resolve().parent
 FIXED, BUG, UNKNOWN = 0, 1, 2
 
 
-def load_arrays(file: str, entries: list[dict[str, Any]]) -> list[Any]:
+def load_arrays(file: str | Path, entries: list[dict[str, Any]]) -> list[Any]:
     arrays = []
     with np.load(HERE / file) as archive:
         for entry in entries:

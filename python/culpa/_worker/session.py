@@ -9,15 +9,12 @@ import inspect
 import itertools
 import json
 import os
-import platform
 import socket
 import typing
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-import numpy
 
 from ..backends import Compiled, SetupError
 from ..backends._errors import Cause
@@ -27,6 +24,7 @@ from .versions import require_supported_versions
 
 Message = dict[str, Any]
 Responder = Callable[[str | bytes], Message]
+SERVICES = {"--registry": ".registry", "--writer": ".._reproducer.writer"}
 PRECISIONS = ("float16", "bfloat16", "tf32", "float32", "float64")
 
 
@@ -130,7 +128,6 @@ class Session:
         self.library: Library | None = None
 
     def describe(self, options: dict[str, str]) -> Message:
-        environment = f"Python {platform.python_version()}, NumPy {numpy.__version__}"
         # A user may declare the precision of any back end. Only some can also set it.
         if "precision" not in option_types(self.module):
             options.pop("precision", None)
@@ -143,11 +140,11 @@ class Session:
         except ModuleNotFoundError as error:
             return unusable(error)
         return {
-            "environment": environment,
             "options": options,
             "notes": notes,
             "build": build_of(type(backend)),
             "keeps_builds": hasattr(backend, "translate"),
+            "plain_calls": getattr(backend, "_plain_calls", dict)(),
             **description,
         }
 
@@ -223,8 +220,8 @@ def load(name: str) -> ModuleType:
 
 
 def responder(name: str, will_fork: bool) -> Responder:
-    if name == "--registry":
-        return functools.partial(answer, importlib.import_module(".registry", __package__))
+    if name in SERVICES:
+        return functools.partial(answer, importlib.import_module(SERVICES[name], __package__))
     try:
         try:
             module = load(name)

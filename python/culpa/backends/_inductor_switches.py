@@ -6,6 +6,8 @@ op that is to run as in eager.
 
 import ast
 import contextlib
+import os
+import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -13,6 +15,8 @@ from unittest import mock
 import torch
 from torch._inductor import config, graph, lowering
 from torch.fx.passes.graph_transform_observer import GraphTransformObserver
+
+from ._plain_calls import PlainCalls
 
 # Settings that each switch one optimisation off.
 SWITCHES = (
@@ -71,6 +75,24 @@ def code_for(switches: Sequence[str], settings: dict[str, Any]) -> str:
             f"lowering.lowerings[torch.ops.{op}] = lowering.fallback_handler(torch.ops.{op})"
         )
     return "\n".join(lines)
+
+
+def plain_calls_for(code: str, mode: str = "", device: str = "") -> PlainCalls:
+    """`code` makes the settings."""
+    compiler = subprocess.getoutput(f"{os.environ.get('CXX', 'g++')} --version").splitlines()
+    option = f", mode={mode!r}" if mode else ""
+    return {
+        "imports": ["import torch._inductor.config"] if code else [],
+        "set_up": code,
+        "compile": f"compiled = torch.compile(module{option}, **COMPILE_OPTIONS)",
+        "run": "compiled(*inputs())",
+        "is_lazy": True,
+        "device": device,
+        "facts": {
+            "CUDA used to build PyTorch": str(torch.version.cuda),
+            "C++ compiler": next(iter(compiler), ""),
+        },
+    }
 
 
 @contextlib.contextmanager

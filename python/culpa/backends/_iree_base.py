@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from iree import compiler, runtime
 
+from ._plain_calls import PlainCalls
+
 # Each switches one optimisation off. `disable` takes these as they stand.
 SWITCHES = (
     "--iree-opt-level=O0 --iree-opt-const-eval=false --iree-opt-const-expr-hoisting=false "
@@ -77,6 +79,17 @@ class Iree:
         return {
             "version": importlib.metadata.version("iree-base-compiler"),
             "code": f"{shlex.join(words)} model.mlir -o model.vmfb",
+        }
+
+    def calls_for(self, importer: str, steps: str, module: str, input_type: str) -> PlainCalls:
+        """After `steps`, the expression `module` is the model in MLIR."""
+        options = f"input_type={input_type!r}, target_backends={[self.target]}, extra_args=flags"
+        return {
+            "imports": ["from iree import compiler, runtime", importer],
+            "set_up": f"flags = {self.arguments()}\nruntime.get_device({self.driver!r})",
+            "compile": f"{steps}\nbinary = compiler.compile_str({module}.get_asm(), {options})\n"
+            f"main = runtime.load_vm_flatbuffer(binary, driver={self.driver!r}).main",
+            "facts": {"Target": self.target, "Driver": self.driver},
         }
 
     def compile_binary(self, source: str, input_type: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import onnxscript  # noqa: F401 - the exporter takes seconds to import it
 import torch
 
+from ._plain_calls import PlainCalls
 from .torch_base import TorchBackend, dense_array, load_program, shapes_of, to_tensor
 
 
@@ -25,6 +26,18 @@ class ThroughOnnx(TorchBackend):
     def describe(self) -> dict[str, Any]:
         described: dict[str, Any] = super().describe()  # type: ignore[misc]
         return described | {"exporter": "torch.onnx.export", "exports_to": "onnx"}
+
+    def _plain_calls(self) -> PlainCalls:
+        calls: PlainCalls = getattr(super(TorchBackend, self), "_plain_calls", dict)()
+        if not calls:
+            return super()._plain_calls()
+        export = "torch.onnx.export(module, inputs(), dynamo=True, **EXPORT_OPTIONS).model_proto"
+        feeds = "{k.name: x.contiguous().numpy() for k, x in zip(model.graph.input, inputs())}"
+        return calls | {
+            "compile": f"model = {export}\n{calls['compile']}",
+            "run": calls["run"].replace("inputs", feeds),
+            "result": "torch.from_numpy({run}[{k}])",
+        }
 
     def export_to(self, path: Path, module: Any, examples: list[Any], dynamic: Any) -> Any:
         """Gives the names of the inputs, and those of the outputs."""

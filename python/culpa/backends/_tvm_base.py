@@ -14,6 +14,7 @@ import tvm
 from tvm import relax
 
 from ._errors import SkipError
+from ._plain_calls import PlainCalls
 
 # Passes without which a module still compiles.
 OPTIONAL_PASSES = (
@@ -85,6 +86,22 @@ class Tvm:
             "    executable = tvm.compile(module, target, relax_pipeline=pipeline)"
         )
         return {"version": tvm.__version__, "code": code}
+
+    def calls_for(self, importer: str, module: str, arrays: str) -> PlainCalls:
+        """`module` is the expression that imports the model, and `arrays` gives its inputs."""
+        if self.disable or self.make_target().kind.name != "llvm":
+            return {}
+        target = json.loads(self.target) if "{" in self.target else self.target
+        return {
+            "imports": ["import tvm", "from tvm import relax", importer],
+            "set_up": f"target = tvm.target.Target({target!r})",
+            "compile": f"imported = relax.transform.DecomposeOpsForInference()({module})\n"
+            "pipeline = relax.get_default_pipeline(target)\n"
+            "executable = tvm.compile(imported, target, relax_pipeline=pipeline)\n"
+            "machine = relax.VirtualMachine(executable, tvm.cpu())",
+            "run": f"machine['main'](*map(tvm.runtime.tensor, {arrays}))",
+            "facts": {"Target": self.target},
+        }
 
     def compile_module(self, module: Any) -> Any:
         module = relax.transform.DecomposeOpsForInference()(module)

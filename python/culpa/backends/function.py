@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ._errors import RejectedError, SetupError
+from ._plain_calls import PlainCalls
 from .torch_base import TorchBackend, as_graph_module
 
 METADATA = {"format": "torch", "visibility": "internal"}
@@ -47,6 +48,10 @@ class Backend(TorchBackend):
 
     def device_for(self, program: Any) -> str:
         return str(program.DEVICE)
+
+    def _plain_calls(self) -> PlainCalls:
+        calls = super()._plain_calls()
+        return calls if self.role == "compile" else calls | {"run": ""}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         result = self.function()(as_graph_module(module, examples, dynamic), tuple(examples))

@@ -23,10 +23,12 @@ from ._inductor_switches import (
     code_for,
     has_setting,
     parse_settings,
+    plain_calls_for,
     setting_switches,
     switched,
     switches_for,
 )
+from ._plain_calls import PlainCalls
 from .eager import Eager
 from .torch_base import has_gpu, to_array, to_tensor
 
@@ -74,6 +76,14 @@ class Inductor(Eager):
             "wants_examples": True,
         }
         return super().describe() | described
+
+    def _plain_calls(self) -> PlainCalls:
+        if self.dtype:
+            return super()._plain_calls()
+        lines = [code_for(self.disable.split(","), parse_settings(self.config))]
+        lines += ["torch.backends.cuda.matmul.allow_tf32 = True"] * (self.precision == "tf32")
+        lines += ["torch.set_deterministic_debug_mode('warn')"] * bool(self.deterministic)
+        return plain_calls_for("\n".join(lines).strip(), self.mode, self.device)
 
     @contextlib.contextmanager
     def configured(self) -> Iterator[None]:

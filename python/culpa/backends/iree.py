@@ -9,6 +9,7 @@ from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
 from ._iree_base import Iree, from_device
+from ._plain_calls import PlainCalls
 
 METADATA = {
     "packages": ["iree-base-compiler", "iree-base-runtime", "onnx"],
@@ -33,6 +34,20 @@ class Backend(Iree):
             model.graph.input.remove(value)
         model.graph.name = "main"  # The entry point is named after the graph.
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
+
+    def _plain_calls(self) -> PlainCalls:
+        steps = (
+            "model.graph.name = 'main'\n"
+            "info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))\n"
+            "module = info.create_module(context=compiler.ir.Context()).operation\n"
+            "onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()"
+        )
+        importer = "from iree.compiler.extras import onnx_importer"
+        return self.calls_for(importer, steps, "module", "onnx") | {
+            "run": "main(*inputs.values())",
+            "result": "np.array({run}[{k}]){as_unsigned}",
+            "only_result": "np.array({run}){as_unsigned}",
+        }
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         model = self.load(path, inputs)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ._plain_calls import PlainCalls
 from .torch_base import TorchBackend, dense_array, gpus_hidden, shapes_of
 
 with gpus_hidden():
@@ -19,6 +20,15 @@ class Backend(TorchBackend):
 
     def describe(self) -> dict[str, Any]:
         return {"version": importlib.metadata.version("litert-torch")}
+
+    def _plain_calls(self) -> PlainCalls:
+        return {
+            "imports": ["import litert_torch"],
+            "compile": "converted = litert_torch.convert(module, inputs(), **EXPORT_OPTIONS)",
+            "run": "converted(*(each.contiguous().numpy() for each in inputs()))",
+            "result": "torch.from_numpy({run}[{k}])",
+            "only_result": "torch.from_numpy({run})",
+        }
 
     @staticmethod
     def warm_up() -> None:

@@ -24,6 +24,7 @@ from ._ort_providers import (
     providers_with_nodes,
     short_name,
 )
+from ._plain_calls import PlainCalls
 
 METADATA = {
     "packages": ["onnxruntime"],
@@ -146,24 +147,41 @@ class OnnxRuntime:
         lower = list(LEVELS)[: list(LEVELS).index(self.opt)]
         return {
             "version": ort.__version__,
-            "code": "\n".join(self.code()),
+            "code": "\n".join(self.code("path")),
             "fallback_options": [{"opt": level} for level in reversed(lower)],
             "precision": declared_precision(self.providers),
         }
 
-    def code(self) -> Iterator[str]:
+    def code(self, model: str) -> Iterator[str]:
         yield "options = onnxruntime.SessionOptions()"
         if self.opt != "all":
             level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[self.opt]}"
             yield f"options.graph_optimization_level = {level}"
+        if int(self.threads):
+            yield f"options.intra_op_num_threads = {int(self.threads)}"
         for key, value in self.entries.items():
             yield f"options.add_session_config_entry({key!r}, {value!r})"
         for library in self.libraries:
             yield f"options.register_custom_ops_library({library!r})"
         providers = [(name, own) if own else name for name, own in self.providers.items()]
         disabled = f", disabled_optimizers={self.disabled}" if self.disabled else ""
-        arguments = f"path, options, providers={providers}{disabled}"
+        arguments = f"{model}, options, providers={providers}{disabled}"
         yield f"session = onnxruntime.InferenceSession({arguments})"
+
+    def _plain_calls(self) -> PlainCalls:
+        *options, session = self.code("model.SerializeToString()")
+        if len(options) == 1:
+            session = session.replace(" options,", "", 1)
+        # It would fall back to the CPU with no more than a warning.
+        others = [name for name in self.providers if name != CPU]
+        checks = [f"assert {name!r} in onnxruntime.get_available_providers()" for name in others]
+        return {
+            "imports": ["import onnxruntime"],
+            "set_up": "\n".join([*checks, *options]),
+            "compile": session,
+            "run": "session.run(None, inputs)",
+            "facts": {"API": "Python", "Execution provider": ", ".join(self.providers)},
+        }
 
     def session_options(self) -> Any:
         options = ort.SessionOptions()

@@ -14,6 +14,7 @@ import openvino as ov
 
 from ._errors import SkipError
 from ._nibbles import pack, unpack
+from ._plain_calls import PlainCalls
 
 METADATA = {
     "packages": ["openvino"],
@@ -101,6 +102,18 @@ class OpenVino:
             "precision": PRECISIONS.get(precision),
             "code": f"compiled = openvino.Core().compile_model({arguments})",
             "fallback_options": fallbacks,
+        }
+
+    def _plain_calls(self) -> PlainCalls:
+        check = f"core.get_property({self.device!r}, 'SUPPORTED_PROPERTIES')"
+        model = "core.read_model(model.SerializeToString())"
+        config = f", {self.config()}" if self.config() else ""
+        return {
+            "imports": ["import openvino"],
+            "set_up": "core = openvino.Core()\n" + ("" if self.device == "CPU" else check),
+            "compile": f"compiled = core.compile_model({model}, {self.device!r}{config})",
+            "run": "compiled(list(inputs.values()))",
+            "facts": {"Build": ov.__version__, "Device": self.device, "Framework": "ONNX"},
         }
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:

@@ -15,6 +15,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from ._errors import SetupError
+from ._plain_calls import PlainCalls
 
 BITS = {1: torch.uint8, 2: torch.int16}
 # What the drivers of NVIDIA, AMD and WSL provide. Asking PyTorch instead would start the driver.
@@ -195,6 +196,16 @@ class TorchBackend:
     def device_for(self, program: Any) -> str:
         """Where the module and its inputs are put. The user had them on `program.DEVICE`."""
         return "cpu"
+
+    def _plain_calls(self) -> PlainCalls:
+        return {
+            "compile": "compiled = backend.prepare(module, list(inputs()), DYNAMIC)",
+            "run": "backend.call(compiled, *inputs())",
+            "is_lazy": True,
+            "result": "torch.as_tensor(torch.utils._pytree.tree_leaves({run})[{k}])",
+            "device": self.device_for(types.SimpleNamespace(DEVICE="")),
+            "needs_backend": True,
+        }
 
     def _device_name(self, device: str) -> str:
         """A compiler that is handed tensors on the CPU may run them anywhere, so it must say."""

@@ -6,6 +6,7 @@ import torch
 from iree.compiler.extras.fx_importer import FxImporter
 
 from ._iree_base import Iree, from_device
+from ._plain_calls import PlainCalls
 from .torch_base import TorchBackend, dense_array, export, to_array
 
 METADATA = {
@@ -41,6 +42,19 @@ class Backend(TorchBackend, Iree):
 
     def describe(self) -> dict[str, Any]:
         return Iree.describe(self) | {"batches": True}
+
+    def _plain_calls(self) -> PlainCalls:
+        steps = (
+            "exported = torch.export.export(module, inputs(), **EXPORT_OPTIONS)\n"
+            "importer = FxImporter()\n"
+            "importer.import_frozen_program(exported.run_decompositions({}), func_name='main')"
+        )
+        importer = "from iree.compiler.extras.fx_importer import FxImporter"
+        result = "np.array(torch.utils._pytree.tree_leaves({run})[{from_end}]){as_unsigned}"
+        return self.calls_for(importer, steps, "importer.module.operation", "torch") | {
+            "run": "main(*(each.contiguous().numpy() for each in inputs()))",
+            "result": f"torch.from_numpy({result})",
+        }
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         binary, (entry,) = self.compile_exported([export(module, examples, dynamic)])

@@ -11,6 +11,7 @@ with gpus_hidden():
     from tvm.relax.frontend.torch import from_exported_program
     from tvm.runtime import load_module
 
+from ._plain_calls import PlainCalls
 from ._tvm_base import Tvm
 
 METADATA = {"name": "tvm", "format": "torch", "packages": ["apache-tvm", "torch"], "order": 7}
@@ -18,6 +19,14 @@ METADATA = {"name": "tvm", "format": "torch", "packages": ["apache-tvm", "torch"
 
 class Backend(TorchBackend, Tvm):
     suffix = ".so"
+
+    def _plain_calls(self) -> PlainCalls:
+        importer = "from tvm.relax.frontend.torch import from_exported_program"
+        module = "from_exported_program(torch.export.export(module, inputs(), **EXPORT_OPTIONS))"
+        calls = self.calls_for(importer, module, "(each.numpy() for each in inputs())")
+        if not calls:
+            return super()._plain_calls()
+        return calls | {"result": "torch.from_numpy({run}[{k}].numpy())"}
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         return self.restore(self.compile_torch(module, examples, dynamic), None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ._plain_calls import PlainCalls
 from ._tvm_base import Tvm
 
 # isort: split
@@ -19,6 +20,11 @@ class Backend(Tvm):
         for tensor in [each for each in model.graph.initializer if each.name in inputs]:
             model.graph.initializer.remove(tensor)
         return from_onnx(model, keep_params_in_input=False)
+
+    def _plain_calls(self) -> PlainCalls:
+        importer = "from tvm.relax.frontend.onnx import from_onnx"
+        calls = self.calls_for(importer, "from_onnx(model)", "inputs.values()")
+        return calls and calls | {"result": "{run}[{k}].numpy()", "only_result": "{run}.numpy()"}
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
         executable = self.compile_module(self.load(path, inputs))

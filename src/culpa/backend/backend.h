@@ -53,8 +53,6 @@ struct BackendInfo {
   std::string version;
   /// Tells apart builds that carry one version number.
   std::string build;
-  /// The interpreter that it runs in, for a bug report.
-  std::string environment;
   /// The format that it computes floats in, where that may be narrower than the model's.
   std::optional<DType> precision;
   /// It returns no results, but takes the expected ones after its inputs, and throws if it objects.
@@ -76,6 +74,10 @@ struct BackendInfo {
   std::vector<Spec> fallback_options;
   /// Python that defines `Backend`, for a reproducer.
   std::string source;
+  /// Its framework's own calls, for a plainer one: JSON of the `PlainCalls` that Python defines.
+  std::string plain_calls = "{}";
+  /// The packages whose versions a bug report gives.
+  Strings packages;
   /// The absolute path of its file, if the spec names it by a path.
   std::filesystem::path file;
   /// If not empty, what a sentence calls it in place of its name and version.
@@ -162,6 +164,12 @@ struct Oracle {
   TrustLevel trust = TrustLevel::Optimising;
 };
 
+/// How a script ended, and what it printed.
+struct ScriptExit {
+  int code = 0;
+  std::string output;
+};
+
 /// The back ends within reach.
 class Backends {
 public:
@@ -179,6 +187,14 @@ public:
   /// The oracles among installed plug-ins that `oracles` lacks. Finding them takes a process, so
   /// this is for when the others have run out.
   virtual std::vector<Oracle> installed_oracles(const std::string& /*format*/) { return {}; }
+
+  // These two work in the interpreter of the back end `spec`, and throw `Error` if there is none.
+
+  /// Has Python's `_reproducer` draft scripts. The plan and the answer are JSON.
+  virtual std::string draft_scripts(const Spec& spec, const std::string& plan);
+  /// Runs a script as its user would, in a new process. Throws `Error` if it takes too long.
+  virtual ScriptExit run_script(const Spec& spec, const std::filesystem::path& script,
+                                double seconds);
 };
 
 } // namespace culpa

@@ -202,7 +202,6 @@ private:
                      .options = reply.at("options"),
                      .version = reply.at("version"),
                      .build = reply.at("build"),
-                     .environment = reply.at("environment"),
                      .judges = reply.value("judges", false),
                      .is_external = entry_.plugin || entry_.packages.empty(),
                      .is_command = reply.value("is_command", false),
@@ -212,6 +211,8 @@ private:
                      .exports_to = reply.value("exports_to", ""),
                      .code = reply.value("code", ""),
                      .source = entry_.source(),
+                     .plain_calls = reply.at("plain_calls").dump(),
+                     .packages = entry_.packages,
                      .file = entry_.plugin ? entry_.plugin->file : fs::path(),
                      .title = reply.value("title", "")};
     notes_.merge(reply.at("notes").get<std::set<std::string>>());
@@ -286,6 +287,38 @@ std::string Workers::python_for(const Spec& spec) const {
   return spec.options.contains("python") ? spec.option("python") : default_python_;
 }
 
+std::string Workers::local_python_for(const Spec& spec) const {
+  return cluster_.empty() ? python_for(spec) : default_python_;
+}
+
+std::string Workers::draft_scripts(const Spec& spec, const std::string& plan) {
+  json request = json::parse(plan);
+  request["do"] = "drafts";
+  try {
+    return ChildChannel(worker_for("--writer", local_python_for(spec)), cancellation_, {})
+        .ask(request, Fault::Phase::Compile)
+        .dump();
+  } catch (const Fault& fault) {
+    throw Error("cannot write a script: {}", fault.message);
+  }
+}
+
+ScriptExit Workers::run_script(const Spec& spec, const fs::path& script, double seconds) {
+  constexpr double kSecondsToExit = 30;
+  const Program log = temporary({scratch_.new_path(".log")});
+  // A plain script does nothing about telemetry. OpenVINO's has no switch but that it is off in CI.
+  Subprocess child = Subprocess::spawn({local_python_for(spec), "-B", fs::absolute(script)},
+                                       {"ORT_DISABLE_TELEMETRY=1", "CI=true"}, log.file);
+  const Subprocess::Limits limits = {seconds, memory_limit(0), [&] { cancellation_.check(); }};
+  Subprocess::Status status = Subprocess::Status::Message;
+  while (status == Subprocess::Status::Message)
+    status = child.receive(limits).status;
+  if (status != Subprocess::Status::Closed)
+    throw Error("it ran out of {}", status == Subprocess::Status::OverTime ? "time" : "memory");
+  child.stop(kSecondsToExit);
+  return {child.exit().code, read_file(log.file)};
+}
+
 std::unique_ptr<Channel>
 Workers::open_local(std::function<std::string(const std::string&)> answer) const {
   return std::make_unique<LocalChannel>(std::move(answer), cancellation_);
@@ -350,9 +383,7 @@ Strings Workers::installed_plugins() {
 }
 
 const BackendEntry* Workers::find_plugin(const Spec& spec) {
-  // On a cluster, the option names an interpreter on another machine.
-  const bool has_own_python = spec.options.contains("python") && cluster_.empty();
-  const std::string python = has_own_python ? spec.option("python") : default_python_;
+  const std::string python = local_python_for(spec);
   const std::scoped_lock lock(mutex_);
   if (const auto known = plugins_.find({spec.name, python}); known != plugins_.end())
     return &known->second;

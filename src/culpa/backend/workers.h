@@ -28,6 +28,8 @@ public:
   Spec default_reference(const Spec& target, const std::string& format) const override;
   std::vector<Oracle> oracles(const std::string& format) const override;
   std::vector<Oracle> installed_oracles(const std::string& format) override;
+  std::string draft_scripts(const Spec& spec, const std::string& plan) override;
+  ScriptExit run_script(const Spec& spec, const fs::path& script, double seconds) override;
 
   /// The names of the entry points `culpa.backends`. This and the next two import no framework.
   Strings installed_plugins();
@@ -50,6 +52,8 @@ public:
   void stop_isolating(LocalSessions sessions);
 
 private:
+  /// On a cluster, the option `python` names an interpreter on another machine.
+  std::string local_python_for(const Spec& spec) const;
   nlohmann::json ask_registry(const std::string& python, const nlohmann::json& request);
   const BackendEntry& entry_for(const Spec& spec, const std::string& format);
   Worker& worker_for(const std::string& module, const std::string& python);

@@ -174,6 +174,8 @@ struct Finding {
   /// The name of its folder, and a command that runs it.
   std::string reproducer;
   std::string command;
+  /// Whether that command failed as the culprit does, if culpa could run it.
+  std::optional<bool> reproduces;
   /// Set if anonymity was asked for: whether the folder holds none of the user's names and data.
   std::optional<bool> anonymous;
   /// Where a golden test failed, and the simplest point found that fails in the same way.
@@ -193,6 +195,9 @@ struct Finding {
   /// The nodes that do the same job in the reference model, if there is one.
   std::vector<NodeRecord> counterpart;
   Sketch counterpart_sketch;
+
+  /// Whether there is a command to show the bug, which has not been seen to pass.
+  bool offers_command() const { return !command.empty() && reproduces != false; }
 };
 
 struct Unchecked {

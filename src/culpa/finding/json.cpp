@@ -226,6 +226,7 @@ Json encode(const Finding& finding) {
           {"passes", finding.passes},
           {"reproducer", text_or_null(finding.reproducer)},
           {"command", text_or_null(finding.command)},
+          {"reproduces", finding.reproduces ? Json(*finding.reproduces) : Json()},
           {"unit", finding.unit},
           {"model", text_or_null(finding.model)},
           {"within", finding.within},

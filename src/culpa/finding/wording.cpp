@@ -366,7 +366,7 @@ std::string complaint(const Finding& finding, const BackendRecord& target) {
       lines.push_back("  " + summary(element));
   }
   append(lines, remarks(finding));
-  if (!finding.command.empty())
+  if (finding.offers_command())
     lines.push_back("Reproduce: " + finding.command);
   std::ranges::transform(lines, lines.begin(), printable);
   return join(lines, "\n  ");

@@ -7,6 +7,7 @@
 
 #include "culpa/finding/finding.h"
 #include "culpa/hunt/prober.h"
+#include "culpa/tensor/seeded_values.h"
 
 namespace culpa {
 
@@ -55,6 +56,8 @@ struct Case {
   std::string group;
   /// It has no values unless the search found it against the target.
   Site site;
+  /// Those that made values of the cut, in place of the user's.
+  std::vector<SeededValues> generators;
 };
 
 /// Runs a cut alone in `attempts` fresh processes, against values that the reference computes anew

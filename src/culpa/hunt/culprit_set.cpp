@@ -9,100 +9,14 @@
 #include "culpa/hunt/isolate.h"
 #include "culpa/hunt/per_node.h"
 #include "culpa/hunt/records.h"
-#include "culpa/hunt/shrink.h"
+#include "culpa/hunt/reproducers.h"
 #include "culpa/hunt/workaround.h"
 #include "culpa/reproducer/records.h"
-#include "culpa/reproducer/reproducer.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
-
-std::vector<std::optional<ErrorBound>> bounds_of(const Case& example) {
-  const Prober& prober = example.prober;
-  try {
-    return error_bounds(*prober.model, *prober.reference, prober.policy, example.cut);
-  } catch (const Cancelled&) {
-    // No back end runs any more, but those that showed the bug are at hand.
-    std::vector<std::optional<ErrorBound>> known(example.cut.outputs.size());
-    for (size_t k = 0; k < example.outcome.evidence.size(); ++k)
-      if (example.outcome.evidence[k].judgement.grade == Grade::Fail)
-        known[k] = example.outcome.evidence[k].bound;
-    return known;
-  }
-}
-
-Reproducer reproducer_of(const Case& example, const Program& program) {
-  const Prober& prober = example.prober;
-  const Cut& cut = example.cut;
-  Reproducer reproducer{.format = prober.model->format(),
-                        .program = program.file.filename().string(),
-                        .target = prober.backend->info(),
-                        .reference = record(prober.reference->backend()->info()),
-                        .precision = prober.policy.coarsest_format(),
-                        .calls = prober.retry.calls,
-                        .attempts = prober.retry.attempts,
-                        .budget = prober.runner().budget(prober.workload(cut.nodes.size()))};
-  if (example.finding.kind != Kind::Memory)
-    reproducer.budget.memory_bytes = prober.context->options.max_memory;
-  for (const Tensor& tensor : cut.feeds())
-    reproducer.inputs.push_back({program.inputs[reproducer.inputs.size()], tensor});
-  if (prober.earlier)
-    for (const Tensor& tensor : cut.feeds_from(*prober.earlier))
-      reproducer.earlier_inputs.push_back(
-          {program.inputs[reproducer.earlier_inputs.size()], tensor});
-  for (const std::optional<ErrorBound>& bound : bounds_of(example)) {
-    const size_t k = reproducer.outputs.size();
-    reproducer.outputs.push_back({program.outputs[k], cut.values->at(cut.outputs[k]), bound});
-  }
-  return reproducer;
-}
-
-Finding as_saved(const Case& example, const Finding& finding, const Program& program) {
-  Finding saved = finding_of(example.prober.graph(), example.cut, example.outcome);
-  saved.kind = finding.kind;
-  saved.blame = finding.blame;
-  saved.call += example.prober.earlier ? 1 : 0;
-  saved.flaky = finding.flaky;
-  saved.passes = finding.passes;
-  saved.witness = finding.witness;
-  saved.anonymous = finding.anonymous;
-  if (!example.prober.anonymous) {
-    saved.within = finding.within;
-    return saved;
-  }
-  for (size_t k = 0; k < saved.nodes.size(); ++k) {
-    NodeRecord& node = saved.nodes[k];
-    node = {fmt::format("{}#{}", node.op, k),
-            node.op,
-            node.attributes,
-            "",
-            k,
-            node.inputs,
-            node.outputs};
-  }
-  if (saved.mismatch)
-    saved.mismatch->value =
-        program.outputs[example.outcome.worst() - example.outcome.evidence.data()];
-  return saved;
-}
-
-/// `finding` is the culprit as the report has it. The files describe the cut in `example`, which
-/// may be smaller. If the example's prober is anonymous, so are they.
-void write_reproducer(const Case& example, const Finding& finding, const fs::path& folder) {
-  fs::create_directories(folder);
-  const Prober& prober = example.prober;
-  const Program program = prober.model->save(example.cut, folder, prober.anonymous);
-  save(reproducer_of(example, program), as_saved(example, finding, program), folder);
-}
-
-std::string describe_edge(const Cut& cut) {
-  Strings types;
-  for (const Tensor& tensor : cut.feeds())
-    types.push_back(describe(tensor));
-  return types.empty() ? "constants" : list_in_words(types);
-}
 
 /// Whether both hold one node that cannot run alone, and have the same fault, which names that
 /// node.
@@ -252,47 +166,14 @@ void CulpritSet::write_reproducers(Shrinking shrinking) {
   const HuntOptions& options = context_.options;
   if (options.staging.empty() || cases_.empty())
     return;
-  context_.progress.begin("Shrinking the reproducers");
+  context_.progress.begin("Shrinking the reproducers, and running them");
   parallel_for(cases_.size(), options.jobs, [&](size_t index) {
     const bool is_first =
         &*std::ranges::find(cases_, cases_[index].group, &Case::group) == &cases_[index];
-    write_reproducer_of(index, shrinking == Shrinking::On && (is_first || options.anonymize));
+    const std::string name = fmt::format("culprit-{}", options.first_culprit + index);
+    write_reproducer(cases_[index], name,
+                     shrinking == Shrinking::On && (is_first || options.anonymize));
   });
-}
-
-void CulpritSet::write_reproducer_of(size_t index, bool shrinks) {
-  const HuntOptions& options = context_.options;
-  const Case& original = cases_[index];
-  Finding& finding = cases_[index].finding;
-  Case example = original;
-  try {
-    // Shrinking changes one call, and would leave it at odds with the earlier one. A flaky bug
-    // may depend on what a worker's memory held, so that a shrunk case fails in no other process.
-    if (shrinks && !example.prober.earlier && !finding.flaky && !shrink(example))
-      finding.notes.emplace_back(
-          "Shrinking stopped at its limit of compiles, so a smaller reproducer may exist.");
-    if (options.anonymize)
-      anonymize(example, finding);
-  } catch (const Cancelled&) {
-    if (options.anonymize) {
-      finding.notes.emplace_back("No reproducer was written, since the hunt stopped before it "
-                                 "could be made anonymous.");
-      return;
-    }
-  }
-
-  const std::string name = fmt::format("culprit-{}", options.first_culprit + index);
-  write_reproducer(example, finding, options.staging / name);
-  if (example.cut.values != original.cut.values && !options.anonymize) {
-    write_reproducer(original, finding, options.staging / name / "original");
-    finding.notes.push_back(
-        fmt::format("The reproducer is shrunk to {}; original/ within it has the "
-                    "model's own values.",
-                    describe_edge(example.cut)));
-  }
-  finding.reproducer = name;
-  finding.command =
-      command_to_run(options.out / name / "repro.py", original.prober.backend->info().spec);
 }
 
 } // namespace culpa

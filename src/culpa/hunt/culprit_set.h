@@ -44,7 +44,6 @@ private:
   NodeSet nodes_of(const std::string& group) const;
   /// The model with only the group of `culprit` left in, as a case that is yet to be run.
   Case whole_model_with(const Case& culprit, const HealedModel& model) const;
-  void write_reproducer_of(size_t index, bool shrinks);
 
   HuntContext& context_;
   std::vector<Case> cases_;

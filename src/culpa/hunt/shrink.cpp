@@ -48,6 +48,7 @@ reduce::Driver<reduce::Example> driver_for(Case& culprit, size_t most_probes) {
       return false;
     example.worst = worst_element(outcome);
     culprit.cut = example.cut;
+    culprit.generators = example.generators;
     culprit.outcome = std::move(outcome);
     return true;
   };
@@ -76,6 +77,12 @@ bool shrink(Case& culprit) {
   reduce::Driver<reduce::Example> driver = driver_for(culprit, kMostShrinkingProbes);
   reduce::shrink(driver);
   return !driver.is_spent();
+}
+
+void seed_large_values(Case& culprit) {
+  constexpr size_t kMostProbes = 6;
+  reduce::Driver<reduce::Example> driver = driver_for(culprit, kMostProbes);
+  reduce::seed_values(driver);
 }
 
 void anonymize(Case& culprit, Finding& finding) {

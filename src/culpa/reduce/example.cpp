@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "culpa/numerics/judge.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa::reduce {
@@ -36,6 +37,11 @@ Tensor filled(const Tensor& like, double value) {
 
 Tensor counting(const Tensor& like) {
   return mapped(like, [](double, size_t k) { return static_cast<double>(k % 7 + 1); });
+}
+
+bool is_plain(const Tensor& tensor) {
+  return tensor.size() > 1 &&
+         (identical(tensor, filled(tensor, 1)) || identical(tensor, counting(tensor)));
 }
 
 } // namespace culpa::reduce

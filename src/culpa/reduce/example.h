@@ -7,6 +7,7 @@
 
 #include "culpa/graph/cut.h"
 #include "culpa/reduce/driver.h"
+#include "culpa/tensor/seeded_values.h"
 
 namespace culpa::reduce {
 
@@ -31,13 +32,20 @@ struct Example {
   /// The values at the edge that decide shapes or axes, and all the others.
   std::vector<ValueId> structure;
   std::vector<ValueId> data;
+  /// Those that have made some of the data.
+  std::vector<SeededValues> generators;
 };
+
+/// A script lists the elements of a tensor up to this size.
+inline constexpr int64_t kLargestListed = 256;
 
 /// A tensor of the same type, whose element at each position is what `change` gives for it.
 Tensor mapped(const Tensor& tensor, const std::function<double(double, size_t)>& change);
 Tensor filled(const Tensor& like, double value);
 /// 1 to 7, over and over: small numbers, which differ from row to row.
 Tensor counting(const Tensor& like);
+/// Whether it holds only ones, or those counting numbers, and so tells nothing of the user's.
+bool is_plain(const Tensor& tensor);
 
 // The passes that make a reproducer smaller or plainer. Each has a file in passes/.
 
@@ -48,6 +56,10 @@ void simplify_values(Driver<Example>& driver);
 
 /// Runs the passes above, in order.
 inline void shrink(Driver<Example>& driver) { driver.run({shorten_axes, simplify_values}); }
+
+/// Tries seeded random numbers, in the same range, in place of each tensor that is too large to
+/// list.
+void seed_values(Driver<Example>& driver);
 
 /// Replaces what is left of the user's data by random numbers. Gives the values that could not be
 /// replaced without losing the bug.

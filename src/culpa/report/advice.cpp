@@ -37,13 +37,20 @@ std::string without_issue(const Report& report, const Finding& culprit) {
 }
 
 void advise_on_culprit(std::vector<Advice>& steps, const Report& report, const Finding& culprit) {
+  if (culprit.reproduces == false) {
+    steps.push_back({fmt::format("Do not send {} as it is, since its script does not show the bug. "
+                                 "Look for what else of your program {} needs in order to fail.",
+                                 culprit.reproducer, subject(culprit))});
+    return;
+  }
   if (culprit.command.empty()) {
     steps.push_back({without_issue(report, culprit)});
     return;
   }
   steps.push_back({"See the bug by itself. This exits with 1 until it is fixed.", culprit.command});
-  // The kernel of a golden test is the user's own, so there is no one to tell.
-  const bool has_issue = !culprit.reproducer.empty() && !culprit.point;
+  // The kernel of a golden test or of `checked` is the user's own, so there is no one to tell.
+  const bool is_users_own = culprit.point || (report.watch && report.target.version.empty());
+  const bool has_issue = !culprit.reproducer.empty() && !is_users_own;
   steps.push_back({has_issue ? whom_to_tell(report, culprit) : without_issue(report, culprit)});
 }
 

@@ -102,7 +102,7 @@ Markup node_list(const Finding& finding, const std::vector<NodeRecord>& nodes) {
 }
 
 Markup reproducer_of(const Finding& finding) {
-  if (finding.command.empty())
+  if (!finding.offers_command())
     return {};
   Markup links;
   if (!finding.reproducer.empty())

@@ -39,7 +39,7 @@ TestCase case_of(const Finding& finding, Status status) {
     made.details.push_back(fmt::format("{} = {}", node.name, signature_of(finding, node)));
   append(made.details, evidence(finding.message, finding.mismatch));
   append(made.details, remarks(finding));
-  if (!finding.command.empty())
+  if (finding.offers_command())
     made.details.push_back("Reproduce: " + finding.command);
   return made;
 }

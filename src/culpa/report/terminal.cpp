@@ -185,7 +185,7 @@ private:
     if (finding.mismatch)
       mismatch(*finding.mismatch);
     items(remarks(finding), kMostSteps);
-    if (!finding.command.empty())
+    if (finding.offers_command())
       screen_.verbatim("Reproduce: " + finding.command, 1, Style::Bold);
   }
 

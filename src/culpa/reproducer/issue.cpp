@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "culpa/finding/wording.h"
 #include "culpa/support/machine.h"
@@ -24,20 +24,18 @@ std::string printable_lines(std::string_view text) {
   return join(lines, "\n");
 }
 
-std::string actual_result(const Finding& finding) {
-  if (!finding.mismatch && finding.message.empty())
-    return "It passed when it was saved.\n";
-  if (!finding.mismatch)
-    return fenced(printable_lines(finding.message));
-  Strings lines = {
-      printable(fmt::format("{}: {}", finding.mismatch->value, summary(*finding.mismatch)))};
-  for (const ElementRecord& element : finding.mismatch->worst)
-    lines.push_back(summary(element));
+/// One side of each of the worst elements, or of the types if those differ.
+std::string values_of(const Mismatch& mismatch, bool is_actual) {
+  Strings lines = {fmt::format("{}: {}", mismatch.value,
+                               is_actual ? mismatch.actual_type : mismatch.expected_type)};
+  for (const auto& [index, expected, actual] : mismatch.worst)
+    lines.push_back(
+        fmt::format("[{}] = {}", fmt::join(index, ", "), is_actual ? actual : expected));
+  std::ranges::transform(lines, lines.begin(), printable);
   return fenced(join(lines, "\n"));
 }
 
-} // namespace
-
+/// Text that Markdown and HTML leave alone.
 std::string plain_markdown(std::string_view text) {
   std::string escaped;
   for (const char c : printable(text)) {
@@ -48,31 +46,53 @@ std::string plain_markdown(std::string_view text) {
   return escaped;
 }
 
+std::string expected_result(const Finding& finding, const BackendRecord& reference) {
+  const bool has_witness = !finding.witness.empty() && finding.blame == Blame::Target;
+  const std::string sentence =
+      fmt::format("What {} does{}.", label(reference),
+                  has_witness ? fmt::format(", with which {} agrees", finding.witness) : "");
+  return fmt::format("{}\n{}", plain_markdown(sentence),
+                     finding.mismatch ? '\n' + values_of(*finding.mismatch, false) : "");
+}
+
+std::string actual_result(const Finding& finding) {
+  std::string text = "It passed when it was saved.\n";
+  if (finding.mismatch)
+    text = fmt::format("{}\nIn short: {}.\n", values_of(*finding.mismatch, true),
+                       plain_markdown(summary(*finding.mismatch)));
+  else if (!finding.message.empty())
+    text = fenced(printable_lines(finding.message));
+  for (const std::string& observation : remarks(finding))
+    text += fmt::format("\n{}\n", plain_markdown(observation));
+  return text;
+}
+
+std::string environment(const IssueParts& parts) {
+  Strings facts = parts.versions;
+  facts.push_back("System: " + describe_system());
+  facts.push_back("CPU: " + describe_cpu());
+  std::string text;
+  for (const std::string& fact : facts)
+    text += fmt::format("- {}\n", plain_markdown(fact));
+  return text;
+}
+
+} // namespace
+
+std::string title_of(const Finding& finding, const BackendRecord& target) {
+  return fmt::format("{} {} {}", label(target), predicate(finding), subject(finding));
+}
+
 std::string issue_text(const Finding& finding, const IssueParts& parts) {
-  const auto plain = plain_markdown;
   Strings nodes;
   for (const NodeRecord& node : finding.nodes)
     nodes.push_back(printable(fmt::format("{} = {}", node.name, summary(node))));
-  std::string actual = actual_result(finding);
-  for (const std::string& observation : remarks(finding))
-    actual += fmt::format("\n{}\n", plain(observation));
-
-  return fmt::format(
-      "# {culprit} {predicate} {subject}\n\n{model}"
-      "## Expected\n\n{expected}\n\n"
-      "## Actual\n\n{actual}\n"
-      "## Environment\n\n- {culprit}\n{environment}- System: {system}\n- CPU: {cpu}\n\n"
-      "## To reproduce\n\n{steps}\n\n"
-      "<details><summary>{name}</summary>\n\n{script}\n</details>\n",
-      fmt::arg("culprit", plain(label(parts.target))), fmt::arg("predicate", predicate(finding)),
-      fmt::arg("subject", plain(subject(finding))),
-      fmt::arg("model", nodes.empty() ? "" : "## Model\n\n" + fenced(join(nodes, "\n")) + '\n'),
-      fmt::arg("expected", parts.expected), fmt::arg("actual", actual),
-      fmt::arg("environment",
-               parts.environment.empty() ? "" : fmt::format("- {}\n", plain(parts.environment))),
-      fmt::arg("system", plain(describe_system())), fmt::arg("cpu", plain(describe_cpu())),
-      fmt::arg("steps", parts.steps), fmt::arg("name", plain(parts.script_name)),
-      fmt::arg("script", fenced(parts.script, "python")));
+  return fmt::format("# {}\n\n{}## To reproduce\n\n{}\n\n{}\n## Expected\n\n{}\n## Actual\n\n{}\n"
+                     "## Environment\n\n{}",
+                     plain_markdown(title_of(finding, parts.target)),
+                     nodes.empty() ? "" : fenced(join(nodes, "\n")) + '\n', parts.steps,
+                     fenced(parts.script, "python"), expected_result(finding, parts.reference),
+                     actual_result(finding), environment(parts));
 }
 
 } // namespace culpa

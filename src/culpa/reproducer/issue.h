@@ -4,21 +4,21 @@
 
 namespace culpa {
 
-/// What a bug report says besides the finding. `expected` and `steps` are Markdown.
+/// What a bug report says besides the finding.
 struct IssueParts {
   BackendRecord target;
-  /// The interpreter, if it is known.
-  std::string environment;
-  std::string expected;
+  BackendRecord reference;
+  /// As in "numpy: 2.3.0".
+  Strings versions;
+  /// In Markdown.
   std::string steps;
-  std::string script_name;
   std::string script;
 };
 
+/// What is wrong, as in "tvm 0.26 gives wrong values on Div node 'half'".
+std::string title_of(const Finding& finding, const BackendRecord& target);
+
 /// A bug report in Markdown, ready to paste.
 std::string issue_text(const Finding& finding, const IssueParts& parts);
-
-/// Text that Markdown and HTML leave alone.
-std::string plain_markdown(std::string_view text);
 
 } // namespace culpa

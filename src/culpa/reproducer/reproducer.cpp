@@ -7,8 +7,6 @@
 
 #include "culpa/backend/sources.h"
 #include "culpa/finding/json.h"
-#include "culpa/finding/wording.h"
-#include "culpa/reproducer/issue.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/tensor/gather.h"
 #include "culpa/tensor/npy.h"
@@ -110,13 +108,35 @@ std::string python_literal(const Json& value) {
   return value.is_object() ? '{' + join(parts) + '}' : '[' + join(parts) + ']';
 }
 
-std::string script(const BackendInfo& info, const Json& settings) {
+std::string harness(const BackendInfo& info, const Json& settings) {
   std::string fields;
   for (const auto& [key, value] : settings.items())
     fields += fmt::format("    {}: {},\n", python_string(key), python_literal(value));
   return fmt::format("{}{}{}\n\nSETTINGS = {{\n{}}}\n\n"
                      "if __name__ == \"__main__\":\n    sys.exit(main(Backend, SETTINGS))\n",
                      kPreamble, info.source, stand_alone_source("_worker/reproduce.py"), fields);
+}
+
+ScriptRequest request_for(const Reproducer& reproducer, const Json& settings,
+                          const Finding& finding) {
+  constexpr double kSecondsToImport = 120;
+  const Budget& budget = reproducer.budget;
+  const double attempt = kSecondsToImport + budget.compile_seconds +
+                         static_cast<double>(reproducer.calls) * budget.run_seconds;
+  ScriptRequest request{.format = reproducer.format,
+                        .experiment = settings,
+                        .target = reproducer.target,
+                        .reference = reproducer.reference,
+                        .ends_process = reproducer.ends_process,
+                        .generators = reproducer.generators,
+                        .seconds = static_cast<double>(reproducer.attempts) * attempt,
+                        .harness = harness(reproducer.target, settings)};
+  for (const auto& [name, expected, bound] : reproducer.outputs)
+    if (finding.mismatch && finding.mismatch->value == name && bound) {
+      request.expected = &expected;
+      request.bound = &*bound;
+    }
+  return request;
 }
 
 } // namespace
@@ -136,9 +156,9 @@ std::string command_to_run(const fs::path& script, const Spec& target) {
       shell_word((script.string().starts_with('-') ? "." / script : script).string()));
 }
 
-void save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder) {
+Reproduction save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder,
+                  Backends* backends) {
   const Json settings = write_settings(reproducer, finding, folder);
-  const std::string source = script(reproducer.target, settings);
   BackendRecord target = record(reproducer.target);
   // `culpa replay` may be run from another directory.
   if (!reproducer.target.file.empty())
@@ -152,20 +172,25 @@ void save(const Reproducer& reproducer, const Finding& finding, const fs::path& 
                                             {"culprit", encode(finding)}},
                                            2) +
                                           '\n');
-  write_file(folder / "repro.py", source);
-  const bool has_witness = !finding.witness.empty() && finding.blame == Blame::Target;
-  const IssueParts parts{
-      record(reproducer.target),
-      reproducer.target.environment,
-      fmt::format("The values in `expected.npz`, which come from {}.{}",
-                  plain_markdown(label(reproducer.reference)),
-                  has_witness ? fmt::format(" {} agrees.", plain_markdown(finding.witness)) : ""),
-      fmt::format("Put the attached `{}` and the files that came with it beside this script, and "
-                  "run it. It exits with 1 while the bug is there.",
-                  reproducer.program),
-      "repro.py",
-      source};
-  write_file(folder / "issue.md", issue_text(finding, parts));
+  return write_script(request_for(reproducer, settings, finding), finding, folder, backends);
+}
+
+std::string save_plan(const Reproducer& reproducer, const Finding& finding,
+                      const fs::path& folder) {
+  const Json settings = write_settings(reproducer, finding, folder);
+  return plan_script(request_for(reproducer, settings, finding), finding, folder);
+}
+
+void save_script_culprit(const ScriptRequest& request, const Finding& finding,
+                         const fs::path& folder) {
+  write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
+                                            {"model_format", kScriptFormat},
+                                            {"target", encode(record(request.target))},
+                                            {"reference", encode(request.reference)},
+                                            {"experiment", request.experiment},
+                                            {"culprit", encode(finding)}},
+                                           2) +
+                                          '\n');
 }
 
 } // namespace culpa

@@ -2,10 +2,7 @@
 // culprit.json, repro.py and issue.md.
 #pragma once
 
-#include "culpa/backend/backend.h"
-#include "culpa/finding/json.h"
-#include "culpa/numerics/error_bound.h"
-#include "culpa/support/file.h"
+#include "culpa/reproducer/scripts.h"
 
 namespace culpa {
 
@@ -34,10 +31,24 @@ struct Reproducer {
   size_t calls = 1;
   size_t attempts = 1;
   Budget budget;
+  bool ends_process = false;
+  std::vector<SeededValues> generators;
 };
 
-/// Writes all but the program, which is in `folder` already.
-void save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder);
+/// Writes all but the program, which is in `folder` already, and runs the script in `backends`, if
+/// there are any.
+Reproduction save(const Reproducer& reproducer, const Finding& finding, const fs::path& folder,
+                  Backends* backends);
+/// Writes only the arrays, and gives the plan from which Python writes a script.
+std::string save_plan(const Reproducer& reproducer, const Finding& finding, const fs::path& folder);
+
+/// The `model_format` of a folder whose program is a script that calls `torch.compile`.
+inline constexpr std::string_view kScriptFormat = "script";
+/// What the writer calls such a script if _script/program.py wrote it, around one function.
+inline constexpr std::string_view kFunctionFormat = "function";
+/// Writes the culprit.json of such a folder.
+void save_script_culprit(const ScriptRequest& request, const Finding& finding,
+                         const fs::path& folder);
 
 /// As culprit.json has them.
 Json encode(const Limits& limits);

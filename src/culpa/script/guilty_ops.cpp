@@ -77,7 +77,10 @@ OpSearch::Outcome OpSearch::probe(const NodeSet& ops, const Strings& switches) {
   const std::optional<Mismatch>& mismatch = difference->finding.mismatch;
   const bool is_other_pass =
       with_gradients_ && mismatch && !mismatch->value.starts_with("gradient");
-  return difference->is_like(failure_) && !is_other_pass ? Outcome::FailsAlike : Outcome::Other;
+  if (!difference->is_like(failure_) || is_other_pass)
+    return Outcome::Other;
+  is_random_ = expected.is_random;
+  return Outcome::FailsAlike;
 }
 
 std::vector<NodeRecord> OpSearch::find() {
@@ -116,9 +119,12 @@ Strings OpSearch::curing_switches(Strings others) {
   return curing;
 }
 
-bool OpSearch::write_program(const fs::path& folder) {
+bool OpSearch::write_program(const fs::path& folder, bool is_inline) {
   nlohmann::json request = about_subgraph("save", guilty_);
-  request.update({{"changes", stage_switch_}, {"folder", folder.string()}});
+  request.update({{"changes", stage_switch_},
+                  {"folder", folder.string()},
+                  {"is_inline", is_inline},
+                  {"is_random", is_random_}});
   return !ask(request).is_null();
 }
 

@@ -22,7 +22,8 @@ public:
   /// A few of `others`, and of Inductor's switches, with which the ops pass.
   Strings curing_switches(Strings others);
   /// Writes the ops into `folder` as a script, program.py. False if they cannot be written.
-  bool write_program(const fs::path& folder);
+  /// Inline inputs are seeded ones if they are large. Otherwise the real ones go into inputs.pt.
+  bool write_program(const fs::path& folder, bool is_inline);
 
   const Difference& failure() const { return failure_; }
   /// Asks the script's process. Null if it cannot answer.
@@ -44,6 +45,8 @@ private:
   bool is_unreachable_ = false;
   size_t graph_ = 0;
   NodeSet guilty_;
+  /// Whether the ops that failed last draw random numbers.
+  bool is_random_ = false;
 };
 
 } // namespace culpa::script

@@ -163,7 +163,8 @@ std::optional<Difference> judge_course(const Event& actual, const Event& expecte
                     .message =
                         (actual.type == Event::Type::End && !actual.has_died ? "The script " : "") +
                         actual.failure->message},
-        .is_failure_to_run = true};
+        .is_failure_to_run = true,
+        .ends_process = actual.has_died};
   if (actual.type != expected.type || actual.name != expected.name)
     return differs(Kind::WrongValue,
                    fmt::format("The script goes on to {}, but in eager it goes on to {}.",

@@ -15,6 +15,8 @@ struct Difference {
   std::optional<PrintedText::Difference> printed;
   /// It raised, crashed, hung or ran out of memory.
   bool is_failure_to_run = false;
+  /// It did one of those but raise.
+  bool ends_process = false;
 
   /// Whether both may be one bug.
   bool is_like(const Difference& other) const;

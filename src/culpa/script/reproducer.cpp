@@ -4,7 +4,6 @@
 
 #include "culpa/backend/sources.h"
 #include "culpa/finding/json.h"
-#include "culpa/reproducer/issue.h"
 #include "culpa/reproducer/reproducer.h"
 #include "culpa/script/comparison.h"
 #include "culpa/tensor/npy.h"
@@ -12,9 +11,8 @@
 namespace culpa::script {
 namespace {
 
-constexpr std::string_view kScriptFormat = "script";
 constexpr const char* kProgram = "program.py";
-constexpr std::string_view kReproScript =
+constexpr std::string_view kHarness =
     R"("""Runs the script that culprit.json names, with and without torch.compile, and compares.
 
 Exits with 1 while the bug is there, with 0 once it is fixed, and with 2 if it cannot tell.
@@ -35,7 +33,9 @@ sys.exit(main(HERE))
 /// The failure of the guilty ops as a script of their own, if they do fail so.
 std::optional<TrialResult> try_own_program(OpSearch* ops, const fs::path& folder,
                                            Context& context) {
-  if (ops && ops->write_program(folder)) {
+  for (const bool is_inline : {true, false}) {
+    if (!ops || !ops->write_program(folder, is_inline))
+      continue;
     try {
       const ScriptPlan plan{.command = {folder / kProgram}, .directory = folder};
       Recording reference(context, plan);
@@ -53,12 +53,15 @@ std::optional<TrialResult> try_own_program(OpSearch* ops, const fs::path& folder
 /// A relative script or directory is within the folder.
 Json write_experiment(const ScriptPlan& plan, const TrialResult& result, const fs::path& folder,
                       const Context& context) {
-  Json experiment = {{"command", plan.command},
+  Json experiment = {{"model", plan.command.front()},
+                     {"command", plan.command},
                      {"directory", plan.directory.string()},
                      {"compiled_calls", plan.compiled_calls ? Json(*plan.compiled_calls) : Json()},
                      {"has_own_caches", plan.has_own_caches},
                      {"most_calls", context.options.most_calls},
                      {"event", result.position},
+                     {"is_random", result.is_random},
+                     {"rounding", result.rounding},
                      {"seconds", allowed_seconds(*result.expected, context.hunt)},
                      {"memory_bytes", memory_limit(context.hunt.max_memory)}};
   const Difference& difference = result.difference.value();
@@ -73,43 +76,6 @@ Json write_experiment(const ScriptPlan& plan, const TrialResult& result, const f
     write_npz(folder / "noise.npz", {{"noise", bound.noise(expected)}});
   }
   return experiment;
-}
-
-bool repro_fails(const fs::path& folder, Context& context) {
-  const Program log = temporary({context.workers.new_path(".log")});
-  Subprocess child = Subprocess::spawn(
-      {context.workers.python_for(context.hunt.target), folder / "repro.py"}, {}, log.file);
-  const Subprocess::Limits limits{.check_cancellation = [&] { context.cancellation.check(); }};
-  while (child.receive(limits).status != Subprocess::Status::Closed) {
-  }
-  constexpr double kSecondsToExit = 30;
-  child.stop(kSecondsToExit);
-  return child.exit().code == 1;
-}
-
-void write_descriptions(const Report& report, const Json& experiment, const fs::path& folder) {
-  const Finding& finding = report.culprits.front();
-  write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
-                                            {"model_format", kScriptFormat},
-                                            {"target", encode(report.target)},
-                                            {"reference", encode(report.reference)},
-                                            {"experiment", experiment},
-                                            {"culprit", encode(finding)}},
-                                           2) +
-                                          '\n');
-  const bool is_own = fs::exists(folder / kProgram);
-  const fs::path script = is_own ? folder / kProgram
-                                 : fs::path(experiment.at("directory").get<std::string>()) /
-                                       experiment.at("command").at(0).get<std::string>();
-  write_file(
-      folder / "issue.md",
-      issue_text(finding, {.target = report.target,
-                           .expected = "What the script gives without `torch.compile`.",
-                           .steps = is_own ? "Put the attached `inputs.pt` beside this script, "
-                                             "and run it with and without `torch.compile`."
-                                           : "Run this script with and without `torch.compile`.",
-                           .script_name = script.filename(),
-                           .script = read_file(script)}));
 }
 
 Json read_culprit(const fs::path& folder) {
@@ -137,22 +103,48 @@ void write_reproducer(OpSearch* ops, const std::optional<ScriptFailure>& script,
   }
   const ScriptFailure chosen = own ? ScriptFailure{{{kProgram}, "."}, *own} : *script;
   const Json experiment = write_experiment(chosen.plan, chosen.result, folder, context);
+  const BackendInfo target{
+      .spec = context.hunt.target, .version = report.target.version, .packages = {"torch"}};
+  const Difference& difference = chosen.result.difference.value();
+  const auto events = static_cast<double>(chosen.result.position + 2);
+  const ScriptRequest request{
+      .format = std::string(own ? kFunctionFormat : kScriptFormat),
+      .experiment = experiment,
+      .target = target,
+      .reference = report.reference,
+      .expected = difference.bound ? &difference.bound->first : nullptr,
+      .bound = difference.bound ? &difference.bound->second : nullptr,
+      .ends_process = difference.ends_process,
+      .seconds = events * experiment.at("seconds").get<double>(),
+      .harness = std::string(kHarness),
+      .shown_for_harness = read_file(folder / chosen.plan.directory / chosen.plan.command.front()),
+      .steps_for_harness = fs::exists(folder / "inputs.pt")
+                               ? "Put the attached `inputs.pt` beside this script, and run it "
+                                 "with and without `torch.compile`."
+                               : "Run this script with and without `torch.compile`."};
+  // The ops' own program has other values and labels than the script.
+  Finding saved = finding;
+  saved.mismatch = difference.finding.mismatch;
+  save_script_culprit(request, finding, folder);
   unpack_worker(folder / "harness");
-  write_file(folder / "repro.py", kReproScript);
+  const Reproduction reproduction = write_script(request, saved, folder, &context.workers);
+  if (!reproduction.is_harness)
+    fs::remove_all(folder / "harness");
+  record(reproduction, finding);
   finding.reproducer = name;
   finding.command = command_to_run(context.hunt.out / name / "repro.py", context.hunt.target);
-  write_descriptions(report, experiment, folder);
-  if (repro_fails(folder, context))
-    return;
-  finding.blame = Blame::Unclear;
-  finding.notes.emplace_back("The reproducer did not fail when it was run, so the bug may not show "
-                             "every time.");
-  write_descriptions(report, experiment, folder);
+  if (finding.reproduces != true)
+    finding.blame = Blame::Unclear;
+  save_script_culprit(request, finding, folder);
 }
 
 bool is_reproducer(const fs::path& folder) {
   std::error_code ignored;
-  return fs::is_directory(folder / "harness", ignored);
+  if (!fs::is_regular_file(folder / "culprit.json", ignored))
+    return false;
+  const Json saved =
+      Json::parse(read_file(folder / "culprit.json"), nullptr, /*allow_exceptions=*/false);
+  return saved.is_object() && saved.value("model_format", Json()) == kScriptFormat;
 }
 
 Report replay(const fs::path& folder, HuntOptions options, Workers& workers,

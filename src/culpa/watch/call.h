@@ -18,6 +18,8 @@ struct SavedProgram {
   Spec target;
   /// The program's file, within the dump.
   std::string program;
+  /// As in `BackendInfo`.
+  std::string plain_calls = "{}";
 };
 
 /// Runs the reference on other inputs. Unset if it cannot take them.
@@ -44,8 +46,9 @@ struct Call {
   std::string op;
   /// The values of the arguments that are not tensors.
   std::string arguments;
-  /// The user's line.
+  /// The user's line, and the path of the PyTorch module that it is in.
   std::string source;
+  std::string module;
 
   /// As they were before the call.
   std::vector<Tensor> inputs;

@@ -94,6 +94,7 @@ Finding CallCheck::finding() const {
   NodeRecord& node =
       finding.nodes.emplace_back(NodeRecord{call_.name, call_.op.empty() ? call_.name : call_.op,
                                             call_.arguments, call_.source, call_.number});
+  node.module = call_.module;
   for (const Tensor& input : call_.inputs)
     node.inputs.push_back(describe(input));
   for (const Tensor& output : call_.expected)

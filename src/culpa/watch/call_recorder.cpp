@@ -116,6 +116,7 @@ CallRecorder::Complaint CallRecorder::record(CallCheck& check, std::optional<Fin
     return {};
   if (!is_new) {
     finding->command = site.finding.command;
+    finding->reproduces = site.finding.reproduces;
     return {complaint(*finding, run.target)};
   }
 
@@ -124,8 +125,10 @@ CallRecorder::Complaint CallRecorder::record(CallCheck& check, std::optional<Fin
     finding->notes.push_back(*problem);
   lock = edit();
   // Another thread may have reset the recorder meanwhile.
-  if (const auto kept = state_.culprits.find(key); kept != state_.culprits.end())
+  if (const auto kept = state_.culprits.find(key); kept != state_.culprits.end()) {
     kept->second.finding = *finding;
+    kept->second.awaits_graph = finding->reproduces == false;
+  }
   return {complaint(*finding, run.target), true};
 }
 
@@ -164,7 +167,8 @@ void CallRecorder::trace_drift(const Call& call) {
 }
 
 CallRecorder::Complaint CallRecorder::judge_whole(const Call& call, const std::string& advice) {
-  const CallCheck check(call, tolerances_);
+  CallCheck check(call, tolerances_);
+  replace_passing_dumps(check);
   if (check.grade() == Grade::Unchecked)
     leave_unchecked(call.name, check.reason());
   if (check.grade() != Grade::Fail)
@@ -181,6 +185,32 @@ CallRecorder::Complaint CallRecorder::judge_whole(const Call& call, const std::s
     state_.draft.mismatch = finding.mismatch;
   }
   return state_.culprits.empty() ? Complaint{complaint(finding, run_.target), is_new} : Complaint{};
+}
+
+void CallRecorder::replace_passing_dumps(CallCheck& whole) {
+  std::unique_lock lock(mutex_);
+  std::vector<Sites::key_type> waiting;
+  for (auto& [key, site] : state_.culprits)
+    if (std::exchange(site.awaits_graph, false))
+      waiting.push_back(key);
+  const RunInfo run = run_;
+  lock.unlock();
+  if (waiting.empty() || whole.grade() != Grade::Fail)
+    return;
+  Finding graph = whole.finding();
+  graph.unit = "graph";
+  if (!graph.mismatch || dumper_.dump(whole, graph, graph.unit, run) || graph.reproduces != true)
+    return;
+  lock = edit();
+  for (auto& [key, site] : state_.culprits)
+    if (Finding& finding = site.finding; std::ranges::count(waiting, key) > 0) {
+      finding.notes.back() = fmt::format("The {} did not fail by itself, in {}, so the reproducer "
+                                         "is its whole graph.",
+                                         run.unit, finding.reproducer);
+      finding.reproducer = graph.reproducer;
+      finding.command = graph.command;
+      finding.reproduces = true;
+    }
 }
 
 void CallRecorder::dump(const Call& call) {

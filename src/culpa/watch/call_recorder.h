@@ -72,6 +72,8 @@ private:
   struct Site {
     Finding finding;
     size_t failures = 0;
+    /// Its dump passes, and the graph that it is in has not been judged yet.
+    bool awaits_graph = false;
   };
   using Sites = std::map<std::pair<std::string, std::string>, Site>;
 
@@ -93,6 +95,8 @@ private:
   OpStats& stats_for(const std::string& name, std::string_view op = {});
   void trace_non_finite(const Call& call, std::span<const Tensor> results, std::string_view side);
   void trace_drift(const Call& call);
+  /// Offers the graph in place of each of its kernels whose own dump did not fail.
+  void replace_passing_dumps(CallCheck& whole);
 
   const Tolerances tolerances_;
   const Filter filter_;

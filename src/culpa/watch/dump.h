@@ -20,6 +20,8 @@ struct RunInfo {
   bool shows_times = false;
   /// Empty unless the target runs in a worker, as in lockstep.
   BackendInfo backend;
+  /// The interpreter in which a culprit's dump is tried. If empty, none is.
+  std::string python;
 };
 
 /// Has `write` fill a new folder of that name, and gives the path at which the user finds it.
@@ -31,8 +33,9 @@ class Dumper {
 public:
   Dumper(DumpStore store, size_t max_bytes) : store_(std::move(store)), max_bytes_(max_bytes) {}
 
-  /// Dumps the call into the next of the folders PREFIX-1, PREFIX-2 and so on, and records that
-  /// in `finding`. If it should be dumped and cannot be, gives a sentence that says why.
+  /// Dumps the call into the next of the folders PREFIX-1, PREFIX-2 and so on, runs it if
+  /// the call failed, and records both in `finding`. If it should be dumped and cannot be, gives a
+  /// sentence that says why.
   std::optional<std::string> dump(CallCheck& check, Finding& finding, const std::string& prefix,
                                   const RunInfo& run);
 

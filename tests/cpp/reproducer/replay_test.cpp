@@ -25,7 +25,8 @@ protected:
   /// Saves the reproducer, and replays it on its target.
   Report save_and_replay() {
     write_file(folder() / reproducer.program, "");
-    save(reproducer, {.blame = Blame::Target, .nodes = {{.name = "n0", .op = "Neg"}}}, folder());
+    save(reproducer, {.blame = Blame::Target, .nodes = {{.name = "n0", .op = "Neg"}}}, folder(),
+         nullptr);
     return replay(folder(), std::nullopt, backends);
   }
   Report replay_giving(const Results& results) {

@@ -1,5 +1,6 @@
-"""A launch's slice as a program for the `inductor` back end."""
+"""Saves a launch's slice as a program for the `inductor` back end, or a whole graph as a script."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,14 @@ from torch import fx
 
 from culpa._hooks.call import SavedProgram
 from culpa._hooks.inductor.plan import Slice
+from culpa._observe.context import Context
+from culpa._observe.tensors import tensors_in
+from culpa._reproducer.values import LARGEST_LISTED
+from culpa._script.program import write_program
+from culpa._script.subgraph import Subgraph
 from culpa._torch import source
 from culpa._torch.settings import changed_inductor_settings
+from culpa.backends._inductor_switches import code_for, parse_settings, plain_calls_for
 
 # The settings under which the hook compiles. They change no kernel. Cached code would have no
 # checks, and a CUDA graph would replay the launches without them.
@@ -36,4 +43,19 @@ def save(
 ) -> SavedProgram:
     definitions = source.function(with_sizes_pinned(piece, sizes), "kernel")
     Path(folder, "model.py").write_text(source.program(definitions, "kernel", device))
-    return SavedProgram("torch", "inductor", "model.py", {"config": settings} if settings else {})
+    calls = json.dumps(plain_calls_for(code_for([], parse_settings(settings))))
+    options = {"config": settings} if settings else {}
+    return SavedProgram("torch", "inductor", "model.py", options, calls)
+
+
+def save_graph(
+    module: fx.GraphModule, args: list[Any], context: Context, folder: Path
+) -> SavedProgram:
+    """Unlike a slice, it keeps which inputs share memory, dynamic shapes, and writes in place."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    values = [each.meta.get("example_value", each.meta.get("val")) for each in inputs]
+    is_dynamic = any(isinstance(each, torch.SymInt) for each in values)
+    graph = Subgraph(module, args, [[]] if is_dynamic else None, context)
+    is_small = sum(each.numel() for each in tensors_in(args)) <= LARGEST_LISTED
+    write_program(graph, {}, folder, is_inline=is_small)
+    return SavedProgram("function", "inductor", "program.py", {}, json.dumps(plain_calls_for("")))

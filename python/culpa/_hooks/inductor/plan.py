@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import fx
 
-from culpa._hooks.call import UNKNOWN_SOURCE, Source
+from culpa._hooks.call import UNKNOWN_SOURCE
+from culpa._observe.source import Source
 
 
 class UncheckableError(Exception):

@@ -7,14 +7,14 @@ from typing import Any
 from torch import fx
 from torch._inductor import ir
 
-from culpa._hooks.call import Source
 from culpa._hooks.inductor.aliasing import Value, has_schema
 from culpa._hooks.inductor.bindings import Bindings
 from culpa._hooks.inductor.buffers import ON_ENTRY, Buffers, Emitted
 from culpa._hooks.inductor.dump import changed_settings
 from culpa._hooks.inductor.plan import LaunchPlan, Plan, UncheckableError
 from culpa._hooks.inductor.slicing import Slicer
-from culpa._observe.frames import user_frame
+from culpa._observe.frames import place_of_last
+from culpa._observe.source import Source
 
 NO_NODE = "what it writes is the value of no FX node"
 # What a kernel does whose results are its inputs with other strides.
@@ -25,8 +25,7 @@ def describe(nodes: Iterable[fx.Node]) -> tuple[str, Source]:
     """The ops as they were before decomposition, and the user's line of the last that has one."""
     nodes = [node for node in nodes if node.target is not operator.getitem]
     ops = [node.meta.get("original_aten") or node.target for node in nodes if has_schema(node)]
-    frames = (user_frame(node.meta.get("stack_trace") or "") for node in reversed(nodes))
-    return ", ".join(dict.fromkeys(map(str, ops))), Source(*next(filter(None, frames), ()))
+    return ", ".join(dict.fromkeys(map(str, ops))), place_of_last(nodes)
 
 
 def has_bodies(call: Any) -> bool:

@@ -17,13 +17,14 @@ from torch import fx
 from torch.autograd.graph import get_gradient_edge
 
 from culpa import _core
-from culpa._hooks.call import Call, Source
+from culpa._hooks.call import Call
+from culpa._hooks.inductor import dump
 from culpa._hooks.inductor.execution import first_line
 from culpa._hooks.inductor.plan import UncheckableError
 from culpa._hooks.inductor.reference import RANDOM
 from culpa._hooks.outcomes import call_for
 from culpa._observe.context import Context
-from culpa._observe.frames import user_frame
+from culpa._observe.frames import place_of_last
 from culpa._observe.outcome import Outcome, observe_copy
 from culpa._observe.reachable import tensors_within
 from culpa._observe.tape import Tape
@@ -56,11 +57,11 @@ class Start:
 
     def __init__(self, args: list[Any]) -> None:
         self.args = copied(args)
-        self._context = Context.current()
+        self.context = Context.current()
         self._random_states = [(each, each.get_state()) for each in generators()]
 
     def run(self, module: fx.GraphModule, seeds: dict[str, Any] | None = None) -> Outcome:
-        with self._context.entered(), own_random_state():
+        with self.context.entered(), own_random_state():
             for generator, state in self._random_states:
                 generator.set_state(state)
             outcome = observe_copy(
@@ -104,8 +105,7 @@ class WholeGraph:
         self._name, self._recorder, self._judge = name, recorder, judge
         self._module, self._state = with_state_as_inputs(module)
         self._is_backward = is_backward
-        traces = (node.meta.get("stack_trace") or "" for node in reversed(module.graph.nodes))
-        self._source = Source(*next(filter(None, map(user_frame, traces)), ()))
+        self._source = place_of_last(module.graph.nodes)
         self._seen: set[str] = set()
         self._falls_back = False
         self._lock = threading.Lock()
@@ -169,7 +169,9 @@ class WholeGraph:
             if (label := f"input {k}") in inputs and not inputs[label].equal(before):
                 expected.values.setdefault(label, expected.everything[label])
         actual = tensors_within({"result": results}) | inputs
-        return self._call_for(self._name, actual, expected)
+        call = self._call_for(self._name, actual, expected)
+        call.save = functools.partial(dump.save_graph, self._module, start.args, start.context)
+        return call
 
     def _call_for(self, name: str, actual: dict[str, Any], expected: Outcome) -> Call:
         call = call_for(name, actual, expected, self._source)

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "culpa/numerics/judge.h"
 #include "culpa/reduce/example.h"
 #include "culpa/support/random.h"
 #include "culpa/tensor/elements.h"
@@ -25,12 +24,6 @@ Tensor scrambled(const Tensor& like, uint64_t seed) {
   return mapped(like, [&](double value, size_t) {
     return std::isfinite(value) ? random.between(-rounded(-low), rounded(high) + slack) : value;
   });
-}
-
-/// Whether it holds what `simplify_values` would put there, and so tells nothing of the user's.
-bool is_plain(const Tensor& tensor) {
-  return tensor.size() > 1 &&
-         (identical(tensor, filled(tensor, 1)) || identical(tensor, counting(tensor)));
 }
 
 bool replace(Driver<Example>& driver, ValueId id) {
