@@ -43,6 +43,7 @@ if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
 
+culpa_find_headers(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 culpa_find_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 culpa_find_headers(rapidjson rapidjson/reader.h Tencent/rapidjson v1.1.0 include)
 culpa_find_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)

@@ -14,7 +14,7 @@ endforeach()
 
 get_property(layers GLOBAL PROPERTY culpa_layers)
 list(REMOVE_ITEM layers culpa_alignment culpa_cli culpa_commands culpa_conversion culpa_diff
-  culpa_files culpa_hunt culpa_onnx culpa_script culpa_torch)
+  culpa_files culpa_hunt culpa_onnx culpa_script culpa_tflite culpa_torch)
 set_target_properties(culpa_golden PROPERTIES EXPORT_NAME culpa)
 install(TARGETS ${layers} EXPORT culpa
   ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/culpa COMPONENT library

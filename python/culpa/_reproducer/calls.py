@@ -23,6 +23,7 @@ def add_calls(
     else:
         script.calls.append(calls["compile"])
     if not plan.comparison:
+        script.set_up.append(calls.get("device_check", ""))
         is_run = plan.kind not in ("compile-error", "unsupported") or calls.get("is_lazy")
         script.calls += [repeated(run, count)] if is_run and run else []
         return

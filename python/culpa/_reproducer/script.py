@@ -24,9 +24,9 @@ AT_HAND = [
     "HERE = Path(__file__).resolve().parent",
 ]
 GUARD = """\
-except Exception:  # This is a fault of the set-up, and not the bug.
+except Exception as error:  # This is a fault of the set-up, and not the bug.
     traceback.print_exc()
-    sys.exit(2)"""
+    raise SystemExit(2) from error"""
 IN_A_CHILD = """\
 if len(sys.argv) == 1:  # The bug ends its process.
     code = subprocess.call([sys.executable, __file__, "child"])

@@ -7,7 +7,7 @@ import platform
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import torch_model, torch_script
+from . import tflite_model, torch_model, torch_script
 from .calls import through_backend
 from .plan import NoPlainFormError, Plan
 from .script import Script
@@ -26,7 +26,11 @@ def of_torch_model(plan: Plan, room: float | None) -> Script:
     return torch_model.write(plan, TorchSource(plan.generators, room))
 
 
-MODEL_WRITERS = {"onnx": of_onnx_model, "torch": of_torch_model}
+def of_tflite_model(plan: Plan, room: float | None) -> Script:
+    return tflite_model.write(plan, NumpySource(plan.generators, room))
+
+
+MODEL_WRITERS = {"onnx": of_onnx_model, "tflite": of_tflite_model, "torch": of_torch_model}
 SCRIPT_WRITERS = {"function": torch_script.of_function, "script": torch_script.of_whole_script}
 
 

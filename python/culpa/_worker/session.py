@@ -161,6 +161,7 @@ class Session:
     check_model = functools.partialmethod(review, "_check_model")
     check_nodes = functools.partialmethod(review, "_check_nodes")
     open_results = functools.partialmethod(review, "_open_results")
+    left_out = functools.partialmethod(review, "_left_out")
 
     def compile(self, options: dict[str, str], **program: Any) -> Message:
         backend = make_backend(self.module, options)

@@ -22,6 +22,8 @@ FRAMEWORKS = (
     Framework("tvm", "apache-tvm", "0.26"),
     Framework("iree.compiler", "iree-base-compiler", "3.4"),
     Framework("litert_torch", "litert-torch", "0.10"),
+    Framework("ai_edge_litert", "ai-edge-litert", "2.3"),
+    Framework("executorch.runtime", "executorch", "1.6"),
 )
 
 

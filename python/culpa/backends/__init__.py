@@ -23,7 +23,7 @@ Compiled = Callable[[list[Any]], list[Any]]
 class Metadata(TypedDict, total=False):
     """The file's `METADATA`. It must be a literal, since it is read without running the file."""
 
-    # What `compile` is given: "onnx", which is the default, or "torch".
+    # What `compile` is given: "onnx", which is the default, "tflite" or "torch".
     format: str
     # What to give `pip install` if an import fails. `culpa backends` shows the first one's version.
     packages: list[str]

@@ -86,7 +86,8 @@ class Iree:
         options = f"input_type={input_type!r}, target_backends={[self.target]}, extra_args=flags"
         return {
             "imports": ["from iree import compiler, runtime", importer],
-            "set_up": f"flags = {self.arguments()}\nruntime.get_device({self.driver!r})",
+            "set_up": f"flags = {self.arguments()}",
+            "device_check": f"runtime.get_device({self.driver!r})",
             "compile": f"{steps}\nbinary = compiler.compile_str({module}.get_asm(), {options})\n"
             f"main = runtime.load_vm_flatbuffer(binary, driver={self.driver!r}).main",
             "facts": {"Target": self.target, "Driver": self.driver},

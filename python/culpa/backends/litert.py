@@ -1,33 +1,79 @@
 """LiteRT, through litert-torch."""
 
 import importlib.metadata
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from ._plain_calls import PlainCalls
+from .tflite import LiteRt
 from .torch_base import TorchBackend, dense_array, gpus_hidden, shapes_of
 
 with gpus_hidden():
     import litert_torch
+from ai_edge_litert.interpreter import Interpreter
 
 METADATA = {"format": "torch", "packages": ["litert-torch"], "order": 3}
 
 
-class Backend(TorchBackend):
+def positions_in(content: bytes) -> list[list[int]]:
+    """For each input and each output of the file, its position in the module's call.
+
+    The signature numbers them so, as in "args_0" and "output_1".
+    """
+    interpreter = Interpreter(model_content=content)
+    (signature,) = interpreter._get_full_signature_list().values()
+    ports = {"inputs": interpreter.get_input_details(), "outputs": interpreter.get_output_details()}
+    positions = []
+    for side, details in ports.items():
+        numbers = sorted(
+            (index, int(name.rpartition("_")[2])) for name, index in signature[side].items()
+        )
+        positions.append([take(numbers, port["index"]) for port in details])
+    return positions
+
+
+def take(numbers: list[tuple[int, int]], index: int) -> int:
+    """A tensor may be returned twice."""
+    return numbers.pop([each for each, _ in numbers].index(index))[1]
+
+
+class Backend(TorchBackend, LiteRt):
     suffix = ".tflite"
-    unsupported_phrases = ("lowering not found",)
+    unsupported_phrases = ("lowering not found",)  # type: ignore[assignment]
 
     def describe(self) -> dict[str, Any]:
-        return {"version": importlib.metadata.version("litert-torch")}
+        described = LiteRt.describe(self) | {"version": importlib.metadata.version("litert-torch")}
+        # The ops of the converted file are not the module's.
+        del described["delegates"]
+        if self.kernels != "reference":
+            described["unaccelerated"] = {
+                "accelerator": "reference",
+                "delegate": "",
+                "precision": "",
+            }
+        return described | ({"exporter": "litert-torch"} if self.is_accelerator_chosen() else {})
+
+    def is_accelerator_chosen(self) -> bool:
+        return bool(self.delegate or self.accelerator not in ("", "reference"))
 
     def _plain_calls(self) -> PlainCalls:
-        return {
-            "imports": ["import litert_torch"],
-            "compile": "converted = litert_torch.convert(module, inputs(), **EXPORT_OPTIONS)",
-            "run": "converted(*(each.contiguous().numpy() for each in inputs()))",
-            "result": "torch.from_numpy({run}[{k}])",
-            "only_result": "torch.from_numpy({run})",
+        convert = "litert_torch.convert(module, inputs(), **EXPORT_OPTIONS)"
+        arrays = "(each.contiguous().numpy() for each in inputs())"
+        result = "torch.from_numpy({run}[{k}])"
+        if self.kernels == "xnnpack":
+            return {
+                "imports": ["import litert_torch"],
+                "compile": f"converted = {convert}",
+                "run": f"converted(*{arrays})",
+                "result": result,
+                "only_result": "torch.from_numpy({run})",
+            }
+        calls = LiteRt._plain_calls(self)
+        return calls | {
+            "imports": ["import litert_torch", *calls["imports"]],
+            "compile": f"model = {convert}.model_content()\n{calls['compile']}",
+            "run": f"run{arrays}",
+            "result": result,
         }
 
     @staticmethod
@@ -39,17 +85,24 @@ class Backend(TorchBackend):
 
     def build(self, module: Any, examples: list[Any], dynamic: list[list[int]]) -> Any:
         converted = litert_torch.convert(module, tuple(examples), dynamic_shapes=shapes_of(dynamic))
-        return self.restore(converted, None)
+        return self.restore(converted.model_content(), None)
 
     def translate(self, jobs: list[tuple[Any, list[Any]]]) -> tuple[bytes, list[None]]:
         module, examples = jobs[0]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.tflite")
-            litert_torch.convert(module, tuple(examples)).export(str(path))
-            return path.read_bytes(), [None]
+        return litert_torch.convert(module, tuple(examples)).model_content(), [None]
 
-    def open_binary(self, path: Path) -> Any:
-        return litert_torch.load(str(path))
+    def open_binary(self, path: Path) -> bytes:
+        return path.read_bytes()
 
-    def restore(self, converted: Any, entry: None) -> Any:
-        return lambda *tensors: converted(*map(dense_array, tensors))
+    def restore(self, content: bytes, entry: None) -> Any:
+        run, (inputs, outputs) = self.load(content), positions_in(content)
+        if self.is_accelerator_chosen() and self.kernels != "cpu" and self.takes_nothing():
+            self._fallback = "the accelerator took none of the converted ops"
+
+        def call(*tensors: Any) -> list[Any]:
+            results = dict(
+                zip(outputs, run([dense_array(tensors[k]) for k in inputs]), strict=True)
+            )
+            return [results[k] for k in sorted(results)]
+
+        return call

@@ -177,7 +177,8 @@ class OnnxRuntime:
         checks = [f"assert {name!r} in onnxruntime.get_available_providers()" for name in others]
         return {
             "imports": ["import onnxruntime"],
-            "set_up": "\n".join([*checks, *options]),
+            "set_up": "\n".join(options),
+            "device_check": "\n".join(checks),
             "compile": session,
             "run": "session.run(None, inputs)",
             "facts": {"API": "Python", "Execution provider": ", ".join(self.providers)},

@@ -110,7 +110,8 @@ class OpenVino:
         config = f", {self.config()}" if self.config() else ""
         return {
             "imports": ["import openvino"],
-            "set_up": "core = openvino.Core()\n" + ("" if self.device == "CPU" else check),
+            "set_up": "core = openvino.Core()",
+            "device_check": "" if self.device == "CPU" else check,
             "compile": f"compiled = core.compile_model({model}, {self.device!r}{config})",
             "run": "compiled(list(inputs.values()))",
             "facts": {"Build": ov.__version__, "Device": self.device, "Framework": "ONNX"},

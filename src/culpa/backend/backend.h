@@ -68,6 +68,10 @@ struct BackendInfo {
   /// If it takes a model only through an exporter: the exporter, and the format that it writes.
   std::string exporter;
   std::string exports_to;
+  /// It hands only some ops to an accelerator, and can say which.
+  bool delegates = false;
+  /// If it converts a model and then has an accelerator run that: the same with no accelerator.
+  std::optional<Spec> unaccelerated;
   /// Code by which its own users get these options.
   std::string code;
   /// Options under which it optimises less, mildest first.
@@ -110,7 +114,8 @@ public:
   virtual Results run(const Member& member, std::span<const Tensor> inputs) = 0;
 };
 
-/// What a back end that knows the format's specification can be asked about a program.
+/// What a back end can be asked about a program. For all but the last, it must know the format's
+/// specification.
 enum class Question : uint8_t {
   /// Which rule it breaks.
   ValidModel,
@@ -118,6 +123,8 @@ enum class Question : uint8_t {
   ValidNodes,
   /// What is left open about its results on its examples.
   OpenResults,
+  /// Which ops its accelerator leaves to the CPU: a line for each, with its position and a reason.
+  LeftOut,
 };
 
 /// Every method may be called from several threads at once.

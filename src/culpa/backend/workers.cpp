@@ -136,7 +136,7 @@ public:
   }
 
   std::string review(const Program& program, Question question, const Budget& budget) override {
-    constexpr std::array kActions = {"check_model", "check_nodes", "open_results"};
+    constexpr std::array kActions = {"check_model", "check_nodes", "open_results", "left_out"};
     std::unique_ptr<Channel> channel;
     return ask_about(program, kActions.at(static_cast<size_t>(question)), budget,
                      temporary({scratch_.new_path(".inputs")}), channel)
@@ -209,6 +209,7 @@ private:
                      .batches = reply.value("batches", false),
                      .exporter = reply.value("exporter", ""),
                      .exports_to = reply.value("exports_to", ""),
+                     .delegates = reply.value("delegates", false),
                      .code = reply.value("code", ""),
                      .source = entry_.source(),
                      .plain_calls = reply.at("plain_calls").dump(),
@@ -221,6 +222,8 @@ private:
       info.precision = precision_named(spec_.option("precision"));
     else if (const json precision = reply.value("precision", json()); precision.is_string())
       info.precision = precision_named(precision.get<std::string>());
+    if (reply.contains("unaccelerated"))
+      info.unaccelerated = spec_.with(reply.at("unaccelerated"));
     for (const json& options : reply.value("fallback_options", json::array()))
       info.fallback_options.push_back(spec_.with(options));
     return info;

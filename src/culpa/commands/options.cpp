@@ -97,9 +97,9 @@ std::vector<Option> option_table(Job& job) {
 
   // clang-format off
   return {
-    {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, a folder of ONNX files, or a SCRIPT.py that "
+    {"model", "FILE.onnx, FILE.tflite, FILE.pt2, FILE.py:FUNCTION, a folder of models, or a SCRIPT.py that "
               "calls torch.compile", {Hunt}, verbatim(job.model, "MODEL")},
-    {"model", "FILE.onnx, FILE.pt2, FILE.py:FUNCTION, or a folder of ONNX files", {Check},
+    {"model", "FILE.onnx, FILE.tflite, FILE.pt2, FILE.py:FUNCTION, or a folder of models", {Check},
      verbatim(job.model, "MODEL")},
     {kScriptArguments, "A script's arguments come after --", {Hunt},
      verbatim(job.script.arguments, Arity::Several, "ARG")},

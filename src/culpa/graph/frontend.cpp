@@ -8,7 +8,8 @@ namespace culpa {
 
 LoadedModel::Part& LoadedModel::only_part(std::string_view consequence) {
   if (parts.size() > 1)
-    throw Error("the model is {} graphs, so {}", parts.size(), consequence);
+    throw Error("the model is {} graphs, so {}{}", parts.size(), consequence,
+                how_to_choose.empty() ? "" : ". To use one graph, " + how_to_choose);
   return parts.front();
 }
 

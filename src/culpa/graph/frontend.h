@@ -18,6 +18,8 @@ struct LoadedModel {
   Part& only_part(std::string_view consequence);
 
   std::vector<Part> parts;
+  /// What the user can do to load only one of them, if anything.
+  std::string how_to_choose;
   /// Why each part of the model that has no graph has none.
   Strings unchecked;
   /// It uses code, such as a custom op, that a worker may be unable to import.

@@ -88,6 +88,9 @@ enum class Known : uint8_t { FromConstants, FromShapes, AtRunTime };
 struct Value {
   std::string name;
   bool is_constant = false;
+  /// It is computed as integers that stand for real numbers, and that a correct kernel may round
+  /// either way.
+  bool is_quantised = false;
 
   // The graph fills in the rest.
   NodeId producer = kNoNode;

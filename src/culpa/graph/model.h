@@ -64,7 +64,7 @@ class Model {
 public:
   virtual ~Model() = default;
 
-  /// Which back ends can compile its programs: "onnx" or "torch".
+  /// Which back ends can compile its programs, as in "onnx" or "torch".
   virtual std::string format() const = 0;
   virtual const Graph& graph() const = 0;
   /// The tensors of the graph's constant values.

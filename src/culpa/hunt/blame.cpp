@@ -82,6 +82,28 @@ BlameDecision exporter_or_runtime(const Case& culprit, const BackendInfo& target
                               target.exporter)};
 }
 
+/// The converted model is run again, with no accelerator. A target that names no exporter stands
+/// for its converter too.
+BlameDecision converter_or_accelerator(const Case& culprit, const BackendInfo& target,
+                                       const Spec& unaccelerated) {
+  const Blame converter = target.exporter.empty() ? Blame::Target : Blame::Exporter;
+  const std::optional<Fault>& fault = culprit.outcome.fault;
+  if (fault && fault->phase == Fault::Phase::Compile && target.exporter.empty())
+    return {converter};
+  const Outcome plain =
+      culprit.prober.on(unaccelerated, Prober::Purpose::SecondOpinion).probe(culprit.cut);
+  if (plain.passes())
+    return {.blame = Blame::Target,
+            .note = "The accelerator is at fault, and not the converter: the converted model is "
+                    "right on the reference kernels."};
+  if (plain.fails())
+    return {.blame = converter,
+            .note = "The converter is at fault, and not the accelerator: it fails with the "
+                    "reference kernels too."};
+  return {.note = "The reference kernels did not settle whether the converter or the accelerator "
+                  "is wrong."};
+}
+
 } // namespace
 
 TrustLevel trust_in(const Prober& prober, Backend& backend) {
@@ -154,13 +176,19 @@ bool is_closer_to_float64(const Case& culprit) {
       outcome.relative_error > kLargestError || !is_definitive(prober))
     return false;
   const Spec wide = prober.reference->backend()->info().spec.with({{"dtype", "float64"}});
-  const Outcome truth = prober.on(wide, Prober::Purpose::SecondOpinion).probe(culprit.cut);
-  return !truth.fault && sides_with_target(truth, outcome);
+  try {
+    const Outcome truth = prober.on(wide, Prober::Purpose::SecondOpinion).probe(culprit.cut);
+    return !truth.fault && sides_with_target(truth, outcome);
+  } catch (const Error&) {
+    return false; // This reference has no wider format.
+  }
 }
 
 BlameDecision assign_blame(const Case& culprit) {
   require_valid(culprit.prober, culprit.cut);
   const BackendInfo& target = culprit.prober.backend->info();
+  if (target.unaccelerated)
+    return converter_or_accelerator(culprit, target, *target.unaccelerated);
   if (!target.exporter.empty())
     return exporter_or_runtime(culprit, target);
   if (culprit.outcome.fault || is_definitive(culprit.prober))

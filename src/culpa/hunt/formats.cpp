@@ -10,6 +10,7 @@ Formats::Formats(const Graph& graph, const Values& values) {
     const Tensor* tensor = values.find(id);
     if (!tensor || tensor->dtype() == DType::Bool)
       continue;
+    has_quantised_values |= graph.value(id).is_quantised;
     if (const int bits = bit_width(tensor->dtype()); bits <= 8) {
       ++quantised;
       quantised_bits = std::min(quantised_bits, bits);
@@ -31,6 +32,7 @@ void Formats::allow_for(const Formats& source, ComparePolicy& policy) const {
   policy.allow(coarsest);
   if (is_quantised_from(source))
     policy.weighted_bits = quantised_bits;
+  policy.quantises_values = has_quantised_values;
 }
 
 } // namespace culpa

@@ -19,6 +19,8 @@ struct Formats {
   /// How many of its values are numbers of 8 bits or fewer, and the fewest bits among those.
   size_t quantised = 0;
   int quantised_bits = 8;
+  /// Whether its ops quantise their results too.
+  bool has_quantised_values = false;
 };
 
 } // namespace culpa

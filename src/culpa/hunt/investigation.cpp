@@ -72,6 +72,7 @@ void Investigation::examine(const std::vector<Sample>& samples) {
     examine_sample(values);
     target->require_own_device();
   }
+  left_to_the_cpu_ = left_to_the_cpu(prober, untouched(model_->graph(), run.first));
   if (are_inputs_made_up_)
     try_hard_samples();
   search_->end_samples();
@@ -208,6 +209,7 @@ void Investigation::conclude() {
   append(report.notes, search_->prober().backend->notes());
   name_devices(report, search_->prober());
   append(report.unchecked, result.unchecked_outputs);
+  append(report.unchecked, left_to_the_cpu_);
   if (result.per_node) {
     append(report.suspects, result.per_node->suspects(graph, result.guilty, result.unconfirmed));
     append(report.unchecked, result.per_node->unchecked(graph));
@@ -230,7 +232,8 @@ void Investigation::conclude() {
   report.has_unexplained_failure = result.unexplained && !may_be_slow;
   report.has_enough_evidence =
       (result.unchecked_outputs.empty() || (has_judged_most_nodes && !has_lost_output(first))) &&
-      !may_be_slow && !lacks_second_opinion_;
+      !may_be_slow && !lacks_second_opinion_ &&
+      (left_to_the_cpu_.empty() || left_to_the_cpu_.size() < graph.nodes().size());
   report.verdict = verdict_of(report);
 }
 

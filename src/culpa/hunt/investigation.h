@@ -63,6 +63,7 @@ private:
   std::vector<SharedValues> failing_;
   bool are_inputs_made_up_ = false;
   bool has_examined_all_ = false;
+  std::vector<Unchecked> left_to_the_cpu_;
   bool lacks_second_opinion_ = false;
 };
 

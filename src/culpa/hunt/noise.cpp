@@ -47,8 +47,8 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
   }
   std::erase_if(candidates, [&](ValueId id) {
     const Tensor* tensor = cut.values->find(id);
-    return !tensor || tensor->is_nested() || !can_perturb(tensor->dtype()) || tensor->size() == 0 ||
-           structural.contains(id);
+    return !tensor || tensor->is_nested() || tensor->size() == 0 || structural.contains(id) ||
+           !(can_perturb(tensor->dtype()) || steps_of(graph, cut, id) > 0);
   });
   return candidates;
 }
@@ -213,8 +213,10 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
         const auto& [value, is_special, moves_exact, bits, precision] = entry->first;
         Rounding rounding = rounding_of(model_.graph(), cut, id);
         rounding.moves_exact = moves_exact;
-        file.write((bits > 0 ? quantisation_noise(*value, id, bits, plan)
-                             : plan.perturbation_for(*value, id, precision, rounding))
+        const int steps = steps_of(model_.graph(), cut, id);
+        file.write((steps > 0  ? flipped_steps(*value, id, steps, plan)
+                    : bits > 0 ? quantisation_noise(*value, id, bits, plan)
+                               : plan.perturbation_for(*value, id, precision, rounding))
                        .bytes());
       }
 

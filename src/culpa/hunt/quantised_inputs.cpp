@@ -6,6 +6,7 @@
 
 #include "culpa/graph/weights.h"
 #include "culpa/numerics/perturbation.h"
+#include "culpa/support/random.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa {
@@ -42,7 +43,8 @@ NodeSet dequantiser_of(const Graph& graph, const Values& values, const Node& pro
 
 int input_bits_of(const Graph& graph, const Cut& cut, NodeId id, const ComparePolicy& policy) {
   const Node& node = graph.node(id);
-  if (policy.weighted_bits > 0 && applies_weights(graph, *cut.values, id))
+  const bool rounds_every_value = policy.quantises_values && node.arithmetic != Arithmetic::Copy;
+  if (policy.weighted_bits > 0 && (rounds_every_value || applies_weights(graph, *cut.values, id)))
     return policy.weighted_bits;
   const std::optional<NodeSet> product = with_quantised_weights(graph, *cut.values, id);
   if (!product)
@@ -81,6 +83,23 @@ int input_bits(const Graph& graph, const Cut& cut, ValueId value, const CompareP
       if (const int bits = input_bits_of(graph, cut, user, policy); bits > 0)
         fewest = fewest == 0 ? bits : std::min(fewest, bits);
   return fewest;
+}
+
+int steps_of(const Graph& graph, const Cut& cut, ValueId id) {
+  const Value& value = graph.value(id);
+  const Tensor* tensor = cut.values->find(id);
+  if (!value.is_quantised || !tensor || !is_integral(tensor->dtype()) ||
+      !holds(cut.nodes, value.producer))
+    return 0;
+  return graph.node(value.producer).arithmetic == Arithmetic::Copy ? 0 : 1;
+}
+
+Tensor flipped_steps(const Tensor& value, ValueId id, int steps, const RerunPlan& plan) {
+  Random random(plan.seed << 32 | id);
+  std::vector<double> moves(value.size());
+  for (double& move : moves)
+    move = plan.direction * ((random.bits() & 1) != 0 ? steps : -steps);
+  return make_tensor(perturbation_dtype(value.dtype()), value.shape(), moves);
 }
 
 Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const RerunPlan& plan) {

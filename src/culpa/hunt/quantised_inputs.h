@@ -20,4 +20,11 @@ int input_bits(const Graph& graph, const Cut& cut, ValueId value, const CompareP
 /// A perturbation under which it is healthy to keep only `bits` of each row of `value`.
 Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const RerunPlan& plan);
 
+/// By how many steps a correct kernel may miss a quantised value that the cut computes. Zero for
+/// any other value.
+int steps_of(const Graph& graph, const Cut& cut, ValueId value);
+/// What to add to such a value, in steps. Only the large reruns move it, since they find what a
+/// flipped step changes.
+Tensor flipped_steps(const Tensor& value, ValueId id, int steps, const RerunPlan& plan);
+
 } // namespace culpa

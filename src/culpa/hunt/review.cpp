@@ -42,6 +42,25 @@ void require_valid(const Prober& prober, const Cut& cut) {
   refuse_if_any(review(*prober.context, *prober.model, cut, Question::ValidNodes));
 }
 
+std::vector<Unchecked> left_to_the_cpu(const Prober& prober, const Cut& whole) {
+  std::vector<Unchecked> nodes;
+  if (!prober.backend->info().delegates)
+    return nodes;
+  try {
+    const std::string answer =
+        prober.runner().review(prober.model->assemble({&whole, 1}), Question::LeftOut,
+                               prober.workload(whole.nodes.size()));
+    for (const std::string& line : split(answer, '\n')) {
+      const size_t space = line.find(' ');
+      if (const auto position = parse_whole_number(line.substr(0, space), whole.nodes.size() - 1))
+        nodes.push_back({prober.graph().node(whole.nodes[*position]).name, line.substr(space + 1)});
+    }
+  } catch (const Fault&) {
+    return nodes; // That it does not compile is a finding already.
+  }
+  return nodes;
+}
+
 std::string left_open(const Prober& prober, const Cut& cut) {
   return review(*prober.context, *prober.model, cut, Question::OpenResults);
 }

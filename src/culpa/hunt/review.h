@@ -2,6 +2,7 @@
 // answers them. If none is installed, every model counts as valid and every result as defined.
 #pragma once
 
+#include "culpa/finding/finding.h"
 #include "culpa/hunt/prober.h"
 
 namespace culpa {
@@ -13,5 +14,8 @@ void require_valid(const Prober& prober, const Cut& cut);
 
 /// What the specification leaves open about the cut's results on its values. Empty if nothing.
 std::string left_open(const Prober& prober, const Cut& cut);
+
+/// The nodes of the untouched model that the target's accelerator does not take.
+std::vector<Unchecked> left_to_the_cpu(const Prober& prober, const Cut& whole);
 
 } // namespace culpa

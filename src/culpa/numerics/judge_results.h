@@ -40,6 +40,8 @@ struct ComparePolicy {
   bool allows_tf32 = false;
   /// If not zero, every op that applies weights may be quantised to so many bits.
   int weighted_bits = 0;
+  /// Whether that holds for every other op that computes, too.
+  bool quantises_values = false;
 
   /// Allows for a back end that computes in `format`.
   void allow(DType format);

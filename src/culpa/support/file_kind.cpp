@@ -24,7 +24,7 @@ constexpr auto kMagics = std::to_array<Magic>({
     {0, "\x89HDF", "an HDF5 file, such as a Keras model"},
     {0, "GGUF", "a GGUF model"},
     {4, "ORTM", "in ONNX Runtime's .ort format, so use the .onnx file that it was made from"},
-    {4, "TFL3", "a LiteRT (.tflite) model"},
+    {4, "TFL3", "a LiteRT model, whose name must end in .tflite"},
     {4, "ET12", "an ExecuTorch (.pte) program"},
 });
 

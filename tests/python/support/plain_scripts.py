@@ -52,8 +52,6 @@ def assert_plain(folder, python=sys.executable):
         "check",
         "--isolated",
         "--no-cache",
-        "--select",
-        "E4,E7,E9,F",
         folder / "repro.py",
     ]
     assert subprocess.run(lint).returncode == 0, script

@@ -1,0 +1,218 @@
+"""LiteRT, on a .tflite file."""
+
+import base64
+import importlib.metadata
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+
+from ._errors import SetupError
+from ._litert_gpu import OnGpu, smallest_model
+from ._plain_calls import PlainCalls
+
+METADATA = {
+    "name": "litert",
+    "format": "tflite",
+    "packages": ["ai-edge-litert"],
+    "trust": "definitive",
+    "oracle_options": {"accelerator": "reference"},
+}
+
+RESOLVERS = {
+    "reference": "BUILTIN_REF",
+    "cpu": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "xnnpack": "AUTO",
+}
+OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+RUN_INTERPRETER = """
+def run(arrays):
+    for port, array in zip(interpreter.get_input_details(), arrays):
+        interpreter.set_tensor(port["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+"""
+RUN_COMPILED = """
+def run(arrays):
+    sources, sinks = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+    for source, array in zip(sources, arrays):
+        source.write(array)
+    compiled.run_by_index(0, sources, sinks)
+    types = [sink.get_tensor_details() for sink in sinks]
+    return [x.read(np.prod(t["shape"], dtype=int), t["dtype"]).reshape(t["shape"]) for x, t in zip(sinks, types)]
+"""
+
+
+def ops_in(content: bytes) -> tuple[list[str], list[str]]:
+    """The op of each node of the first subgraph, and all ops that the file has."""
+    model, names = schema.Model.GetRootAs(content), []
+    for code in map(model.OperatorCodes, range(model.OperatorCodesLength())):
+        builtin = OP_NAMES.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "")
+        names.append((code.CustomCode() or b"").decode(errors="replace") or builtin)
+    graph = model.Subgraphs(0)
+    return [names[graph.Operators(k).OpcodeIndex()] for k in range(graph.OperatorsLength())], names
+
+
+class Interpreted:
+    def __init__(self, content: bytes, resolver: str, delegates: list[Any], taker: str) -> None:
+        """`taker` is what a message calls the delegate."""
+        kind = getattr(OpResolverType, resolver)
+        self._taker = taker
+        self._interpreter = Interpreter(
+            model_content=content,
+            experimental_op_resolver_type=kind,
+            experimental_delegates=delegates,
+        )
+        self._interpreter.allocate_tensors()
+
+    def left_out(self, ops: list[str]) -> dict[int, str]:
+        """A delegate's node stands for the ops between its inputs and its outputs."""
+        nodes = self._interpreter._get_ops_details()
+        makers = {each: node for node in nodes[: len(ops)] for each in node["outputs"].tolist()}
+        left = set(range(len(ops)))
+        for part in nodes[len(ops) :]:
+            edge, pending = set(part["inputs"].tolist()), part["outputs"].tolist()
+            while pending:
+                if (
+                    (node := makers.get(tensor := pending.pop()))
+                    and tensor not in edge
+                    and node["index"] in left
+                ):
+                    left.remove(node["index"])
+                    pending += node["inputs"].tolist()
+        return dict.fromkeys(
+            sorted(left), f"{self._taker} did not take it, so it ran on LiteRT's own kernel"
+        )
+
+    def __call__(self, arrays: list[Any]) -> list[Any]:
+        interpreter = self._interpreter
+        ports = list(zip(interpreter.get_input_details(), arrays, strict=True))
+        for port, array in ports:
+            if tuple(port["shape"]) != array.shape:
+                interpreter.resize_tensor_input(port["index"], array.shape)
+        interpreter.allocate_tensors()
+        interpreter.reset_all_variables()
+        for port, array in ports:
+            interpreter.set_tensor(port["index"], np.require(array, requirements="C"))
+        interpreter.invoke()
+        return [self._read(port) for port in interpreter.get_output_details()]
+
+    def _read(self, port: dict[str, Any]) -> Any:
+        if np.dtype(port["dtype"]).kind in "OSU":
+            return None  # A resource, a variant or strings.
+        if 0 in port["shape"]:
+            return np.empty(port["shape"], port["dtype"])
+        return self._interpreter.get_tensor(port["index"])
+
+
+@dataclass
+class LiteRt:
+    unsupported_phrases = ("didn't find op for builtin opcode", "unresolved custom op")
+
+    accelerator: Literal["", "reference", "cpu", "xnnpack", "gpu"] = ""
+    # The path of a vendor's library, and NAME=VALUE pairs for it with semicolons between them.
+    delegate: str = ""
+    delegate_options: str = ""
+    # With f32, the GPU accelerator is told to compute in float32.
+    precision: Literal["", "f32", "f16", "bf16"] = ""
+
+    def __post_init__(self) -> None:
+        if self.delegate and self.accelerator:
+            raise ValueError("accelerator and delegate are both given; expected one of them")
+        self.kernels = self.accelerator or ("cpu" if self.delegate else "xnnpack")
+        pairs = [each.partition("=") for each in self.delegate_options.split(";") if each.strip()]
+        self.settings = {key.strip(): value.strip() for key, _, value in pairs}
+
+    def describe(self) -> dict[str, Any]:
+        # A device or a library that does not load is no fault of a model.
+        try:
+            self.open(smallest_model())
+        except Exception as error:
+            what = (
+                f"the delegate {self.delegate}" if self.delegate else f"accelerator={self.kernels}"
+            )
+            raise SetupError(f"{what} does not start: {str(error).strip()}") from None
+        precision = self.precision or ("f16" if self.kernels == "gpu" else "")
+        slower = {"gpu": ["xnnpack", "cpu"], "xnnpack": ["cpu"]}.get(self.kernels, [])
+        exact = [{"precision": "f32"}] if self.kernels == "gpu" and not self.precision else []
+        return {
+            "version": importlib.metadata.version("ai-edge-litert"),
+            "precision": {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}.get(precision),
+            "delegates": bool(self.delegate or slower),
+            "code": self.code("model"),
+            "fallback_options": [*exact, *({"accelerator": each} for each in slower)],
+        }
+
+    def code(self, content: str) -> str:
+        """`content` is an expression for the bytes of the file."""
+        if self.kernels == "gpu":
+            exact = ", gpu_options=GpuOptions(enforce_f32=True)" * (self.precision == "f32")
+            return (
+                f"options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU{exact})\n"
+                f"compiled = CompiledModel.from_buffer({content}, options=options)"
+            )
+        words = [f"model_content={content}"]
+        if self.kernels != "xnnpack":
+            words.append(f"experimental_op_resolver_type=OpResolverType.{RESOLVERS[self.kernels]}")
+        if self.delegate:
+            words.append(
+                f"experimental_delegates=[load_delegate({self.delegate!r}, {self.settings})]"
+            )
+        return f"interpreter = Interpreter({', '.join(words)})\ninterpreter.allocate_tensors()"
+
+    def _plain_calls(self) -> PlainCalls:
+        is_gpu = self.kernels == "gpu"
+        module = "compiled_model" if is_gpu else "interpreter"
+        names = [
+            "CompiledModel",
+            *["GpuOptions"] * (self.precision == "f32"),
+            "HardwareAccelerator",
+            "Options",
+        ]
+        if not is_gpu:
+            names = [
+                "Interpreter",
+                *["OpResolverType"] * (self.kernels != "xnnpack"),
+                *["load_delegate"] * bool(self.delegate),
+            ]
+        smallest = f"base64.b64decode({base64.b64encode(smallest_model()).decode()!r})"
+        return {
+            "imports": [f"from ai_edge_litert.{module} import {', '.join(names)}"],
+            "device_check": self.code(smallest) if is_gpu or self.delegate else "",
+            "compile": self.code("model") + (RUN_COMPILED if is_gpu else RUN_INTERPRETER),
+            "run": "run(inputs.values())",
+            "facts": {"Accelerator": self.delegate or self.kernels},
+        }
+
+    def open(self, content: bytes) -> Any:
+        if self.kernels == "gpu":
+            opened = OnGpu(content, is_float32=self.precision == "f32")
+            self.ran_on = opened.adapter()
+            return opened
+        delegates = [load_delegate(self.delegate, self.settings)] if self.delegate else []
+        taker = "the delegate" if self.delegate else "XNNPACK"
+        return Interpreted(content, RESOLVERS[self.kernels], delegates, taker)
+
+    def load(self, content: bytes) -> Callable[[list[Any]], list[Any]]:
+        """It runs the first subgraph, and each call starts from the state in the file."""
+        opened = self.open(content)
+        nodes, ops = ops_in(content)
+        self.takes_nothing = lambda: len(opened.left_out(nodes)) == len(nodes)
+        if "ASSIGN_VARIABLE" in ops:
+            return lambda arrays: list(self.open(content)(arrays))
+        return lambda arrays: list(opened(arrays))
+
+    def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
+        return self.load(Path(path).read_bytes())
+
+    def _left_out(self, path: str, inputs: Any) -> str:
+        content = Path(path).read_bytes()
+        left = self.open(content).left_out(ops_in(content)[0])
+        return "\n".join(f"{position} {reason}" for position, reason in left.items())
+
+
+Backend = LiteRt
