@@ -32,7 +32,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: help build build-all demo test test-full test-gpu sanitize fuzz sweep bench wheel lint format \
-  .venv-old .venv-oldest .venv-litert $(DEBIAN_LISTS)
+  .venv-old .venv-oldest .venv-litert .venv-executorch $(DEBIAN_LISTS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -62,7 +62,7 @@ test: .venv-litert .venv/test.stamp build-all | debian-browser ## Run the C++ an
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS)
 
-test-full: .venv-old .venv-oldest .venv-litert .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
+test-full: .venv-old .venv-oldest .venv-litert .venv-executorch .venv/test.stamp wheel build-all | debian-browser ## Run those, long sweeps, and old back ends
 	ctest --preset dev --parallel $(JOBS)
 	$(BIN)/pytest --numprocesses $(JOBS) -m 'full or not full'
 	DEVICE=cpu $(BIN)/pytest --numprocesses $(JOBS) tests/gpu
@@ -128,6 +128,7 @@ format: .venv/lint.stamp ## Format all code, and apply ruff's fixes
 .venv-old: .venv-old/old.stamp ## Set up the older ONNX back ends
 .venv-oldest: .venv-oldest/oldest.stamp ## Set up the oldest PyTorch and ONNX Runtime
 .venv-litert: .venv-litert/litert.stamp ## Set up LiteRT and the older PyTorch
+.venv-executorch: .venv-executorch/executorch.stamp ## Set up ExecuTorch
 
 # Each of these stands for the list of Debian packages of that name.
 $(DEBIAN_LISTS):
@@ -158,4 +159,7 @@ endef
 	$(install-requirements)
 
 .venv-litert/litert.stamp: requirements/litert.txt | $(UV)
+	$(install-requirements)
+
+.venv-executorch/executorch.stamp: requirements/executorch.txt | $(UV)
 	$(install-requirements)

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 import safetensors.numpy
 from polygraphy.json import to_json
-from support.cases import ONNX_CASES
+from support import tflite_graphs
+from support.cases import ONNX_CASES, TFLITE_CASES
 from support.graphs import parse
 
 SETTINGS = ['sexec:cmd="a, ""b""",precision=f16', "t1e-3,float16:0.5", "ix:[1,3]", "hx:1x-1"]
@@ -44,6 +45,10 @@ def main(root):
             proto = onnx.numpy_helper.from_array(array, key)
             place("tensor_proto", f"{name}-{key}").write_bytes(proto.SerializeToString())
     onnx.save(parse(NESTED, domains=', "own": 1'), place("onnx", "nested.onnx"))
+    files = [tflite_graphs.loop(), tflite_graphs.accumulator(), tflite_graphs.two_signatures()]
+    for number, file in enumerate([*files, *(case.build() for case in TFLITE_CASES.values())]):
+        place("tflite", str(number)).write_bytes(file.content())
+    place("tflite", "past").write_bytes(tflite_graphs.loop().content_with_buffers_past_it())
     for number, text in enumerate(SETTINGS):
         place("settings", str(number)).write_text(text)
 

@@ -15,6 +15,13 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.delenv("CULPA_PYTHON", raising=False)
 
 
+@pytest.fixture
+def software_gpu(monkeypatch):
+    """LiteRT's GPU accelerator runs on the SwiftShader that comes with Debian's chromium."""
+    monkeypatch.setenv("VK_ICD_FILENAMES", "/usr/lib/chromium/vk_swiftshader_icd.json")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/usr/lib/chromium")
+
+
 @pytest.fixture(scope="session")
 def environment_with(tmp_path_factory):
     """Makes an interpreter that has those of our packages whose names `keep` accepts."""

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
 
 from ._errors import SkipError
+from ._tflite_floats import serialised
 
 
 @contextlib.contextmanager
@@ -35,11 +35,7 @@ def smallest_model() -> bytes:
     tensors = [schema.TensorT(shape=[1, 4], name=name) for name in "xy"]
     graph = schema.SubGraphT(tensors, [0], [1], [schema.OperatorT(inputs=[0], outputs=[1])])
     codes = [schema.OperatorCodeT(relu, builtinCode=relu)]
-    builder = flatbuffers.Builder()
-    builder.Finish(
-        schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()]).Pack(builder), b"TFL3"
-    )
-    return bytes(builder.Output())
+    return serialised(schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()]))
 
 
 def ports_of(content: bytes) -> tuple[int, list[int], list[int]]:

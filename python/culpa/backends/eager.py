@@ -33,6 +33,7 @@ class Eager(TorchBackend):
             "version": version,
             "wants_examples": bool(self.dtype),
             "precision": precision or None,
+            "wider": {"dtype": "float64"},
         }
 
     @staticmethod

@@ -14,6 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegat
 from ._errors import SetupError
 from ._litert_gpu import OnGpu, smallest_model
 from ._plain_calls import PlainCalls
+from ._tflite_floats import with_float_products
 
 METADATA = {
     "name": "litert",
@@ -119,6 +120,7 @@ class LiteRt:
     delegate_options: str = ""
     # With f32, the GPU accelerator is told to compute in float32.
     precision: Literal["", "f32", "f16", "bf16"] = ""
+    products: Literal["", "float"] = ""
 
     def __post_init__(self) -> None:
         if self.delegate and self.accelerator:
@@ -144,6 +146,7 @@ class LiteRt:
             "precision": {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}.get(precision),
             "delegates": bool(self.delegate or slower),
             "code": self.code("model"),
+            "wider": {"products": "float"},
             "fallback_options": [*exact, *({"accelerator": each} for each in slower)],
         }
 
@@ -199,6 +202,7 @@ class LiteRt:
 
     def load(self, content: bytes) -> Callable[[list[Any]], list[Any]]:
         """It runs the first subgraph, and each call starts from the state in the file."""
+        content = with_float_products(content) if self.products else content
         opened = self.open(content)
         nodes, ops = ops_in(content)
         self.takes_nothing = lambda: len(opened.left_out(nodes)) == len(nodes)

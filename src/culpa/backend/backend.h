@@ -72,6 +72,8 @@ struct BackendInfo {
   bool delegates = false;
   /// If it converts a model and then has an accelerator run that: the same with no accelerator.
   std::optional<Spec> unaccelerated;
+  /// The same, computing in a wider format, if it can.
+  std::optional<Spec> wider;
   /// Code by which its own users get these options.
   std::string code;
   /// Options under which it optimises less, mildest first.

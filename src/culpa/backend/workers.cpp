@@ -222,6 +222,8 @@ private:
       info.precision = precision_named(spec_.option("precision"));
     else if (const json precision = reply.value("precision", json()); precision.is_string())
       info.precision = precision_named(precision.get<std::string>());
+    if (reply.contains("wider"))
+      info.wider = spec_.with(reply.at("wider"));
     if (reply.contains("unaccelerated"))
       info.unaccelerated = spec_.with(reply.at("unaccelerated"));
     for (const json& options : reply.value("fallback_options", json::array()))

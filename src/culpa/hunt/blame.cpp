@@ -167,21 +167,21 @@ void start_first_oracle(const Prober& prober) {
     Oracles(prober).prepare_next();
 }
 
-bool is_closer_to_float64(const Case& culprit) {
+bool is_closer_to_wider_result(const Case& culprit) {
   // Beyond this, it is not a matter of rounding.
   constexpr double kLargestError = 0.25;
   const Outcome& outcome = culprit.outcome;
   const Prober& prober = culprit.prober;
-  if (!outcome.has_wrong_results() || outcome.flaw != Flaw::Value || prober.earlier ||
-      outcome.relative_error > kLargestError || !is_definitive(prober))
+  const std::optional<Spec>& wider = prober.reference->backend()->info().wider;
+  if (!outcome.has_wrong_results() || outcome.flaw != Flaw::Value || prober.earlier || !wider ||
+      !is_definitive(prober))
     return false;
-  const Spec wide = prober.reference->backend()->info().spec.with({{"dtype", "float64"}});
-  try {
-    const Outcome truth = prober.on(wide, Prober::Purpose::SecondOpinion).probe(culprit.cut);
-    return !truth.fault && sides_with_target(truth, outcome);
-  } catch (const Error&) {
-    return false; // This reference has no wider format.
-  }
+  // A sum of quantised integers can overflow, and so be off by any amount.
+  const auto is_quantised = [&](ValueId id) { return prober.graph().value(id).is_quantised; };
+  if (outcome.relative_error > kLargestError && std::ranges::none_of(outcome.wrong, is_quantised))
+    return false;
+  const Outcome truth = prober.on(*wider, Prober::Purpose::SecondOpinion).probe(culprit.cut);
+  return !truth.fault && sides_with_target(truth, outcome);
 }
 
 BlameDecision assign_blame(const Case& culprit) {

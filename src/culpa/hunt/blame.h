@@ -54,8 +54,8 @@ BlameDecision assign_blame(const Case& culprit);
 /// ones.
 std::optional<Case> as_case_against_reference(const Case& culprit, std::shared_ptr<Backend> oracle);
 
-/// Whether the target gives what eager PyTorch gives in float64. Some of eager's own 16-bit kernels
-/// round more often than one op's noise allows for.
-bool is_closer_to_float64(const Case& culprit);
+/// Whether the target gives what the reference gives in a wider format. Some of eager's own 16-bit
+/// kernels round more often than one op's noise allows for, and LiteRT's integer sums can overflow.
+bool is_closer_to_wider_result(const Case& culprit);
 
 } // namespace culpa

@@ -121,10 +121,10 @@ void Investigation::try_hard_samples() {
 }
 
 bool Investigation::excuse(const Case& culprit) {
-  if (is_closer_to_float64(culprit)) {
+  if (is_closer_to_wider_result(culprit)) {
     report.suspects.emplace_back(culprit.finding)
-        .notes.emplace_back("It differs only because the target is closer to the float64 result "
-                            "than the reference is.");
+        .notes.emplace_back("It differs only because the reference rounds or overflows. In a wider "
+                            "format, the reference gives the target's result.");
     return true;
   }
   const std::optional<NodeId> skipped = skipped_rounding(culprit);

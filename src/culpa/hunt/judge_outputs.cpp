@@ -42,6 +42,7 @@ std::vector<ResultPair> expected_results(const Graph& graph, const Cut& cut,
     for (const ValueId output : node.outputs) {
       ResultPair& pair = computed[output] = inherited;
       pair.expected = cut.values->find(output);
+      pair.is_quantised = graph.value(output).is_quantised;
       if (pair.expected && is_continuous(pair.expected->dtype()))
         pair.precision = coarser(pair.precision, pair.expected->dtype());
     }

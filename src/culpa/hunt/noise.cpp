@@ -215,7 +215,7 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
         rounding.moves_exact = moves_exact;
         const int steps = steps_of(model_.graph(), cut, id);
         file.write((steps > 0  ? flipped_steps(*value, id, steps, plan)
-                    : bits > 0 ? quantisation_noise(*value, id, bits, plan)
+                    : bits > 0 ? quantisation_noise(*value, id, bits, precision, plan)
                                : plan.perturbation_for(*value, id, precision, rounding))
                        .bytes());
       }

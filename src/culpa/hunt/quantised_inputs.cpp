@@ -6,6 +6,7 @@
 
 #include "culpa/graph/weights.h"
 #include "culpa/numerics/perturbation.h"
+#include "culpa/numerics/precision.h"
 #include "culpa/support/random.h"
 #include "culpa/tensor/elements.h"
 
@@ -102,7 +103,8 @@ Tensor flipped_steps(const Tensor& value, ValueId id, int steps, const RerunPlan
   return make_tensor(perturbation_dtype(value.dtype()), value.shape(), moves);
 }
 
-Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const RerunPlan& plan) {
+Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, DType precision,
+                          const RerunPlan& plan) {
   // The step depends on the largest element of a row, or at best on that of a part of it.
   std::vector<double> numbers = to_doubles(value);
   const size_t length = value.rank() == 0 ? 1 : value.shape().back();
@@ -111,7 +113,8 @@ Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const Rerun
     std::ranges::fill(row, std::ranges::max(row, {}, [](double x) { return std::abs(x); }));
   }
   return plan.perturbation_for(make_tensor(value.dtype(), value.shape(), numbers), id,
-                               DType::Float32, {.gain = std::ldexp(1.0, kGainBits - bits)});
+                               coarser(precision, DType::Float32),
+                               {.gain = std::ldexp(1.0, kGainBits - bits)});
 }
 
 } // namespace culpa

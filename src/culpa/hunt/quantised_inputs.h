@@ -18,7 +18,8 @@ std::optional<NodeSet> with_quantised_weights(const Graph& graph, const Values& 
 int input_bits(const Graph& graph, const Cut& cut, ValueId value, const ComparePolicy& policy);
 
 /// A perturbation under which it is healthy to keep only `bits` of each row of `value`.
-Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, const RerunPlan& plan);
+Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, DType precision,
+                          const RerunPlan& plan);
 
 /// By how many steps a correct kernel may miss a quantised value that the cut computes. Zero for
 /// any other value.

@@ -235,6 +235,24 @@ ErrorBound ErrorBound::for_rounding(const Tensor& expected, DType precision, con
   return {std::move(noise), limits};
 }
 
+ErrorBound ErrorBound::for_quantised(const Tensor& expected, const Reruns& reruns) {
+  // A kernel that truncates where the reference rounds flips every other step, for an RMS of 0.71.
+  constexpr double kShareOfAllFlips = 0.8;
+  double farthest = 0, squares = 0;
+  for (const Tensor& rerun : reruns.large) {
+    const Comparison movement = compare(rerun, expected, {});
+    farthest = std::max(farthest, movement.absolute.error);
+    squares += movement.rms_error * movement.rms_error;
+  }
+  if (farthest == 0)
+    return for_tolerance({});
+  // Which elements the flips reach is chance, so each may move as far as any did.
+  const double margin = 1 + kStandardErrors / std::sqrt(static_cast<double>(expected.size()));
+  const double typical = std::sqrt(squares / static_cast<double>(reruns.large.size()));
+  const Score limit{kShareOfAllFlips * margin * typical / farthest, 1};
+  return {for_tolerance({.atol = farthest}).noise_, {limit, limit}};
+}
+
 ErrorBound ErrorBound::for_steps(const Tensor& expected, const Reruns& reruns) {
   if (reruns.small.empty())
     return for_tolerance({});

@@ -64,6 +64,8 @@ public:
   /// in the last place. A format that is not continuous may differ only where reruns did.
   static ErrorBound for_rounding(const Tensor& expected, DType precision,
                                  const Reruns& reruns = {});
+  /// For integers that stand for real numbers, whose large reruns have flipped every step.
+  static ErrorBound for_quantised(const Tensor& expected, const Reruns& reruns);
   static ErrorBound for_tolerance(Tolerance tolerance);
   /// `noise` holds one number for each real number of the result.
   static ErrorBound from_noise(Tensor noise, Limits limits);

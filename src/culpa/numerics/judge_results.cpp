@@ -94,6 +94,8 @@ public:
 
   ErrorBound bound(const NoiseReading& reading) const {
     const Reruns& reruns = reading.outputs[position_];
+    if (pair_.is_quantised && is_integral(precision_))
+      return ErrorBound::for_quantised(*pair_.expected, reruns);
     return reading.is_measurable || has_enough(reruns)
                ? ErrorBound::for_rounding(*pair_.expected, precision_, reruns)
                : ErrorBound::for_tolerance(default_tolerance(precision_));

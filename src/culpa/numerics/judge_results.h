@@ -8,7 +8,7 @@
 namespace culpa {
 
 /// Raised whenever the same results may get another grade, so that no cache serves the old one.
-inline constexpr int kJudgeRevision = 2;
+inline constexpr int kJudgeRevision = 3;
 
 /// What results are held to. The defaults are a hunt's, and the functions below give every other
 /// job's.
@@ -81,6 +81,8 @@ struct ResultPair {
   bool is_computed = true;
   /// Whether it only copies or selects elements, so that no back end has anything to round.
   bool is_copy = false;
+  /// As for a graph's `Value`.
+  bool is_quantised = false;
   /// A reproducer's own bound, which replaces all that the policy says.
   const ErrorBound* saved_bound = nullptr;
 };

@@ -1,6 +1,7 @@
 """The real bugs in tests/bugs, by name."""
 
 import json
+import runpy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -114,6 +115,14 @@ class PairCase(Case):
         return made, source
 
 
+@dataclass(frozen=True)
+class TfliteCase(Case):
+    culprit: list[str]
+
+    def build(self):
+        return runpy.run_path(str(BUGS / "tflite" / self.name / "model.py"))["build"]()
+
+
 def _read_cases(framework, case_type):
     return {
         path.parent.name: case_type(name=path.parent.name, **json.loads(path.read_text()))
@@ -125,3 +134,4 @@ ONNX_CASES: dict[str, OnnxCase] = _read_cases("onnx", OnnxCase)
 TORCH_CASES: dict[str, TorchCase] = _read_cases("torch", TorchCase)
 PROGRAM_CASES: dict[str, ProgramCase] = _read_cases("programs", ProgramCase)
 PAIR_CASES: dict[str, PairCase] = _read_cases("pairs", PairCase)
+TFLITE_CASES: dict[str, TfliteCase] = _read_cases("tflite", TfliteCase)

@@ -11,6 +11,7 @@ CULPA = Path(sys.executable).with_name("culpa")
 OLD_PYTHON = ROOT / ".venv-old" / "bin" / "python"
 OLDEST_PYTHON = ROOT / ".venv-oldest" / "bin" / "python"
 LITERT_PYTHON = ROOT / ".venv-litert" / "bin" / "python"
+EXECUTORCH_PYTHON = ROOT / ".venv-executorch" / "bin" / "python"
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 

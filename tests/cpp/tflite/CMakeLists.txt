@@ -1,0 +1,1 @@
+culpa_test(tflite culpa_tflite)
