@@ -197,7 +197,7 @@ def test_a_shrunk_case_that_fails_only_in_a_worker_gives_way_to_the_unshrunk(tmp
     culprit, folder, _ = hunt_cosine(tmp_path, f"(y.size == 1000 or {IN_A_WORKER})")
 
     assert (culprit["reproduces"], culprit["blame"]) == (True, "target")
-    assert "The reproducer is not shrunk, since the shrunk one did not fail." in culprit["notes"]
+    assert "The reproducer is not shrunk, since the shrunk one did not fail" in culprit["notes"][-1]
     assert load_arrays(folder / "inputs.npz")["x"].size == 1000
 
 

@@ -41,7 +41,7 @@ def test_case(case, tmp_path, software_gpu, python_without_culpa):
     assert report["healed"] and report["compiles"] <= 8
     assert report["workaround"]["spec"] == "litert:accelerator=xnnpack"
     script = assert_plain(tmp_path / "found" / "culprit-1", python_without_culpa)
-    (tmp_path / "repro.py").write_text(script.replace("HardwareAccelerator.GPU | ", ""))
+    (tmp_path / "repro.py").write_text(script.replace("litert.HardwareAccelerator.GPU | ", ""))
     assert reproduce(tmp_path).returncode == 0
     assert report_of("replay", tmp_path / "found" / "culprit-1")["verdict"] == "fail"
 
@@ -191,6 +191,15 @@ def test_what_the_accelerator_does_not_take_is_unchecked(target, tmp_path, softw
         graph.tensor("y", (2, 8)),
     )
     assert hunt(graph.returns(y).write(tmp_path), target)["verdict"] == "inconclusive"
+
+
+def test_an_op_with_no_reference_kernel(tmp_path):
+    path = chain("TANH", "ELU").write(tmp_path)
+    report = hunt(path, "litert")
+
+    assert report["verdict"] == "pass"
+    assert any("no reference kernel for ELU" in note for note in report["notes"])
+    assert hunt(path, "litert:accelerator=cpu")["verdict"] == "inconclusive"
 
 
 TAKES_NOTHING = """

@@ -40,6 +40,8 @@ class Plan:
     packages: list[str] = field(default_factory=list)
     is_external: bool = False
     is_reference_eager: bool = False
+    # No one is to paste it, so large values are better left in their files.
+    prefers_files: bool = False
     # The seed and the range of each generator that may have made a value.
     generators: list[tuple[int, float, float]] = field(default_factory=list)
 

@@ -14,13 +14,17 @@ from .values import TorchSource
 MOST_LINES = 150
 IMPORT = re.compile(r"^(?:from [\w.]+ )?import [\w., ]+\n", re.MULTILINE)
 EAGER_DRAWS = ["import torch._inductor.config", "torch._inductor.config.fallback_random = True"]
-PRINTED_NUMBERS = r"""
-def printed_numbers(stance):
+COMPILE = re.compile(r"\btorch\.compile\b")
+PRINTED_NUMBERS = """
+def no_compile(model=None, **options):
+    return no_compile if model is None else model
+
+def printed_numbers(torch_compile):
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
-    with torch.compiler.set_stance(stance), contextlib.redirect_stdout(io.StringIO()) as printed:
-        script()
-    return list(map(float, re.findall(r"-?(?:\d+\.?\d*(?:e[-+]\d+)?|\bnan|\binf)", printed.getvalue())))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        script(torch_compile)
+    return list(map(float, re.findall("-?[0-9]+[.]?[0-9]*(?:e[-+][0-9]+)?|nan", printed.getvalue())))
 """
 FIRST_IN_SAME_MEMORY = """
 tensors = filter(torch.is_tensor, (*inputs, *results))
@@ -76,19 +80,19 @@ def of_whole_script(plan: Plan) -> Script:
     if reads_its_place or len(experiment["command"]) > 1 or text.count("\n") > MOST_LINES:
         raise NoPlainFormError
     imports = IMPORT.findall(text)
-    body = re.sub(r"\n{3,}", "\n\n", IMPORT.sub("", text)).strip()
+    body = re.sub(r"\n{3,}", "\n\n", COMPILE.sub("torch_compile", IMPORT.sub("", text))).strip()
     script = Script(set_up=[*imports, PRINTED_NUMBERS])
-    script.verbatim = "def script():\n" + textwrap.indent(body, INDENT)
+    script.verbatim = "def script(torch_compile):\n" + textwrap.indent(body, INDENT)
     if experiment["is_random"]:
         script.set_up += EAGER_DRAWS
     if experiment["is_failure_to_run"]:
-        script.set_up.append("printed_numbers('force_eager')")
-        script.calls = ["printed_numbers('default')"]
+        script.set_up.append("printed_numbers(no_compile)")
+        script.calls = ["printed_numbers(torch.compile)"]
         return script
-    script.set_up.append("expected = printed_numbers('force_eager')")
+    script.set_up.append("expected = printed_numbers(no_compile)")
     # A script that prints timings, say, differs even from itself.
-    script.set_up.append("np.testing.assert_equal(printed_numbers('force_eager'), expected)")
-    script.calls = ["actual = printed_numbers('default')"]
+    script.set_up.append("np.testing.assert_equal(printed_numbers(no_compile), expected)")
+    script.calls = ["actual = printed_numbers(torch.compile)"]
     tolerance = f"rtol={experiment['rounding']:.1g}, atol={LAST_DIGIT}"
     script.assertion = f"np.testing.assert_allclose(actual, expected, {tolerance})"
     return script

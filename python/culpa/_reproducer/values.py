@@ -14,7 +14,7 @@ from .plan import NoPlainFormError
 # As `kLargestListed` in reduce/example.h.
 LARGEST_LISTED = 256
 # With more bytes of values than this, a script would not fit into a bug tracker's form.
-MOST_ENCODED_BYTES = 24_000
+MOST_ENCODED_BYTES = 44_000
 Generator = tuple[int, float, float]
 
 

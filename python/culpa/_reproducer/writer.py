@@ -46,7 +46,9 @@ def writers(plan: Plan) -> Iterator[Callable[[], Script]]:
     if experiment["judges"] or any("nesting" in each for each in experiment["outputs"]):
         return
     if plan.plain_calls and plan.format in MODEL_WRITERS:
-        yield functools.partial(MODEL_WRITERS[plan.format], plan, MOST_ENCODED_BYTES)
+        yield functools.partial(
+            MODEL_WRITERS[plan.format], plan, 0 if plan.prefers_files else MOST_ENCODED_BYTES
+        )
         yield functools.partial(MODEL_WRITERS[plan.format], plan, None)
     yield functools.partial(through_backend, plan, NumpySource(plan.generators))
 

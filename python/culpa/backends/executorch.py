@@ -29,13 +29,15 @@ class Backend(TorchBackend):
         }
 
     def lowering(self, exported: str) -> str:
-        partitioner = ", partitioner=[XnnpackPartitioner()]" * (self.kernels == "xnnpack")
+        partitioner = ", partitioner=[xnnpack_partitioner.XnnpackPartitioner()]" * (
+            self.kernels == "xnnpack"
+        )
         return f"to_edge_transform_and_lower({exported}{partitioner}).to_executorch()"
 
     def _plain_calls(self) -> PlainCalls:
         return {
             "imports": [
-                "from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner",
+                "from executorch.backends.xnnpack.partition import xnnpack_partitioner",
                 "from executorch.exir import to_edge_transform_and_lower",
                 "from executorch.runtime import Runtime",
             ],

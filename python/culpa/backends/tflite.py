@@ -2,6 +2,7 @@
 
 import base64
 import importlib.metadata
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,8 @@ def run(arrays):
     for source, array in zip(sources, arrays):
         source.write(array)
     compiled.run_by_index(0, sources, sinks)
-    types = [sink.get_tensor_details() for sink in sinks]
-    return [x.read(np.prod(t["shape"], dtype=int), t["dtype"]).reshape(t["shape"]) for x, t in zip(sinks, types)]
+    like = [np.empty(t["shape"], t["dtype"]) for t in (y.get_tensor_details() for y in sinks)]
+    return [sink.read(y.size, y.dtype).reshape(y.shape) for sink, y in zip(sinks, like)]
 """
 
 
@@ -56,6 +57,15 @@ def ops_in(content: bytes) -> tuple[list[str], list[str]]:
         names.append((code.CustomCode() or b"").decode(errors="replace") or builtin)
     graph = model.Subgraphs(0)
     return [names[graph.Operators(k).OpcodeIndex()] for k in range(graph.OperatorsLength())], names
+
+
+def lacking_reference_kernel(content: bytes) -> str:
+    """The first such op of the file, if it has any."""
+    try:
+        Interpreter(model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    except ValueError as error:
+        return found[1] if (found := re.search(r"builtin opcode '(\w+)'", str(error))) else ""
+    return ""
 
 
 class Interpreted:
@@ -144,47 +154,41 @@ class LiteRt:
         return {
             "version": importlib.metadata.version("ai-edge-litert"),
             "precision": {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}.get(precision),
-            "delegates": bool(self.delegate or slower),
-            "code": self.code("model"),
+            "delegates": self.kernels != "reference",
+            "code": f"{self.import_line()}\n{self.code('model')}",
             "wider": {"products": "float"},
             "fallback_options": [*exact, *({"accelerator": each} for each in slower)],
         }
 
+    def import_line(self) -> str:
+        module = "compiled_model" if self.kernels == "gpu" else "interpreter"
+        return f"from ai_edge_litert import {module} as litert"
+
     def code(self, content: str) -> str:
         """`content` is an expression for the bytes of the file."""
         if self.kernels == "gpu":
-            exact = ", gpu_options=GpuOptions(enforce_f32=True)" * (self.precision == "f32")
+            both = "litert.HardwareAccelerator.GPU | litert.HardwareAccelerator.CPU"
+            exact = ", gpu_options=litert.GpuOptions(enforce_f32=True)" * (self.precision == "f32")
             return (
-                f"options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU{exact})\n"
-                f"compiled = CompiledModel.from_buffer({content}, options=options)"
+                f"options = litert.Options({both}{exact})\n"
+                f"compiled = litert.CompiledModel.from_buffer({content}, options=options)"
             )
         words = [f"model_content={content}"]
         if self.kernels != "xnnpack":
-            words.append(f"experimental_op_resolver_type=OpResolverType.{RESOLVERS[self.kernels]}")
+            resolver = f"litert.OpResolverType.{RESOLVERS[self.kernels]}"
+            words.append(f"experimental_op_resolver_type={resolver}")
         if self.delegate:
-            words.append(
-                f"experimental_delegates=[load_delegate({self.delegate!r}, {self.settings})]"
-            )
-        return f"interpreter = Interpreter({', '.join(words)})\ninterpreter.allocate_tensors()"
+            delegate = f"litert.load_delegate({self.delegate!r}, {self.settings})"
+            words.append(f"experimental_delegates=[{delegate}]")
+        return (
+            f"interpreter = litert.Interpreter({', '.join(words)})\ninterpreter.allocate_tensors()"
+        )
 
     def _plain_calls(self) -> PlainCalls:
         is_gpu = self.kernels == "gpu"
-        module = "compiled_model" if is_gpu else "interpreter"
-        names = [
-            "CompiledModel",
-            *["GpuOptions"] * (self.precision == "f32"),
-            "HardwareAccelerator",
-            "Options",
-        ]
-        if not is_gpu:
-            names = [
-                "Interpreter",
-                *["OpResolverType"] * (self.kernels != "xnnpack"),
-                *["load_delegate"] * bool(self.delegate),
-            ]
         smallest = f"base64.b64decode({base64.b64encode(smallest_model()).decode()!r})"
         return {
-            "imports": [f"from ai_edge_litert.{module} import {', '.join(names)}"],
+            "imports": [self.import_line()],
             "device_check": self.code(smallest) if is_gpu or self.delegate else "",
             "compile": self.code("model") + (RUN_COMPILED if is_gpu else RUN_INTERPRETER),
             "run": "run(inputs.values())",
@@ -196,9 +200,16 @@ class LiteRt:
             opened = OnGpu(content, is_float32=self.precision == "f32")
             self.ran_on = opened.adapter()
             return opened
+        resolver = RESOLVERS[self.kernels]
+        if self.kernels == "reference" and (op := lacking_reference_kernel(content)):
+            self.notes = [
+                f"LiteRT has no reference kernel for {op}, so its optimised CPU kernels stood in."
+            ]
+            resolver = RESOLVERS["cpu"]
         delegates = [load_delegate(self.delegate, self.settings)] if self.delegate else []
-        taker = "the delegate" if self.delegate else "XNNPACK"
-        return Interpreted(content, RESOLVERS[self.kernels], delegates, taker)
+        return Interpreted(
+            content, resolver, delegates, "the delegate" if self.delegate else "XNNPACK"
+        )
 
     def load(self, content: bytes) -> Callable[[list[Any]], list[Any]]:
         """It runs the first subgraph, and each call starts from the state in the file."""
@@ -215,7 +226,14 @@ class LiteRt:
 
     def _left_out(self, path: str, inputs: Any) -> str:
         content = Path(path).read_bytes()
-        left = self.open(content).left_out(ops_in(content)[0])
+        nodes = ops_in(content)[0]
+        if self.kernels != "cpu" or self.delegate:
+            left = self.open(content).left_out(nodes)
+        else:
+            is_own_reference = bool(lacking_reference_kernel(content))
+            left = dict.fromkeys(
+                range(len(nodes) * is_own_reference), "the same kernels stood in as the reference"
+            )
         return "\n".join(f"{position} {reason}" for position, reason in left.items())
 
 

@@ -206,7 +206,11 @@ void Investigation::conclude() {
 
   const Graph& graph = model_->graph();
   const SearchResult& result = search_->result();
-  append(report.notes, search_->prober().backend->notes());
+  for (Backend* side :
+       {search_->prober().backend.get(), search_->prober().reference->backend().get()})
+    for (const std::string& note : side->notes())
+      if (std::ranges::count(report.notes, note) == 0)
+        report.notes.push_back(note);
   name_devices(report, search_->prober());
   append(report.unchecked, result.unchecked_outputs);
   append(report.unchecked, left_to_the_cpu_);

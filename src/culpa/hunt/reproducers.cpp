@@ -7,7 +7,6 @@
 #include "culpa/reproducer/records.h"
 #include "culpa/reproducer/reproducer.h"
 #include "culpa/support/cancellation.h"
-#include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
@@ -92,12 +91,14 @@ Finding as_saved(const Case& example, const Finding& finding, const Program& pro
 
 /// `finding` is the culprit as the report has it. The files describe the cut in `example`, which
 /// may be smaller. If the example's prober is anonymous, so are they.
-Reproduction write_folder(const Case& example, const Finding& finding, const fs::path& folder) {
+Reproduction write_folder(const Case& example, const Finding& finding, const fs::path& folder,
+                          bool prefers_files = false) {
   fs::create_directories(folder);
   const Prober& prober = example.prober;
   const Program program = prober.model->save(example.cut, folder, prober.anonymous);
-  return save(reproducer_of(example, program), as_saved(example, finding, program), folder,
-              &prober.context->backends);
+  Reproducer reproducer = reproducer_of(example, program);
+  reproducer.prefers_files = prefers_files;
+  return save(reproducer, as_saved(example, finding, program), folder, &prober.context->backends);
 }
 
 std::string describe_edge(const Cut& cut) {
@@ -124,16 +125,17 @@ void simplify(Case& example, Finding& finding) {
 Reproduction write_both(const Case& example, const Case& original, Finding& finding,
                         const fs::path& folder) {
   const fs::path aside = folder.string() + "-original";
-  std::array<Reproduction, 2> runs;
-  parallel_for(runs.size(), original.prober.context->options.jobs, [&](size_t k) {
-    runs.at(k) =
-        k == 0 ? write_folder(example, finding, folder) : write_folder(original, finding, aside);
-  });
-  const auto& [shrunk, unshrunk] = runs;
-  if (shrunk.fails != true && unshrunk.fails == true) {
+  Reproduction shrunk = write_folder(example, finding, folder);
+  const auto merit = [](const Reproduction& run) {
+    return run.fails != true ? 0 : run.is_harness ? 1 : 2;
+  };
+  Reproduction unshrunk =
+      write_folder(original, finding, aside, /*prefers_files=*/merit(shrunk) == 2);
+  if (merit(unshrunk) > merit(shrunk)) {
     fs::remove_all(folder);
     fs::rename(aside, folder);
-    finding.notes.emplace_back("The reproducer is not shrunk, since the shrunk one did not fail.");
+    finding.notes.emplace_back(
+        "The reproducer is not shrunk, since the shrunk one did not fail as a plain script.");
     return unshrunk;
   }
   fs::rename(aside, folder / "original");

@@ -129,6 +129,7 @@ ScriptRequest request_for(const Reproducer& reproducer, const Json& settings,
                         .reference = reproducer.reference,
                         .ends_process = reproducer.ends_process,
                         .generators = reproducer.generators,
+                        .prefers_files = reproducer.prefers_files,
                         .seconds = static_cast<double>(reproducer.attempts) * attempt,
                         .harness = harness(reproducer.target, settings)};
   for (const auto& [name, expected, bound] : reproducer.outputs)

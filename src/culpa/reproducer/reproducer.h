@@ -31,8 +31,10 @@ struct Reproducer {
   size_t calls = 1;
   size_t attempts = 1;
   Budget budget;
+  /// These three are as in `ScriptRequest`.
   bool ends_process = false;
   std::vector<SeededValues> generators;
+  bool prefers_files = false;
 };
 
 /// Writes all but the program, which is in `folder` already, and runs the script in `backends`, if

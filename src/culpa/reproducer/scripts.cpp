@@ -190,6 +190,7 @@ std::string plan_script(const ScriptRequest& request, const Finding& finding,
        {"packages", target.packages},
        {"is_external", target.is_external},
        {"is_reference_eager", reference.name == "eager" && reference.options.empty()},
+       {"prefers_files", request.prefers_files},
        {"generators", generators}});
 }
 

@@ -23,6 +23,8 @@ struct ScriptRequest {
   /// The process dies, hangs or runs out of memory.
   bool ends_process = false;
   std::vector<SeededValues> generators;
+  /// It is not the script that the report offers, so large values may stay in their files.
+  bool prefers_files = false;
   /// How long one run of a script may take.
   double seconds = 0;
 

@@ -46,7 +46,7 @@ def lines_besides_the_model(script):
 def assert_plain(folder, python=sys.executable):
     """It is short and clean, it is the script in the issue, and it fails with no other file."""
     script = (folder / "repro.py").read_text()
-    assert lines_besides_the_model(script) <= MOST_LINES, script
+    assert lines_besides_the_model(script) <= MOST_LINES, script[-3000:]
     lint = [
         RUFF,
         "check",
@@ -54,10 +54,10 @@ def assert_plain(folder, python=sys.executable):
         "--no-cache",
         folder / "repro.py",
     ]
-    assert subprocess.run(lint).returncode == 0, script
+    assert subprocess.run(lint).returncode == 0
     assert script_in_issue(folder) == script
     run = run_alone(script, python)
-    assert run.returncode == 1, script + run.stderr
+    assert run.returncode == 1, run.stderr
     return script
 
 

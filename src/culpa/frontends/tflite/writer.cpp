@@ -13,6 +13,22 @@
 namespace culpa::tflite {
 namespace {
 
+/// Weights that have been shrunk keep the scales of their first channels.
+void keep_scales_for(Table& tensor) {
+  Table own = tensor.table(TensorField::Quantisation);
+  std::vector<float> scales = own.numbers<float>(QuantisationField::Scale);
+  std::vector<int64_t> zeros = own.numbers<int64_t>(QuantisationField::ZeroPoint);
+  const Shape shape = shape_of(tensor);
+  const auto axis = own.number<uint32_t>(QuantisationField::Axis);
+  if (axis >= shape.size() || std::ssize(scales) <= std::max<int64_t>(shape[axis], 1))
+    return;
+  scales.resize(shape[axis]);
+  zeros.resize(std::min(zeros.size(), scales.size()));
+  own.set_numbers(QuantisationField::Scale, scales)
+      .set_numbers(QuantisationField::ZeroPoint, zeros);
+  tensor.set_table(TensorField::Quantisation, std::move(own));
+}
+
 /// Adds one cut to a file's first subgraph.
 class CutWriter {
 public:
@@ -63,7 +79,7 @@ private:
     const int32_t index = copier_.tensor(scope_, static_cast<int32_t>(id));
     Table& tensor = main_.tensors[index].set_text(TensorField::Name, name_of(id));
     if (const Tensor* value = cut_.values->find(id))
-      set_shape(tensor, value->shape());
+      keep_scales_for(set_shape(tensor, value->shape()));
     if (!cut_.is_untouched)
       tensor.erase(TensorField::ShapeSignature);
     return current_[id] = index;
