@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import tflite_graphs
 from support.cases import TORCH_CASES
 from support.command import CULPA, LITERT_PYTHON, OLD_PYTHON, ROOT, culpa
 from support.conversions import layers, to_float16
@@ -90,6 +91,7 @@ def pytorch(folder):
 
 
 def litert(folder):
+    tflite_graphs.chain("TANH", "ABS").write(folder).rename(folder / "model.tflite")
     shutil.copy(TORCH_CASES["litert-grouped-conv-transpose"].path, folder / "model.py")
     wrap(folder / "litert-env/bin/python", LITERT_PYTHON)
     return "from model import build; model, args = build()"
@@ -127,7 +129,7 @@ SLOW = {
     "two-models.md": (two_models, [1, 0]),
     "upgrade.md": (demo, [1, 1]),
     "pytorch.md": (pytorch, [0, 1, 0]),
-    "litert.md": (litert, [1]),
+    "litert.md": (litert, [0, 1]),
     "watch.md": (pytorch, [0, 0]),
     "kernels.md": (pytorch, [0]),
     "tvm.md": (tvm, []),

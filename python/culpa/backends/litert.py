@@ -58,7 +58,7 @@ class Backend(TorchBackend, LiteRt):
 
     def _plain_calls(self) -> PlainCalls:
         convert = "litert_torch.convert(module, inputs(), **EXPORT_OPTIONS)"
-        arrays = "(each.contiguous().numpy() for each in inputs())"
+        arrays = "[each.contiguous().numpy() for each in inputs()]"
         result = "torch.from_numpy({run}[{k}])"
         if self.kernels == "xnnpack":
             return {
@@ -72,7 +72,7 @@ class Backend(TorchBackend, LiteRt):
         return calls | {
             "imports": ["import litert_torch", *calls["imports"]],
             "compile": f"model = {convert}.model_content()\n{calls['compile']}",
-            "run": f"run{arrays}",
+            "run": f"run({arrays})",
             "result": result,
         }
 
