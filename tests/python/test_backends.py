@@ -91,7 +91,9 @@ def test_every_file_that_declares_itself_is_listed():
     listed = json.loads(culpa("backends", "--json").stdout)
 
     assert {(entry["name"], entry["format"]) for entry in listed} == declared
-    assert all(entry["version"] for entry in listed if entry["name"] != "litert")
+    in_other_environments = {("litert", "torch"), ("executorch", "torch")}
+    missing = {(entry["name"], entry["format"]) for entry in listed if not entry["version"]}
+    assert missing <= in_other_environments
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", OPENVINO])
