@@ -76,4 +76,4 @@ def assert_passes(report):
 def assert_reproduces(folder):
     run = run_python(folder / "repro.py")
     assert run.returncode == 1, run
-    assert " is wrong" in run.stdout, run
+    assert "AssertionError" in run.stderr or " is wrong" in run.stdout, run

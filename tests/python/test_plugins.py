@@ -155,7 +155,7 @@ def test_a_reproducer_needs_neither_culpa_nor_the_file(
     assert (nodes_of(report), report["target"]["version"]) == ([["n3"]], "7")
     assert report["workaround"]["code"] == "run('exact')"
     run = reproduce(folder, python_without_culpa)
-    assert (run.returncode, "is wrong" in run.stdout) == (1, True), run.stderr
+    assert (run.returncode, "AssertionError" in run.stderr) == (1, True), run.stderr
     assert f"cannot read the back end {faulty}" in error_of("replay", folder)
 
 

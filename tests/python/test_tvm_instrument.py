@@ -382,7 +382,7 @@ def test_a_dump_replays_until_the_kernel_is_fixed(tmp_path, python_without_culpa
     pair = watched(network()[0], wrong_network()[1], out=tmp_path / "out")
     folder = dump_of(*pair, tmp_path / "out", "main", ROWS)
     run = reproduce(folder, python_without_culpa)
-    assert (run.returncode, "is wrong" in run.stdout) == (1, True), run.stderr
+    assert (run.returncode, "AssertionError" in run.stderr) == (1, True), run.stderr
     assert replay(folder, "--target", "tvm:target=llvm") == 1
     network()[1].export_library(tmp_path / "fixed.so")
     assert replay(folder, "--target", f"tvm:library={tmp_path / 'fixed.so'}") == 0
