@@ -1,4 +1,4 @@
-"""Converted ResNet-18 and transformers on LiteRT's accelerators, and PyTorch models on ExecuTorch."""
+"""ResNet-18 and a transformer on LiteRT's accelerators, and PyTorch models on ExecuTorch."""
 
 import fcntl
 import subprocess

@@ -171,26 +171,17 @@ def test_a_custom_op_stays_byte_for_byte(tmp_path):
 
 @pytest.mark.parametrize("target", ["litert", GPU])
 def test_what_the_accelerator_does_not_take_is_unchecked(target, tmp_path, software_gpu):
-    def ending_in_a_segment_sum(*ops):
-        graph = File().subgraph()
-        chain(*ops, graph=graph)
-        axis = graph.constant("axis", np.int32([1]))
-        y = graph.op("REVERSE_V2", [graph.table.outputs[0], axis], graph.tensor("other", (2, 8)))
-        index = graph.op(
-            "SEGMENT_SUM", [y, graph.constant("ids", np.int32([0, 1]))], graph.tensor("y", (2, 8))
-        )
-        return graph.returns(index).write(tmp_path)
+    def ending_in_a_diagonal(graph, x):
+        y = graph.op("MATRIX_DIAG", [x], graph.tensor("y", (2, 8, 8)))
+        return hunt(graph.returns(y).write(tmp_path), target)
 
-    partly = hunt(ending_in_a_segment_sum("ABS", "TANH"), target)
-    assert partly["verdict"] == "pass"
-    assert {"y"} <= {each["name"] for each in partly["unchecked"]} <= {"other", "y"}
     graph = File().subgraph()
-    y = graph.op(
-        "SEGMENT_SUM",
-        [graph.input("x", (2, 8)), graph.constant("ids", np.int32([0, 1]))],
-        graph.tensor("y", (2, 8)),
-    )
-    assert hunt(graph.returns(y).write(tmp_path), target)["verdict"] == "inconclusive"
+    chain("ABS", "TANH", graph=graph)
+    partly = ending_in_a_diagonal(graph, graph.table.outputs[0])
+    assert partly["verdict"] == "pass"
+    assert [each["name"] for each in partly["unchecked"]] == ["y"]
+    graph = File().subgraph()
+    assert ending_in_a_diagonal(graph, graph.input("x", (2, 8)))["verdict"] == "inconclusive"
 
 
 def test_an_op_with_no_reference_kernel(tmp_path):

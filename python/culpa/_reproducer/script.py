@@ -153,7 +153,8 @@ def close(actual: str, expected: str, rtol: float, atol: float, is_torch: bool) 
     tolerance = f"rtol={rtol:g}, atol={atol:g}"
     if is_torch:
         options = "" if expected.startswith("expected") else ", check_dtype=False"
-        return f"torch.testing.assert_close({actual}, {expected}, {tolerance}, equal_nan=True{options})"
+        keywords = f"{tolerance}, equal_nan=True{options}"
+        return f"torch.testing.assert_close({actual}, {expected}, {keywords})"
     if rtol == atol == 0:  # This one keeps every bit of a large integer, and takes strings.
         return f"np.testing.assert_array_equal({actual}, {expected})"
     return f"np.testing.assert_allclose({actual}, {expected}, {tolerance})"

@@ -22,9 +22,9 @@ def no_compile(model=None, **options):
 def printed_numbers(torch_compile):
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
+    with contextlib.redirect_stdout(io.StringIO()) as out:
         script(torch_compile)
-    return list(map(float, re.findall("-?[0-9]+[.]?[0-9]*(?:e[-+][0-9]+)?|nan", printed.getvalue())))
+    return list(map(float, re.findall("-?[0-9]+[.]?[0-9]*(?:e[-+][0-9]+)?|nan", out.getvalue())))
 """
 FIRST_IN_SAME_MEMORY = """
 tensors = filter(torch.is_tensor, (*inputs, *results))

@@ -76,7 +76,7 @@ class OnGpu:
         return f"gpu ({found[1]})" if found else "gpu"
 
     def left_out(self, ops: list[str]) -> dict[int, str]:
-        """By their positions. The log names only kinds of op, so every op of such a kind is listed."""
+        """By their positions. The log names only kinds of op, so all ops of such a kind count."""
         if self.model.is_fully_accelerated():
             return {}
         log = "\n".join(self.log)

@@ -6,13 +6,14 @@ from typing import TypedDict
 class PlainCalls(TypedDict, total=False):
     """How a framework's own users compile and run a model, as a back end's `_plain_calls` gives it.
 
-    The code may use `model` and the dict `inputs` for an ONNX model or the bytes of a .tflite file, and `module` and the function
-    `inputs()` for a PyTorch one. `, **EXPORT_OPTIONS` and `, **COMPILE_OPTIONS` stand for the
+    For an ONNX model or the bytes of a .tflite file, the code may use `model` and the dict
+    `inputs`. For a PyTorch model, it may use `module` and the function `inputs()`.
+    `, **EXPORT_OPTIONS` and `, **COMPILE_OPTIONS` stand for the
     keywords that `torch.export` and `torch.compile` need for this module.
     """
 
     imports: list[str]
-    # Statements that make settings, those that raise if a device is missing, and those that compile.
+    # Statements that make settings, that raise if a device is missing, and that compile.
     set_up: str
     device_check: str
     compile: str

@@ -38,7 +38,8 @@ class Backend(Iree):
     def _plain_calls(self) -> PlainCalls:
         steps = (
             "model.graph.name = 'main'\n"
-            "info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))\n"
+            "info = onnx_importer.ModelInfo("
+            "onnx.shape_inference.infer_shapes(model, data_prop=True))\n"
             "module = info.create_module(context=compiler.ir.Context()).operation\n"
             "onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()"
         )

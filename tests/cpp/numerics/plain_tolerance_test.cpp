@@ -1,5 +1,7 @@
 #include "culpa/numerics/plain_tolerance.h"
 
+#include <cmath>
+
 #include <gtest/gtest.h>
 
 #include "culpa/tensor/elements.h"
@@ -25,7 +27,7 @@ TEST(PlainTolerance, AllowsEveryElementItsNoise) {
 
 TEST(PlainTolerance, HoldsOneElementWhereAnotherIsTooNoisy) {
   const PlainTolerance plain =
-      plain_tolerance(doubles({0, 1, 2}), with_noise({kInfinity, 1e-7, 1e-7}), 1, 50);
+      plain_tolerance(doubles({0, 1, 2}), with_noise({INFINITY, 1e-7, 1e-7}), 1, 50);
   EXPECT_FALSE(plain.whole);
   EXPECT_NEAR(plain.element.value(), 25e-7, 1e-12);
 }

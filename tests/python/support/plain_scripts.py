@@ -62,7 +62,7 @@ def assert_plain(folder, python=sys.executable):
 
 
 def on_onnxs_evaluator(script):
-    """The same script, with the calls of the faulty framework replaced by those of a healthy one."""
+    """The same script, with a healthy framework's calls in place of the faulty one's."""
     tree = ast.parse(script)
     (set_up,) = (each for each in tree.body if isinstance(each, ast.Try))
     evaluator = "import culpa.backends.onnx\nevaluator = culpa.backends.onnx.Amended(model)"

@@ -1,4 +1,4 @@
-"""LiteRT's reference kernels, with a fault in one op. It also logs every program that it is given."""
+"""LiteRT's reference kernels, with a fault in one op. It also logs every program it gets."""
 
 import shutil
 import uuid
