@@ -137,7 +137,8 @@ def assertion(
     )
     actual = "actual.cpu()" if is_torch and not computed else "actual"
     if whole:
-        return close(actual, "expected", *whole, is_torch)
+        rtol, atol = whole
+        return close(actual, "expected", rtol, atol, is_torch)
     if element:
         index, atol = element
         return close(f"actual{index or [()]}", f"expected{index or [()]}", 0, atol, is_torch)

@@ -63,7 +63,7 @@ def written_out(value: Any, source: TorchSource) -> str:
         span = span_of(array)[0].view(array.dtype)
         span[:] = generate(source.generators[-1], span.shape, array.dtype)
     move = "" if value.device.type == "cpu" else f".to('{value.device}')"
-    return source.of(array) + move + ".requires_grad_()" * value.requires_grad
+    return source.of(array) + move + (".requires_grad_()" if value.requires_grad else "")
 
 
 def input_statements(inputs: list[Any], folder: Path, *, is_inline: bool) -> list[str]:

@@ -28,7 +28,8 @@ class ThroughOnnx(TorchBackend):
         return described | {"exporter": "torch.onnx.export", "exports_to": "onnx"}
 
     def _plain_calls(self) -> PlainCalls:
-        calls: PlainCalls = getattr(super(TorchBackend, self), "_plain_calls", dict)()
+        of_runtime: Any = getattr(super(TorchBackend, self), "_plain_calls", dict)
+        calls: PlainCalls = of_runtime()
         if not calls:
             return super()._plain_calls()
         export = "torch.onnx.export(module, inputs(), dynamo=True, **EXPORT_OPTIONS).model_proto"

@@ -216,7 +216,7 @@ class LiteRt:
         content = with_float_products(content) if self.products else content
         opened = self.open(content)
         nodes, ops = ops_in(content)
-        self.takes_nothing = lambda: len(opened.left_out(nodes)) == len(nodes)
+        self.takes_nothing: Callable[[], bool] = lambda: len(opened.left_out(nodes)) == len(nodes)
         if "ASSIGN_VARIABLE" in ops:
             return lambda arrays: list(self.open(content)(arrays))
         return lambda arrays: list(opened(arrays))
