@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "culpa/numerics/precision.h"
 #include "culpa/tensor/elements.h"
 
 namespace culpa {

@@ -54,8 +54,7 @@ public:
   template <typename T>
   std::vector<T> numbers(FieldId id) const {
     std::vector<T> all(bytes(id).size() / sizeof(T));
-    if (!all.empty())
-      std::memcpy(all.data(), bytes(id).data(), all.size() * sizeof(T));
+    bytes(id).copy(reinterpret_cast<char*>(all.data()), all.size() * sizeof(T));
     return all;
   }
 
