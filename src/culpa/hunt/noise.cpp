@@ -48,7 +48,7 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
   std::erase_if(candidates, [&](ValueId id) {
     const Tensor* tensor = cut.values->find(id);
     return !tensor || tensor->is_nested() || tensor->size() == 0 || structural.contains(id) ||
-           !(can_perturb(tensor->dtype()) || steps_of(graph, cut, id) > 0);
+           (!can_perturb(tensor->dtype()) && steps_of(graph, cut, id) <= 0);
   });
   return candidates;
 }
