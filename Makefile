@@ -5,11 +5,14 @@ JOBS ?= 2
 FUZZ_SECONDS ?= 5
 SWEEP_EVERY ?= 1
 WHEELS ?= $(wildcard dist/*.whl)
+WHEEL_PYTHON ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 UV_VERSION := 0.13.15
 UV_HOME := build/uv-$(UV_VERSION)
 UV := $(UV_HOME)/bin/uv
 BIN := .venv/bin
+MANYLINUX := $(CURDIR)/build/manylinux
+CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
 
 SOURCE_DIRS := $(wildcard bench examples python src tests)
 CXX_FILES = $(shell find $(SOURCE_DIRS) -name '*.cpp' -o -name '*.h' | sort)
@@ -32,7 +35,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: help build build-all demo test test-full test-gpu sanitize fuzz sweep bench wheel lint format \
-  .venv-old .venv-oldest .venv-litert .venv-executorch $(DEBIAN_LISTS)
+  micromamba .venv-old .venv-oldest .venv-litert .venv-executorch $(DEBIAN_LISTS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -100,11 +103,29 @@ bench: .venv-litert .venv/test.stamp build-all ## Run the benchmarks
 	done; exit $$status
 
 # The wheel is built from the sdist, which shows that the sdist is whole.
-wheel: .venv/wheel.stamp ## Build an sdist and a self-contained wheel into dist/
+wheel: $(MANYLINUX)/tools.stamp build/python-$(WHEEL_PYTHON)/bin/python .venv/wheel.stamp ## Build an sdist, and a manylinux wheel for WHEEL_PYTHON, into dist/
 	rm -rf dist build/wheel
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(UV) build --python $(PYTHON) --out-dir build/wheel
-	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	MANYLINUX_PREFIX=$(MANYLINUX) CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/manylinux/toolchain.cmake \
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	$(UV) build --python build/python-$(WHEEL_PYTHON)/bin/python --out-dir build/wheel
+	PATH="$(CURDIR)/$(BIN):$$PATH" AUDITWHEEL_LD_LIBRARY_PATH=$(MANYLINUX)/lib \
+	auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist/
+
+# Three libraries are Debian's. conda-forge lacks protozero, and its Highway needs too new a libgcc.
+# Of FlatBuffers only the headers are used, so the tested version serves.
+$(MANYLINUX)/tools.stamp: requirements/manylinux.txt | debian micromamba
+	$(CONDA_CREATE) --prefix $(@D) --file $<
+	cp -r /usr/include/protozero /usr/include/hwy /usr/include/flatbuffers $(@D)/include/
+	cp -P /usr/lib/x86_64-linux-gnu/libhwy.so* $(@D)/lib/
+	@touch $@
+
+# The headers of Debian's Python include others that only Debian's compiler finds.
+build/python-%/bin/python: | micromamba
+	$(CONDA_CREATE) --prefix $(CURDIR)/build/python-$* python=$*
+
+micromamba:
+	@command -v micromamba >/dev/null || { echo "Building a wheel needs micromamba on the PATH."; exit 2; }
 
 # clang-tidy reads each file by itself, which also shows that none leans on the unity build.
 # The compile commands are GCC's, and name warnings that Clang does not have. GCC 12's own

@@ -27,22 +27,30 @@ jobs:
           - ${{ github.event_name == 'schedule' && 'test-full' || 'test' }}
           - sanitize fuzz
           - lint
-          - wheel
+          # The last of these is for the stable ABI, and serves every later Python too.
+          - wheel WHEEL_PYTHON=3.10
+          - wheel WHEEL_PYTHON=3.11
+          - wheel WHEEL_PYTHON=3.12
     env:
       CCACHE_DIR: /tmp/ccache
     steps:
       # With no git, the checkout would be a plain download.
-      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git make
+      - run: apt-get update && apt-get install --yes --no-install-recommends bzip2 ca-certificates git make
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"
+      - if: startsWith(matrix.target, 'wheel') || matrix.target == 'test-full'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - uses: actions/cache@v4
         with:
           path: /tmp/ccache
           key: ccache-${{ matrix.target }}-${{ github.sha }}
           restore-keys: ccache-
       - run: make ${{ matrix.target }} JOBS="$(nproc)"
-      - if: matrix.target == 'wheel'
+      - if: startsWith(matrix.target, 'wheel')
         uses: actions/upload-artifact@v4
         with:
-          name: dist
+          name: ${{ matrix.target }}
           path: dist/

@@ -10,6 +10,7 @@ import zipfile
 import pytest
 from support.command import ROOT
 
+PINS = ("--constraint", ROOT / "requirements" / "demo.txt")
 FRAMEWORKS = {"torch", "onnx", "onnxruntime", "openvino", "tvm", "iree", "triton", "numpy"}
 
 
@@ -34,8 +35,7 @@ def test_the_command_does_not_wait_for_the_api():
 def install_and_hunt(folder, *requirements):
     """Gives the new environment's site-packages."""
     output_of(sys.executable, "-m", "venv", folder / "env")
-    pins = ROOT / "requirements" / "demo.txt"
-    output_of(folder / "env/bin/pip", "install", "--quiet", "-c", pins, *requirements, cwd=folder)
+    output_of(folder / "env/bin/pip", "install", "--quiet", *requirements, cwd=folder)
     runpy.run_path(str(ROOT / "examples" / "transformer.py"))["write"](folder)
     hunt = [
         "hunt",
@@ -56,18 +56,18 @@ def install_and_hunt(folder, *requirements):
 
 @pytest.mark.full
 def test_the_wheel_is_self_contained(tmp_path):
-    (wheel,) = (ROOT / "dist").glob("*manylinux*.whl")
-    packages = install_and_hunt(tmp_path, f"{wheel}[onnxruntime]")
+    (wheel,) = (ROOT / "dist").glob("*-manylinux_2_28_x86_64.whl")
+    packages = install_and_hunt(tmp_path, *PINS, f"{wheel}[onnxruntime]")
 
     assert {"culpa/py.typed", "culpa/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     libraries = output_of("ldd", *packages.glob("culpa/_core*.so"))
     outside = re.findall(rf"lib([\w+]+)\S* => (?!{re.escape(str(packages))})", libraries)
-    assert "libzip" in libraries and set(outside) <= {"c", "m", "stdc++", "gcc_s", "z"}
+    assert "libzip" in libraries and set(outside) <= {"c", "m", "dl", "pthread", "stdc++", "gcc_s", "z"}
 
 
 @pytest.mark.full
 def test_pip_installs_from_a_git_url(tmp_path):
-    install_and_hunt(tmp_path, f"git+{ROOT.as_uri()}", "onnxruntime", "onnx")
+    install_and_hunt(tmp_path, *PINS, f"git+{ROOT.as_uri()}", "onnxruntime", "onnx")
 
 
 def test_a_fetched_library_builds_none_of_its_extras(tmp_path):
