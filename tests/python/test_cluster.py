@@ -71,6 +71,8 @@ def test_the_target_runs_where_its_resource_is(cluster, tmp_path):
 
     assert nodes_of(report) == [["n5"]] and report["culprits"][0]["kind"] == "crash"
     assert all(line.startswith(str(cluster.root / "device")) for line in log.read_text().split())
+    assert report["culprits"][0]["reproduces"] is None
+    assert "run it on one of the nodes" in report["culprits"][0]["notes"][-1]
     assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
     assert not cluster.files_on("device") and not cluster.files_on("head")
     start = "hunt", saved.model, "--cluster", cluster.address, "--target"

@@ -159,7 +159,9 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
         for each in commands(page)
     ]
     assert [run.returncode for run in runs] == exit_codes, [run.stderr + run.stdout for run in runs]
-    assert not any("Traceback" in run.stderr for run in runs)
+    for run in runs:
+        is_reproducer = run.args[-1].endswith("repro.py")
+        assert "AssertionError" in run.stderr if is_reproducer else "Traceback" not in run.stderr
     for first_line in re.findall(r"^\$ .*\n(.*)", "".join(blocks(page, "console")), re.MULTILINE):
         assert any(run.stdout.startswith(first_line) for run in runs), [run.stdout for run in runs]
     if snippets := blocks(page, "python"):

@@ -6,6 +6,7 @@ op that is to run as in eager.
 
 import ast
 import contextlib
+import functools
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
@@ -77,9 +78,13 @@ def code_for(switches: Sequence[str], settings: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+@functools.cache
+def cxx_version() -> str:
+    return subprocess.getoutput(f"{os.environ.get('CXX', 'g++')} --version").partition("\n")[0]
+
+
 def plain_calls_for(code: str, mode: str = "", device: str = "") -> PlainCalls:
     """`code` makes the settings."""
-    compiler = subprocess.getoutput(f"{os.environ.get('CXX', 'g++')} --version").splitlines()
     option = f", mode={mode!r}" if mode else ""
     return {
         "imports": ["import torch._inductor.config"] if code else [],
@@ -90,7 +95,7 @@ def plain_calls_for(code: str, mode: str = "", device: str = "") -> PlainCalls:
         "device": device,
         "facts": {
             "CUDA used to build PyTorch": str(torch.version.cuda),
-            "C++ compiler": next(iter(compiler), ""),
+            "C++ compiler": cxx_version(),
         },
     }
 

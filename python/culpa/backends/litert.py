@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ._plain_calls import PlainCalls
-from .tflite import LiteRt
+from .tflite import LiteRt, ops_in
 from .torch_base import TorchBackend, dense_array, gpus_hidden, shapes_of
 
 with gpus_hidden():
@@ -95,8 +95,10 @@ class Backend(TorchBackend, LiteRt):
         return path.read_bytes()
 
     def restore(self, content: bytes, entry: None) -> Any:
-        run, (inputs, outputs) = self.load(content), positions_in(content)
-        if self.is_accelerator_chosen() and self.kernels != "cpu" and self.takes_nothing():
+        opened, (ops, _) = self.open(content), ops_in(content)
+        run, (inputs, outputs) = self.runner(content, opened), positions_in(content)
+        is_delegated = self.is_accelerator_chosen() and self.kernels != "cpu"
+        if is_delegated and len(opened.left_out(ops)) == len(ops):
             self._fallback = "the accelerator took none of the converted ops"
 
         def call(*tensors: Any) -> list[Any]:

@@ -196,6 +196,7 @@ class LiteRt:
         }
 
     def open(self, content: bytes) -> Any:
+        content = with_float_products(content) if self.products else content
         if self.kernels == "gpu":
             opened = OnGpu(content, is_float32=self.precision == "f32")
             self.ran_on = opened.adapter()
@@ -211,18 +212,15 @@ class LiteRt:
             content, resolver, delegates, "the delegate" if self.delegate else "XNNPACK"
         )
 
-    def load(self, content: bytes) -> Callable[[list[Any]], list[Any]]:
+    def runner(self, content: bytes, opened: Any) -> Callable[[list[Any]], list[Any]]:
         """It runs the first subgraph, and each call starts from the state in the file."""
-        content = with_float_products(content) if self.products else content
-        opened = self.open(content)
-        nodes, ops = ops_in(content)
-        self.takes_nothing: Callable[[], bool] = lambda: len(opened.left_out(nodes)) == len(nodes)
-        if "ASSIGN_VARIABLE" in ops:
+        if "ASSIGN_VARIABLE" in ops_in(content)[1]:
             return lambda arrays: list(self.open(content)(arrays))
         return lambda arrays: list(opened(arrays))
 
     def compile(self, path: str, inputs: Any, outputs: list[str]) -> Callable[..., list[Any]]:
-        return self.load(Path(path).read_bytes())
+        content = Path(path).read_bytes()
+        return self.runner(content, self.open(content))
 
     def _left_out(self, path: str, inputs: Any) -> str:
         content = Path(path).read_bytes()

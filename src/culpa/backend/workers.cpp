@@ -310,9 +310,12 @@ std::string Workers::draft_scripts(const Spec& spec, const std::string& plan) {
 
 ScriptExit Workers::run_script(const Spec& spec, const fs::path& script, double seconds) {
   constexpr double kSecondsToExit = 30;
+  // This machine may lack the device, and a script that passed here would clear a real bug.
+  if (!cluster_.empty())
+    throw Error("the target runs on a cluster, so run it on one of the nodes.");
   const Program log = temporary({scratch_.new_path(".log")});
   // A plain script does nothing about telemetry. OpenVINO's has no switch but that it is off in CI.
-  Subprocess child = Subprocess::spawn({local_python_for(spec), "-B", fs::absolute(script)},
+  Subprocess child = Subprocess::spawn({python_for(spec), "-B", fs::absolute(script)},
                                        {"ORT_DISABLE_TELEMETRY=1", "CI=true"}, log.file);
   const Subprocess::Limits limits = {seconds, memory_limit(0), [&] { cancellation_.check(); }};
   Subprocess::Status status = Subprocess::Status::Message;

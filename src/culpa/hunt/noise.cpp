@@ -48,7 +48,7 @@ std::vector<ValueId> values_to_perturb(const Graph& graph, const Cut& cut,
   std::erase_if(candidates, [&](ValueId id) {
     const Tensor* tensor = cut.values->find(id);
     return !tensor || tensor->is_nested() || tensor->size() == 0 || structural.contains(id) ||
-           (!can_perturb(tensor->dtype()) && steps_of(graph, cut, id) <= 0);
+           (!can_perturb(tensor->dtype()) && !may_flip_a_step(graph, cut, id));
   });
   return candidates;
 }
@@ -213,8 +213,7 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
         const auto& [value, is_special, moves_exact, bits, precision] = entry->first;
         Rounding rounding = rounding_of(model_.graph(), cut, id);
         rounding.moves_exact = moves_exact;
-        const int steps = steps_of(model_.graph(), cut, id);
-        file.write((steps > 0  ? flipped_steps(*value, id, steps, plan)
+        file.write((may_flip_a_step(model_.graph(), cut, id) ? flipped_steps(*value, id, plan)
                     : bits > 0 ? quantisation_noise(*value, id, bits, precision, plan)
                                : plan.perturbation_for(*value, id, precision, rounding))
                        .bytes());

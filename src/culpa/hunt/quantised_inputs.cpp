@@ -86,20 +86,19 @@ int input_bits(const Graph& graph, const Cut& cut, ValueId value, const CompareP
   return fewest;
 }
 
-int steps_of(const Graph& graph, const Cut& cut, ValueId id) {
+bool may_flip_a_step(const Graph& graph, const Cut& cut, ValueId id) {
   const Value& value = graph.value(id);
   const Tensor* tensor = cut.values->find(id);
-  if (!value.is_quantised || !tensor || !is_integral(tensor->dtype()) ||
-      !holds(cut.nodes, value.producer))
-    return 0;
-  return graph.node(value.producer).arithmetic == Arithmetic::Copy ? 0 : 1;
+  return value.is_quantised && tensor && is_integral(tensor->dtype()) &&
+         holds(cut.nodes, value.producer) &&
+         graph.node(value.producer).arithmetic != Arithmetic::Copy;
 }
 
-Tensor flipped_steps(const Tensor& value, ValueId id, int steps, const RerunPlan& plan) {
+Tensor flipped_steps(const Tensor& value, ValueId id, const RerunPlan& plan) {
   Random random(plan.seed << 32 | id);
   std::vector<double> moves(value.size());
   for (double& move : moves)
-    move = plan.direction * ((random.bits() & 1) != 0 ? steps : -steps);
+    move = plan.direction * ((random.bits() & 1) != 0 ? 1 : -1);
   return make_tensor(perturbation_dtype(value.dtype()), value.shape(), moves);
 }
 

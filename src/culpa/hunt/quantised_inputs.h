@@ -21,11 +21,10 @@ int input_bits(const Graph& graph, const Cut& cut, ValueId value, const CompareP
 Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, DType precision,
                           const RerunPlan& plan);
 
-/// By how many steps a correct kernel may miss a quantised value that the cut computes. Zero for
-/// any other value.
-int steps_of(const Graph& graph, const Cut& cut, ValueId value);
+/// Whether the cut computes `value` as quantised integers, which a correct kernel may miss by one.
+bool may_flip_a_step(const Graph& graph, const Cut& cut, ValueId value);
 /// What to add to such a value, in steps. Only the large reruns move it, since they find what a
 /// flipped step changes.
-Tensor flipped_steps(const Tensor& value, ValueId id, int steps, const RerunPlan& plan);
+Tensor flipped_steps(const Tensor& value, ValueId id, const RerunPlan& plan);
 
 } // namespace culpa

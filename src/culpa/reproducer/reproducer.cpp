@@ -140,6 +140,17 @@ ScriptRequest request_for(const Reproducer& reproducer, const Json& settings,
   return request;
 }
 
+/// `program` has the fields that say what is run, and on what.
+void write_culprit(const Json& program, const ScriptRequest& request, const Finding& finding,
+                   const fs::path& folder) {
+  Json saved = {{"format", kCulpritFormat}};
+  saved.update(program);
+  saved.update({{"reference", encode(request.reference)},
+                {"experiment", request.experiment},
+                {"culprit", encode(finding)}});
+  write_file(folder / "culprit.json", dump(saved, 2) + '\n');
+}
+
 } // namespace
 
 Json encode(const Limits& limits) {
@@ -164,16 +175,12 @@ Reproduction save(const Reproducer& reproducer, const Finding& finding, const fs
   // `culpa replay` may be run from another directory.
   if (!reproducer.target.file.empty())
     target.spec = Spec{reproducer.target.file, reproducer.target.spec.options}.shown().text();
-  write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
-                                            {"model_format", reproducer.format},
-                                            {"target", encode(target)},
-                                            {"reference", encode(reproducer.reference)},
-                                            {"precision", name_of(reproducer.precision)},
-                                            {"experiment", settings},
-                                            {"culprit", encode(finding)}},
-                                           2) +
-                                          '\n');
-  return write_script(request_for(reproducer, settings, finding), finding, folder, backends);
+  const ScriptRequest request = request_for(reproducer, settings, finding);
+  write_culprit({{"model_format", reproducer.format},
+                 {"target", encode(target)},
+                 {"precision", name_of(reproducer.precision)}},
+                request, finding, folder);
+  return write_script(request, finding, folder, backends);
 }
 
 std::string save_plan(const Reproducer& reproducer, const Finding& finding,
@@ -184,14 +191,8 @@ std::string save_plan(const Reproducer& reproducer, const Finding& finding,
 
 void save_script_culprit(const ScriptRequest& request, const Finding& finding,
                          const fs::path& folder) {
-  write_file(folder / "culprit.json", dump({{"format", kCulpritFormat},
-                                            {"model_format", kScriptFormat},
-                                            {"target", encode(record(request.target))},
-                                            {"reference", encode(request.reference)},
-                                            {"experiment", request.experiment},
-                                            {"culprit", encode(finding)}},
-                                           2) +
-                                          '\n');
+  write_culprit({{"model_format", kScriptFormat}, {"target", encode(record(request.target))}},
+                request, finding, folder);
 }
 
 } // namespace culpa

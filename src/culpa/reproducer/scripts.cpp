@@ -209,8 +209,7 @@ Reproduction write_script(const ScriptRequest& request, const Finding& finding,
 void record(const Reproduction& reproduction, Finding& finding) {
   finding.reproduces = reproduction.fails;
   if (reproduction.fails == false)
-    finding.notes.emplace_back("The reproducer was run, and did not fail. The bug may not show "
-                               "every time, or may need more of the program.");
+    finding.notes.emplace_back(kDidNotReproduce);
   else if (!reproduction.fails.has_value() && !reproduction.obstacle.empty())
     finding.notes.push_back(
         fmt::format("The reproducer could not be tried: {}", reproduction.obstacle));

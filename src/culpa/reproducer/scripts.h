@@ -53,6 +53,10 @@ struct Reproduction {
 Reproduction write_script(const ScriptRequest& request, const Finding& finding,
                           const fs::path& folder, Backends* backends);
 
+inline constexpr std::string_view kDidNotReproduce =
+    "The reproducer was run, and did not fail. The bug may not show every time, or may need more "
+    "of the program.";
+
 /// Sets the finding's `reproduces`, and adds a note unless the reproducer failed.
 void record(const Reproduction& reproduction, Finding& finding);
 

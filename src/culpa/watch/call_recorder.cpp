@@ -6,6 +6,7 @@
 
 #include "culpa/finding/verdict.h"
 #include "culpa/finding/wording.h"
+#include "culpa/reproducer/scripts.h"
 
 namespace culpa {
 namespace {
@@ -204,9 +205,10 @@ void CallRecorder::replace_passing_dumps(CallCheck& whole) {
   lock = edit();
   for (auto& [key, site] : state_.culprits)
     if (Finding& finding = site.finding; std::ranges::count(waiting, key) > 0) {
-      finding.notes.back() = fmt::format("The {} did not fail by itself, in {}, so the reproducer "
-                                         "is its whole graph.",
-                                         run.unit, finding.reproducer);
+      std::erase(finding.notes, kDidNotReproduce);
+      finding.notes.push_back(
+          fmt::format("The {} did not fail by itself, in {}, so the reproducer is its whole graph.",
+                      run.unit, finding.reproducer));
       finding.reproducer = graph.reproducer;
       finding.command = graph.command;
       finding.reproduces = true;

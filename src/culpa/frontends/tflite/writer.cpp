@@ -41,7 +41,7 @@ public:
 
   void write() {
     for (const ValueId id : cut_.inputs)
-      write_input(id);
+      add_input(receive(id));
     for (const ValueId id : cut_.perturbed) {
       const Tensor& value = cut_.values->at(id);
       perturbations_[id] = main_.add_tensor(make_tensor_table(
@@ -114,8 +114,6 @@ private:
     current_[id] = add_op("QUANTIZE", {reals}, like(own, "/quantised"));
     return reals;
   }
-
-  void write_input(ValueId id) { add_input(receive(id)); }
 
   void write_constant(ValueId id) {
     const int32_t index = receive(id);
