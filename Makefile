@@ -102,12 +102,16 @@ bench: .venv-litert .venv/test.stamp build-all ## Run the benchmarks
 	  echo "$$script"; $(BIN)/python "$$script" || status=1; \
 	done; exit $$status
 
-# The wheel is built from the sdist, which shows that the sdist is whole.
+# The wheel is built from the sdist, which shows that the sdist is whole. That is unpacked in a
+# fixed place, so that the wheels for different Pythons share the compiler cache.
 wheel: $(MANYLINUX)/tools.stamp build/python-$(WHEEL_PYTHON)/bin/python .venv/wheel.stamp ## Build an sdist, and a manylinux wheel for WHEEL_PYTHON, into dist/
 	rm -rf dist build/wheel
+	$(UV) build --sdist --out-dir build/wheel
+	tar -xf build/wheel/*.tar.gz -C build/wheel
 	MANYLINUX_PREFIX=$(MANYLINUX) CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/manylinux/toolchain.cmake \
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
-	$(UV) build --python build/python-$(WHEEL_PYTHON)/bin/python --out-dir build/wheel
+	$(UV) build --wheel build/wheel/culpa-*/ --python build/python-$(WHEEL_PYTHON)/bin/python \
+	  --out-dir build/wheel -Cbuild-dir=build -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 	PATH="$(CURDIR)/$(BIN):$$PATH" AUDITWHEEL_LD_LIBRARY_PATH=$(MANYLINUX)/lib \
 	auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist/

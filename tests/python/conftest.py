@@ -1,3 +1,4 @@
+import json
 import site
 import subprocess
 import sys
@@ -13,6 +14,17 @@ def private_cache(tmp_path, monkeypatch):
     # Built kernels are keyed on their source, so tests can share them.
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(ROOT / "build" / "inductor"))
     monkeypatch.delenv("CULPA_PYTHON", raising=False)
+
+
+@pytest.fixture
+def dumps_are_tried(tmp_path):
+    """Each dump that a hook offers has failed when culpa ran it, or the report says otherwise."""
+    yield
+    for file in tmp_path.rglob("report.json"):
+        for culprit in json.loads(file.read_text())["culprits"]:
+            if culprit["reproducer"] and not culprit["reproduces"]:
+                notes = " ".join(culprit["notes"])
+                assert "did not fail" in notes or "could not be tried" in notes, culprit
 
 
 @pytest.fixture

@@ -22,7 +22,10 @@ import culpa
 from culpa import _core
 
 full = pytest.mark.full
-pytestmark = pytest.mark.filterwarnings("ignore::culpa._hooks.hook.MismatchWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::culpa._hooks.hook.MismatchWarning"),
+    pytest.mark.usefixtures("dumps_are_tried"),
+]
 RELU_BUG = {"cpp.inject_relu_bug_TESTING_ONLY": "accuracy"}
 
 
@@ -147,6 +150,58 @@ def test_a_dump_fails_again(tmp_path):
 
     assert len(list(tmp_path.glob("found/kernel-*/repro.py"))) == 4
     assert reproduce(tmp_path / "found" / "culprit-1").returncode == 1
+    issue = (tmp_path / "found" / "culprit-1" / "issue.md").read_text()
+    assert re.findall(r"torch._inductor.config.(\S+) = ", issue) == list(RELU_BUG)
+
+
+@inductor_config.patch(RELU_BUG)
+def test_a_culprit_has_its_module_and_the_users_line():
+    net = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Sequential(torch.nn.ReLU()))
+
+    def predict(x):
+        return net(x)
+
+    with torch.no_grad():
+        (culprit,) = watch(predict, torch.randn(4, 8))[0].culprits
+
+    assert culprit.details[0].module.endswith("1.0")
+    assert re.search(r"kernels.py:\d+: return net\(x\)", culprit.details[0].source)
+
+
+WRONG_FOR_DYNAMIC_SIZES = """
+import torch
+from torch._inductor.lowering import lowerings
+
+cos, sin = lowerings[torch.ops.aten.cos.default], lowerings[torch.ops.aten.sin.default]
+lowerings[torch.ops.aten.cos.default] = lambda x: (cos if x.get_size()[0].is_number else sin)(x)
+"""
+
+
+@full
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_kernel_that_is_right_by_itself_is_tried_in_its_graph(
+    is_installed, tmp_path, monkeypatch
+):
+    """Unless the fault is installed for every process, no reproducer can show it."""
+    from torch._inductor.lowering import lowerings
+
+    cos = torch.ops.aten.cos.default
+    monkeypatch.setitem(lowerings, cos, lowerings[cos])
+    exec(WRONG_FOR_DYNAMIC_SIZES, {})
+    monkeypatch.setenv("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")
+    if is_installed:
+        (tmp_path / "sitecustomize.py").write_text(WRONG_FOR_DYNAMIC_SIZES)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with culpa.check_kernels(quiet=True, out=tmp_path / "found") as run:
+        torch.compile(lambda x: x.cos(), dynamic=True)(torch.randn(9))
+
+    (culprit,) = run.report.culprits
+    assert (culprit.reproducer, culprit.reproduces) == (
+        "graph-1" if is_installed else "culprit-1",
+        is_installed,
+    )
+    assert reproduce(tmp_path / "found" / culprit.reproducer).returncode == is_installed
+    assert ("Reproduce:" in str(run.report)) == is_installed
 
 
 @full

@@ -12,6 +12,8 @@ from support.command import error_of, report_of, reproduce
 
 import culpa
 
+pytestmark = pytest.mark.usefixtures("dumps_are_tried")
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((4, 8), np.float32)
 Y = RANDOM.standard_normal((4, 8), np.float32)

@@ -36,6 +36,8 @@ def test_findings_are_grouped_by_bug(tmp_path):
 
 
 def test_a_folder_with_nothing_to_do(tmp_path):
-    assert "holds no .onnx or .tflite file" in error_of("check", tmp_path, "--target", "onnxruntime")
+    assert "holds no .onnx or .tflite file" in error_of(
+        "check", tmp_path, "--target", "onnxruntime"
+    )
     (tmp_path / "broken.onnx").write_text("no model")
     assert "no model could be done" in error_of("check", tmp_path, "--target", "onnxruntime")

@@ -62,7 +62,15 @@ def test_the_wheel_is_self_contained(tmp_path):
     assert {"culpa/py.typed", "culpa/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     libraries = output_of("ldd", *packages.glob("culpa/_core*.so"))
     outside = re.findall(rf"lib([\w+]+)\S* => (?!{re.escape(str(packages))})", libraries)
-    assert "libzip" in libraries and set(outside) <= {"c", "m", "dl", "pthread", "stdc++", "gcc_s", "z"}
+    assert "libzip" in libraries and set(outside) <= {
+        "c",
+        "m",
+        "dl",
+        "pthread",
+        "stdc++",
+        "gcc_s",
+        "z",
+    }
 
 
 @pytest.mark.full

@@ -13,6 +13,8 @@ from torch import nn
 
 import culpa
 
+pytestmark = pytest.mark.usefixtures("dumps_are_tried")
+
 
 def rows_of(run):
     return {row.name: row for row in run.report.rows}

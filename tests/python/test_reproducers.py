@@ -209,6 +209,14 @@ def test_a_reproducer_that_passes_is_not_offered(tmp_path):
     assert "did **not** show the bug" in (folder / "issue.md").read_text()
 
 
+def test_a_bug_that_no_plain_script_shows_gets_the_harness(tmp_path):
+    culprit, folder, _ = hunt_cosine(tmp_path, "'backend' not in sys.modules")
+
+    assert culprit["reproduces"] and reproduce(folder).returncode == 1
+    (folder / "noise.npz").write_bytes(b"damaged")
+    assert reproduce(folder).returncode == 2
+
+
 def test_anonymize_keeps_no_name_and_no_weight(tmp_path):
     transformer.write(tmp_path)
     model = onnx.load(tmp_path / "model.onnx")

@@ -27,23 +27,23 @@ def read(path):
 
 
 @pytest.mark.parametrize("case", TFLITE_CASES.values(), ids=TFLITE_CASES)
-def test_case(case, tmp_path, software_gpu, python_without_culpa):
+def test_case(case, tmp_path, software_gpu, python_without_culpa, monkeypatch):
     path = case.build().write(tmp_path)
     report = hunt(path, case.backend, "--out", tmp_path / "found")
 
     (culprit,) = report["culprits"]
     assert report["target"]["version"] in case.fails_on
-    assert (culprit["nodes"], culprit["kind"], culprit["blame"]) == (
-        case.culprit,
-        case.kind,
-        "target",
-    )
+    assert (culprit["nodes"], culprit["blame"]) == (case.culprit, "target")
+    # Memory that was never written may or may not hold NaN.
+    assert culprit["kind"].replace("nan", "wrong-value") == case.kind
     assert report["healed"] and report["compiles"] <= 8
     assert report["workaround"]["spec"] == "litert:accelerator=xnnpack"
     script = assert_plain(tmp_path / "found" / "culprit-1", python_without_culpa)
     (tmp_path / "repro.py").write_text(script.replace("litert.HardwareAccelerator.GPU | ", ""))
     assert reproduce(tmp_path).returncode == 0
     assert report_of("replay", tmp_path / "found" / "culprit-1")["verdict"] == "fail"
+    monkeypatch.setenv("VK_ICD_FILENAMES", "/no such file")
+    assert reproduce(tmp_path / "found" / "culprit-1").returncode == 2
 
 
 HEALTHY = {
@@ -59,7 +59,7 @@ HEALTHY = {
 def test_each_form_passes_on_each_accelerator(form, accelerator, tmp_path, software_gpu):
     report = hunt(HEALTHY[form]().write(tmp_path), f"litert:accelerator={accelerator}")
 
-    assert report["verdict"] == "pass"
+    assert (report["verdict"], report["suspects"]) == ("pass", [])
     assert report["target"]["precision"] == ("float16" if accelerator == "gpu" else None)
 
 
@@ -68,6 +68,30 @@ def test_a_wrong_scale_is_more_than_flipped_steps(is_quantised, factor, tmp_path
     path = dense(integers(32, 32), is_quantised=is_quantised).write(tmp_path)
 
     assert nodes_of(hunt(path, f"{FAULTY}:factor={factor}")) == [["dense"]]
+
+
+def test_packed_weights_belong_to_their_readers(tmp_path):
+    graph = File().subgraph()
+    x = graphs.sparse_convolutions(graph, "first", "second")
+    y = graph.op("MATRIX_DIAG", [x], graph.tensor("y", (1, 4, 4, 8, 8)))
+    report = hunt(graph.returns(y).write(tmp_path), "litert")
+
+    assert (report["verdict"], report["suspects"], report["node_count"]) == ("pass", [], 3)
+    assert [each["name"] for each in report["unchecked"]] == ["y"]
+
+
+def test_a_reproducer_keeps_its_weights_packed(tmp_path):
+    graph = File().subgraph()
+    w = graph.constant("w", normal(64).astype(np.float16))
+    wide = graph.op("DEQUANTIZE", [w], graph.tensor("wide", (64,)))
+    y = graph.op("COS", [wide], graph.tensor("y", (64,)))
+    graph.input("x", (1,))
+    report = hunt(graph.returns(y).write(tmp_path), WRONG_COSINE, "--out", tmp_path / "found")
+
+    assert (nodes_of(report), report["culprits"][0]["reproduces"]) == ([["y"]], True)
+    (saved,) = read(tmp_path / "found" / "culprit-1" / "model.tflite").subgraphs
+    assert len(saved.operators) == 2
+    assert {int(np.prod(each.shape)) for each in saved.tensors} == {1}
 
 
 def test_an_overflow_of_the_reference_is_not_the_gpus_fault(tmp_path, software_gpu):

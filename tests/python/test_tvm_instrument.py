@@ -15,6 +15,8 @@ from support.command import culpa, reproduce
 from support.relax_programs import random, tensor
 from tvm import relax, rpc
 
+pytestmark = pytest.mark.usefixtures("dumps_are_tried")
+
 CPU = tvm.cpu()
 KERNELS = ["fused_matmul_add_relu", "layer_norm", "softmax"]
 X, ROWS = random(32), random(4, 16)

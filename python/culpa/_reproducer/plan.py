@@ -29,6 +29,7 @@ class Plan:
     format: str
     experiment: dict[str, Any]
     kind: str
+    message: str = ""
     # The call that fails, counted from 1.
     call: int = 1
     is_flaky: bool = False

@@ -31,6 +31,12 @@ IN_A_CHILD = """\
 if len(sys.argv) == 1:  # The bug ends its process.
     code = subprocess.call([sys.executable, __file__, "child"])
     sys.exit(code if code in (0, 2) else 1)"""
+IN_A_CHILDS_LOG = """\
+if len(sys.argv) == 1:  # The failure is logged, and not raised.
+    command = [sys.executable, __file__, "child"]
+    child = subprocess.run(command, check=False, capture_output=True, text=True)
+    print(child.stderr)
+    sys.exit(child.returncode or int("{phrase}" in child.stderr))"""
 IN_MANY_CHILDREN = """\
 if len(sys.argv) == 1:  # The bug does not show in every process.
     codes = (subprocess.call([sys.executable, __file__, "child"]) for _ in range({attempts}))
@@ -98,6 +104,8 @@ def order(statement: str) -> tuple[bool, str, str]:
 
 
 def child_processes(plan: Plan) -> str:
+    if (phrase := plan.plain_calls.get("logged_failure")) and phrase in plan.message:
+        return IN_A_CHILDS_LOG.format(phrase=phrase)
     if plan.is_flaky:
         return IN_MANY_CHILDREN.format(attempts=plan.experiment["attempts"])
     return IN_A_CHILD if plan.ends_process and plan.kind != "timeout" else ""

@@ -14,6 +14,9 @@ from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAcc
 from ._errors import SkipError
 from ._tflite_floats import serialised
 
+# The accelerator logs this for a shader that does not compile, and goes on to give garbage.
+INVALID_SHADER = "Validation error: "
+
 
 @contextlib.contextmanager
 def log_in(lines: list[str]) -> Iterator[None]:
@@ -66,8 +69,7 @@ class OnGpu:
                 re.match(r"(?:E\d{4} .*?\]|ERROR:) (?:\[.*?\] )?(.+)", line) for line in self.log
             )
             raise RuntimeError(next((each[1] for each in causes if each), str(error))) from None
-        # It goes on after this, and every result of the program is then garbage.
-        if invalid := re.search(r"Validation error: .*", "\n".join(self.log)):
+        if invalid := re.search(INVALID_SHADER + ".*", "\n".join(self.log)):
             raise RuntimeError(invalid[0])
         self.signature, self.input_places, self.output_places = ports_of(content)
 

@@ -17,6 +17,8 @@ class PlainCalls(TypedDict, total=False):
     set_up: str
     device_check: str
     compile: str
+    # Words by which the log tells of a failed compile that raises no exception.
+    logged_failure: str
     # An expression. With `is_lazy`, compiling happens within it.
     run: str
     is_lazy: bool

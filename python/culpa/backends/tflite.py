@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
 
 from ._errors import SetupError
-from ._litert_gpu import OnGpu, smallest_model
+from ._litert_gpu import INVALID_SHADER, OnGpu, smallest_model
 from ._plain_calls import PlainCalls
 from ._tflite_floats import with_float_products
 
@@ -187,10 +187,13 @@ class LiteRt:
     def _plain_calls(self) -> PlainCalls:
         is_gpu = self.kernels == "gpu"
         smallest = f"base64.b64decode({base64.b64encode(smallest_model()).decode()!r})"
+        check = self.code(smallest).replace("compiled = ", "")
         return {
             "imports": [self.import_line()],
-            "device_check": self.code(smallest) if is_gpu or self.delegate else "",
-            "compile": self.code("model") + (RUN_COMPILED if is_gpu else RUN_INTERPRETER),
+            "device_check": check if is_gpu or self.delegate else "",
+            "set_up": RUN_COMPILED if is_gpu else RUN_INTERPRETER,
+            "compile": self.code("model"),
+            "logged_failure": INVALID_SHADER if is_gpu else "",
             "run": "run(inputs.values())",
             "facts": {"Accelerator": self.delegate or self.kernels},
         }

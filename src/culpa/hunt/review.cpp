@@ -1,5 +1,7 @@
 #include "culpa/hunt/review.h"
 
+#include <map>
+
 #include "culpa/support/error.h"
 
 namespace culpa {
@@ -50,11 +52,15 @@ std::vector<Unchecked> left_to_the_cpu(const Prober& prober, const Cut& whole) {
     const std::string answer =
         prober.runner().review(prober.model->assemble({&whole, 1}), Question::LeftOut,
                                prober.workload(whole.nodes.size()));
+    std::map<size_t, std::string> reasons;
     for (const std::string& line : split(answer, '\n')) {
       const size_t space = line.find(' ');
-      if (const auto position = parse_whole_number(line.substr(0, space), whole.nodes.size() - 1))
-        nodes.push_back({prober.graph().node(whole.nodes[*position]).name, line.substr(space + 1)});
+      if (const auto position = parse_whole_number(line.substr(0, space)))
+        reasons[*position] = line.substr(space + 1);
     }
+    for (const Node& node : prober.graph().nodes())
+      if (const auto reason = reasons.find(node.position); reason != reasons.end())
+        nodes.push_back({node.name, reason->second});
   } catch (const Fault&) {
     return nodes; // That it does not compile is a finding already.
   }

@@ -124,6 +124,27 @@ def dense(weights, bias=None, *, is_quantised=False):
     return graph.returns(graph.op("TANH", [y], graph.tensor("y", (4, rows), **form)))
 
 
+def sparse_convolutions(graph, *names):
+    """One after another. They share their weights, which are sparse and in float16."""
+    shape, size = (8, 1, 1, 8), (1, 4, 4, 8)
+    kinds, vector = schema.SparseIndexVector.Int32Vector, schema.Int32VectorT
+    columns = schema.DimensionMetadataT(
+        schema.DimensionType.SPARSE_CSR, 0, kinds, vector([*range(9)]), kinds, vector([*range(8)])
+    )
+    layout = schema.SparsityParametersT(
+        [0, 1, 2, 3], None, [*(schema.DimensionMetadataT(denseSize=n) for n in shape[:3]), columns]
+    )
+    w = graph.constant("w", normal(8).astype(np.float16), sparsity=layout)
+    graph.table.tensors[w].shape = list(shape)
+    w = graph.op("DENSIFY", [w], graph.tensor("dense", shape, "float16"))
+    w = graph.op("DEQUANTIZE", [w], graph.tensor("wide", shape))
+    x, bias = graph.input("x", size), graph.constant("b", normal(8))
+    options = schema.Conv2DOptionsT(strideW=1, strideH=1)
+    for name in names:
+        x = graph.op("CONV_2D", [x, w, bias], graph.tensor(name, size), options=options)
+    return x
+
+
 def loop():
     """It halves its input three times in a loop, and takes the cosine."""
     file = File()

@@ -36,8 +36,12 @@ public:
     std::vector<Input> inputs;
     for (const int32_t id : model_.subgraph().numbers<int32_t>(SubgraphField::Inputs))
       inputs.push_back(define_input(id));
-    for (NodeId id = 0; id < model_.subgraph().tables(SubgraphField::Operators).size(); ++id)
-      nodes_.push_back(make_node(id));
+    const std::unordered_set<int32_t> inner = read_only_by_ops();
+    for (size_t k = 0; k < model_.subgraph().tables(SubgraphField::Operators).size(); ++k)
+      if (Node node = make_node(k); unpacks_weights(node) && inner.contains(node.outputs.front()))
+        model_.unpackings[node.outputs.front()] = {k, first_operand(k)};
+      else
+        nodes_.push_back(std::move(node));
     std::vector<ValueId> outputs;
     for (const int32_t id : model_.subgraph().numbers<int32_t>(SubgraphField::Outputs))
       outputs.push_back(read(id, "the list of outputs"));
@@ -117,18 +121,46 @@ private:
     return id;
   }
 
-  Node make_node(NodeId id) {
-    const Table& op = model_.op(id);
+  std::unordered_set<int32_t> read_only_by_ops() const {
+    std::unordered_set<int32_t> tensors;
+    for (const Table& op : model_.subgraph().tables(SubgraphField::Operators))
+      for (const int32_t id : op.numbers<int32_t>(OperatorField::Inputs))
+        tensors.insert(id);
+    for (const int32_t id : model_.subgraph().numbers<int32_t>(SubgraphField::Outputs))
+      tensors.erase(id);
+    return tensors;
+  }
+
+  bool unpacks_weights(const Node& node) const {
+    return (node.op == "DEQUANTIZE" || node.op == "DENSIFY") && node.outputs.size() == 1 &&
+           model_.op(node.position).numbers<int32_t>(OperatorField::Inputs).size() == 1 &&
+           node.inputs.size() == 1 && values_[node.inputs.front().value].is_constant;
+  }
+
+  ValueId first_operand(size_t position) const {
+    return model_.op(position).numbers<int32_t>(OperatorField::Inputs).front();
+  }
+
+  ValueId as_stored(ValueId id) const {
+    while (model_.unpackings.contains(id))
+      id = model_.unpackings.at(id).operand;
+    return id;
+  }
+
+  Node make_node(size_t position) {
+    const auto id = static_cast<NodeId>(nodes_.size());
+    const Table& op = model_.op(position);
     Node node = describe_op(model_.file->code_of(op), op);
-    node.position = id;
+    node.position = position;
     std::vector<int32_t> results = op.numbers<int32_t>(OperatorField::Outputs);
     std::erase(results, kNoTensor);
-    node.name = results.empty() ? fmt::format("{}#{}", node.op, id) : values_[results.front()].name;
+    node.name =
+        results.empty() ? fmt::format("{}#{}", node.op, position) : values_[results.front()].name;
     const std::string reader = fmt::format("node '{}'", node.name);
-    for (size_t position = 0; const int32_t operand : op.numbers<int32_t>(OperatorField::Inputs)) {
+    for (size_t k = 0; const int32_t operand : op.numbers<int32_t>(OperatorField::Inputs)) {
       if (operand != kNoTensor)
-        node.inputs.push_back({read(operand, reader), use_of_operand(node.op, position)});
-      ++position;
+        node.inputs.push_back({as_stored(read(operand, reader)), use_of_operand(node.op, k)});
+      ++k;
     }
     for (const int32_t result : results) {
       define_computed(result);
@@ -164,9 +196,10 @@ private:
           !is_quantised_alike(tensor, result))
         node.arithmetic = Arithmetic::Plain;
     }
-    if (may_quantise_input(node.op) && node.inputs.size() > 1 &&
-        dtype_of(model_.tensor(node.inputs[0].value)) == DType::Float32 &&
-        has_scales(model_.tensor(node.inputs[1].value)))
+    const auto operands = model_.op(node.position).numbers<int32_t>(OperatorField::Inputs);
+    if (may_quantise_input(node.op) && operands.size() > 1 && operands[0] != kNoTensor &&
+        operands[1] != kNoTensor && dtype_of(model_.tensor(operands[0])) == DType::Float32 &&
+        has_scales(model_.tensor(operands[1])))
       node.input_bits = kQuantisedInputBits;
   }
 

@@ -1,6 +1,8 @@
 #include "culpa/frontends/tflite/writer.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -53,8 +55,7 @@ public:
     for (const std::vector<ValueId>* group : {&cut_.inputs, &cut_.constants})
       for (const ValueId id : *group)
         perturb(id);
-    for (const NodeId id : cut_.nodes)
-      write_node(id);
+    write_ops();
     for (const ValueId id : cut_.outputs)
       write_output(id);
     if (cut_.is_untouched && !anonymous_)
@@ -146,9 +147,30 @@ private:
                    result);
   }
 
-  void write_node(NodeId id) {
-    const Node& node = model_.graph.node(id);
-    std::vector<int32_t> inputs = model_.op(id).numbers<int32_t>(OperatorField::Inputs);
+  /// The nodes and the ops that unpack their weights, in the order of the file.
+  void write_ops() {
+    std::map<size_t, std::function<void()>> writers;
+    for (const NodeId id : cut_.nodes) {
+      const Node& node = model_.graph.node(id);
+      writers[node.position] = [this, &node] { write_node(node); };
+      for (ValueId read : model_.op(node.position).numbers<int32_t>(OperatorField::Inputs))
+        for (; model_.unpackings.contains(read); read = model_.unpackings.at(read).operand)
+          writers[model_.unpackings.at(read).position] = [this, read] { write_unpacking(read); };
+    }
+    for (const auto& [position, write] : writers)
+      write();
+  }
+
+  void write_unpacking(ValueId result) {
+    const auto& [position, operand] = model_.unpackings.at(result);
+    const int32_t stored = current_.at(operand), unpacked = declare(result);
+    keep_scales_for(set_shape(main_.tensors[unpacked], shape_of(main_.tensors[stored])));
+    copier_.op(scope_, model_.op(position), {stored});
+  }
+
+  void write_node(const Node& node) {
+    const Table& op = model_.op(node.position);
+    std::vector<int32_t> inputs = op.numbers<int32_t>(OperatorField::Inputs);
     for (int32_t& input : inputs)
       if (input != kNoTensor)
         input = current_.contains(input) ? current_.at(input) : declare(input);
@@ -158,7 +180,7 @@ private:
       inputs[1] = add_op("DEQUANTIZE", {inputs[1]}, floats_like(inputs[1], "/real"));
     for (const ValueId output : node.outputs)
       declare(output);
-    copier_.op(scope_, model_.op(id), inputs);
+    copier_.op(scope_, op, inputs);
     for (const ValueId output : node.outputs)
       perturb(output);
   }
