@@ -16,16 +16,7 @@ from culpa._reproducer.values import LARGEST_LISTED
 from culpa._script.program import write_program
 from culpa._script.subgraph import Subgraph
 from culpa._torch import source
-from culpa._torch.settings import changed_inductor_settings
 from culpa.backends._inductor_switches import code_for, parse_settings, plain_calls_for
-
-# The settings under which the hook compiles. They change no kernel. Cached code would have no
-# checks, and a CUDA graph would replay the launches without them.
-OWN_SETTINGS = {"fx_graph_cache": False, "fx_graph_remote_cache": False, "triton.cudagraphs": False}
-
-
-def changed_settings() -> str:
-    return changed_inductor_settings(ignored=OWN_SETTINGS)
 
 
 def with_sizes_pinned(piece: Slice, sizes: Sequence[Any]) -> fx.GraphModule:

@@ -1,6 +1,7 @@
 """Every private name of Inductor's that is replaced. Each hook takes the original first."""
 
 import contextlib
+import contextvars
 import functools
 import importlib
 import inspect
@@ -18,10 +19,13 @@ from torch._inductor.virtualized import V
 
 from culpa._hooks.inductor import execution
 from culpa._hooks.inductor.checker import Checker, GraphHandle
-from culpa._hooks.inductor.dump import OWN_SETTINGS
 from culpa._hooks.inductor.planner import Planner
+from culpa._torch.settings import changed_inductor_settings
 
 TESTED_VERSIONS = ("2.11", "2.14", "2.16")
+# The settings under which the hook compiles. They change no kernel. Cached code would have no
+# checks, and a CUDA graph would replay the launches without them.
+OWN_SETTINGS = {"fx_graph_cache": False, "fx_graph_remote_cache": False, "triton.cudagraphs": False}
 NO_AUTOGRAD_CACHE = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
 # Within torch._inductor: the module, the name in it, and the method of `Hooks` that replaces it.
 POINTS = (
@@ -38,6 +42,8 @@ POINTS = (
 Original = Callable[..., Any]
 
 _plan_numbers = itertools.count()
+# They are read as a graph's compile begins, since Inductor changes some by itself after that.
+_users_settings = contextvars.ContextVar("users_settings", default="")
 
 
 def warn_if_untested() -> None:
@@ -110,6 +116,7 @@ class Hooks:
         """The forward or the backward graph. The latter is compiled in the first `backward()`."""
         is_backward = kwargs.get("is_backward")
         whole = self._checker.add_graph(module, is_backward=True) if is_backward else None
+        _users_settings.set(changed_inductor_settings(ignored=OWN_SETTINGS))
         with config.patch(OWN_SETTINGS):
             compiled = original(module, *args, **kwargs)
         if whole and (run := getattr(compiled, "current_callable", None)):
@@ -135,7 +142,8 @@ class Hooks:
         lowering.wrapper_code.writeline(f"from {execution.__name__} import begin as culpa_begin")
         lowering.wrapper_code.writeline(f"culpa_checks = culpa_begin({number}, locals())")
         result = original(scheduler)
-        self._checker.add_plan(number, self._planner(lowering).finish(scheduler))
+        plan = self._planner(lowering).finish(scheduler, _users_settings.get())
+        self._checker.add_plan(number, plan)
         return result
 
     def schedule_operation(self, original: Original, operation: Any) -> Any:

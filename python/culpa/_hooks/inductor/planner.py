@@ -10,7 +10,6 @@ from torch._inductor import ir
 from culpa._hooks.inductor.aliasing import Value, has_schema
 from culpa._hooks.inductor.bindings import Bindings
 from culpa._hooks.inductor.buffers import ON_ENTRY, Buffers, Emitted
-from culpa._hooks.inductor.dump import changed_settings
 from culpa._hooks.inductor.plan import LaunchPlan, Plan, UncheckableError
 from culpa._hooks.inductor.slicing import Slicer
 from culpa._observe.frames import place_of_last
@@ -71,7 +70,7 @@ class Planner:
         name = str(call.python_kernel_name or type(call).__name__).removeprefix("torch.ops.")
         return self._emit(self._unique_name(name)) if self._pending else None
 
-    def finish(self, scheduler: Any) -> Plan:
+    def finish(self, scheduler: Any, settings: str) -> Plan:
         launches = [self._launch(each) for each in self._emitted]
         inputs: dict[str, bool] = {}
         try:
@@ -84,7 +83,7 @@ class Planner:
             reason = f"its graph could not be sliced: {error!r}"
             for launch in launches:
                 launch.slice, launch.why_unchecked = None, reason
-        return Plan(launches, inputs, changed_settings())
+        return Plan(launches, inputs, settings)
 
     def _emit(self, kernel: str, **details: Any) -> int:
         self._emitted.append(Emitted(kernel, list(self._pending.values()), **details))
