@@ -114,7 +114,11 @@ def test_the_accelerator_and_the_converter_are_told_apart(tmp_path, software_gpu
     assert "The accelerator is at fault" in culprit.notes[0]
     assert_plain(tmp_path / "found" / "culprit-1", LITERT_PYTHON)
     grouped = torch.nn.ConvTranspose2d(16, 16, (1, 5), (1, 2), (0, 2), groups=2)
-    (culprit,) = culpa.hunt(grouped, torch.randn(1, 16, 3, 33), target=target).culprits
+    x = torch.randn(1, 16, 3, 33)
+    with pytest.raises(ValueError, match="took none of the converted ops"):
+        culpa.hunt(grouped, x, target=target)
+    model = torch.nn.Sequential(torch.nn.Tanh(), grouped)
+    (culprit,) = culpa.hunt(model, x, target=target).culprits
     assert (culprit.blame, "The converter is at fault" in culprit.notes[0]) == ("exporter", True)
 
 

@@ -55,25 +55,30 @@ def shorten_names(graph: Any) -> dict[str, str]:
 
 def add_text_form(script: Script, model: Any, source: NumpySource) -> None:
     script.set_up.append("model = onnx.parser.parse_model(MODEL)")
-    for tensor in list(model.graph.initializer):
-        if (array := numpy_helper.to_array(tensor)).size > LARGEST_LISTED:
-            model.graph.initializer.remove(tensor)
-            made = f"onnx.numpy_helper.from_array({source.of(array)}, {tensor.name!r})"
-            script.set_up.append(f"model.graph.initializer.append({made})")
     for name in ("producer_name", "producer_version", "doc_string", "metadata_props"):
         model.ClearField(name)
-    text = onnx.printer.to_text(model).replace(" \n", "\n")
+    # Older versions print a float with too few digits, and some formats not at all.
+    for largest_printed in (LARGEST_LISTED, -1):
+        for tensor in list(model.graph.initializer):
+            if (array := numpy_helper.to_array(tensor)).size > largest_printed:
+                model.graph.initializer.remove(tensor)
+                made = f"onnx.numpy_helper.from_array({source.of(array)}, {tensor.name!r})"
+                script.set_up.append(f"model.graph.initializer.append({made})")
+        text = onnx.printer.to_text(model).replace(" \n", "\n")
+        if len(text) <= LONGEST_TEXT and is_exact(text, model):
+            script.heading = f"MODEL = {text_block(text)}"
+            return
+    raise NoPlainFormError
+
+
+def is_exact(text: str, model: Any) -> bool:
     try:
-        is_exact = [*numbers_in(onnx.parser.parse_model(text).graph)] == [*numbers_in(model.graph)]
+        return [*numbers_in(onnx.parser.parse_model(text).graph)] == [*numbers_in(model.graph)]
     except onnx.parser.ParseError:
-        is_exact = False
-    if not is_exact or len(text) > LONGEST_TEXT:
-        raise NoPlainFormError
-    script.heading = f"MODEL = {text_block(text)}"
+        return False
 
 
 def numbers_in(graph: Any) -> Iterator[str]:
-    """Some versions print a float with too few digits."""
     attributes = [each for node in graph.node for each in node.attribute]
     for tensor in (*graph.initializer, *(each.t for each in attributes if each.HasField("t"))):
         yield repr(numpy_helper.to_array(tensor).tolist())

@@ -79,6 +79,11 @@ public:
   }
 
   std::optional<Workaround> by_fallback_options() const {
+    // An accelerator leaves an op that it lacks to the CPU. So it is the converter that lacks this
+    // one, and another accelerator cannot help.
+    const auto is_lacking = [](const Case& each) { return each.finding.kind == Kind::Unsupported; };
+    if (info_.unaccelerated && std::ranges::any_of(culprits_, is_lacking))
+      return std::nullopt;
     for (const Spec& spec : info_.fallback_options)
       if (auto workaround = by_options(spec, fmt::format("Run it as {}.", spec.text())))
         return workaround;
