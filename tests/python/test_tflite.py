@@ -70,6 +70,16 @@ def test_a_wrong_scale_is_more_than_flipped_steps(is_quantised, factor, tmp_path
     assert nodes_of(hunt(path, f"{FAULTY}:factor={factor}")) == [["dense"]]
 
 
+@pytest.mark.parametrize("op", ["TANH", "LOGISTIC"])
+def test_a_16_bit_function_may_come_from_a_table(op, tmp_path):
+    graph = File().subgraph()
+    x = graph.input("x", (4, 64), "int16", 1 / 4096)
+    y = graph.op(op, [x], graph.tensor("y", (4, 64), "int16", 1 / 32768))
+    report = hunt(graph.returns(y).write(tmp_path), "litert:accelerator=cpu")
+
+    assert (report["verdict"], report["suspects"]) == ("pass", [])
+
+
 def test_packed_weights_belong_to_their_readers(tmp_path):
     graph = File().subgraph()
     x = graphs.sparse_convolutions(graph, "first", "second")

@@ -213,7 +213,8 @@ NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
         const auto& [value, is_special, moves_exact, bits, precision] = entry->first;
         Rounding rounding = rounding_of(model_.graph(), cut, id);
         rounding.moves_exact = moves_exact;
-        file.write((may_flip_a_step(model_.graph(), cut, id) ? flipped_steps(*value, id, plan)
+        file.write((may_flip_a_step(model_.graph(), cut, id)
+                        ? flipped_steps(model_.graph(), *value, id, plan)
                     : bits > 0 ? quantisation_noise(*value, id, bits, precision, plan)
                                : plan.perturbation_for(*value, id, precision, rounding))
                        .bytes());

@@ -94,11 +94,17 @@ bool may_flip_a_step(const Graph& graph, const Cut& cut, ValueId id) {
          graph.node(value.producer).arithmetic != Arithmetic::Copy;
 }
 
-Tensor flipped_steps(const Tensor& value, ValueId id, const RerunPlan& plan) {
+Tensor flipped_steps(const Graph& graph, const Tensor& value, ValueId id, const RerunPlan& plan) {
+  // Kernels take a sigmoid or a tanh from a table, which is good to only about 12 bits.
+  constexpr int kTableBits = 12;
+  const bool is_from_table =
+      graph.node(graph.value(id).producer).arithmetic == Arithmetic::Saturating;
+  const int steps =
+      is_from_table ? 1 << std::clamp(bit_width(value.dtype()) - kTableBits, 0, 4) : 1;
   Random random(plan.seed << 32 | id);
   std::vector<double> moves(value.size());
   for (double& move : moves)
-    move = plan.direction * ((random.bits() & 1) != 0 ? 1 : -1);
+    move = plan.direction * ((random.bits() & 1) != 0 ? steps : -steps);
   return make_tensor(perturbation_dtype(value.dtype()), value.shape(), moves);
 }
 

@@ -25,6 +25,6 @@ Tensor quantisation_noise(const Tensor& value, ValueId id, int bits, DType preci
 bool may_flip_a_step(const Graph& graph, const Cut& cut, ValueId value);
 /// What to add to such a value, in steps. Only the large reruns move it, since they find what a
 /// flipped step changes.
-Tensor flipped_steps(const Tensor& value, ValueId id, const RerunPlan& plan);
+Tensor flipped_steps(const Graph& graph, const Tensor& value, ValueId id, const RerunPlan& plan);
 
 } // namespace culpa
