@@ -34,8 +34,8 @@ def test_case(case, tmp_path, software_gpu, python_without_culpa, monkeypatch):
     (culprit,) = report["culprits"]
     assert report["target"]["version"] in case.fails_on
     assert (culprit["nodes"], culprit["blame"]) == (case.culprit, "target")
-    # Memory that was never written may or may not hold NaN.
-    assert culprit["kind"].replace("nan", "wrong-value") == case.kind
+    # The garbage from sparse weights may or may not hold NaN.
+    assert culprit["kind"] in ((case.kind, "nan") if "sparse" in case.name else (case.kind,))
     assert report["healed"] and report["compiles"] <= 8
     assert report["workaround"]["spec"] == "litert:accelerator=xnnpack"
     script = assert_plain(tmp_path / "found" / "culprit-1", python_without_culpa)
