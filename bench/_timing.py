@@ -33,15 +33,48 @@ class Timeline:
     seconds: float
     output: str
 
-    def until(self, stage: str) -> float:
-        return next(start for name, start in self.starts if name == stage)
-
     def profile(self) -> str:
         spent: dict[str, float] = defaultdict(float)
         stops = [start for _, start in self.starts[1:]] + [self.seconds]
         for (name, start), stop in zip(self.starts, stops, strict=True):
             spent[name] += stop - start
         return "\n".join(f"  {seconds:6.2f} s  {name}" for name, seconds in spent.items())
+
+
+@dataclass
+class Row:
+    """A line of the table of hunts: culpa's cost, beside that of a plain run or of a peer."""
+
+    work: str
+    ours: float
+    against: str
+    theirs: float
+    # The most times as much that culpa may take, or against a peer, the fewest times as little.
+    goal: float | None = None
+    is_peer: bool = False
+    unit: str = "s"
+    profile: str = ""
+
+    def __str__(self) -> str:
+        ratio = self.theirs / self.ours if self.is_peer else self.ours / self.theirs
+        goal = ""
+        if self.goal:
+            is_met = ratio >= self.goal if self.is_peer else ratio <= self.goal
+            goal = f"{self.goal:g}, {'met' if is_met else 'missed'}"
+        cells = [
+            self.work,
+            f"{self.ours:.3g} {self.unit}",
+            f"{self.against}, {self.theirs:.3g} {self.unit}",
+            f"{ratio:.1f} times {'faster' if self.is_peer else 'as much'}",
+            goal,
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def quickest(actions: Sequence[Callable[[], Timeline]], rounds: int) -> list[Timeline]:
+    """As `best_times`, for processes."""
+    turns = [[action() for action in actions] for _ in range(rounds)]
+    return [min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)]
 
 
 def follow(command: Sequence[Any], **options: Any) -> Timeline:

@@ -60,6 +60,19 @@ def resnet18() -> Saved:
     return _cached("resnet18", lambda path: _export_resnet18(image, path), {"image": image})
 
 
+def dinov2() -> Saved:
+    image = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    export = partial(_export_encoder, "facebook/dinov2-small", image)
+    return _cached("dinov2", export, {"x": image})
+
+
+def whisper_encoder() -> Saved:
+    """It always takes the spectrogram of 30 seconds, so its values are large."""
+    spectrogram = np.random.default_rng(0).uniform(-1, 1, (1, 80, 3000)).astype(np.float32)
+    export = partial(_export_encoder, "openai/whisper-tiny", spectrogram)
+    return _cached("whisper-encoder", export, {"x": spectrogram})
+
+
 def piper() -> Saved:
     """A voice that draws random numbers, which also decide the length of its output."""
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -69,6 +82,21 @@ def piper() -> Saved:
 def smollm2() -> Saved:
     """One step of decoding, with its key-value cache as inputs. It comes with no inputs."""
     return _cached("smollm2", _export_smollm2, {})
+
+
+def _export_encoder(name, x, path):
+    import torch
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained(name, dtype=torch.float32)
+    torch.onnx.export(
+        (model.encoder if model.config.is_encoder_decoder else model).eval(),
+        (torch.from_numpy(x),),
+        path,
+        input_names=["x"],
+        external_data=False,
+        verbose=False,
+    )
 
 
 def _export_smollm2(path):
