@@ -41,7 +41,7 @@ ON_IREE = """
 from iree import compiler, runtime
 from iree.compiler.extras.fx_importer import FxImporter
 importer = FxImporter()
-importer.import_frozen_program(torch.export.export(model, args).run_decompositions({}))
+importer.import_frozen_program(torch.export.export(model, args).run_decompositions())
 binary = compiler.compile_str(
     importer.module.operation.get_asm(binary=True), input_type="torch",
     target_backends=["llvm-cpu"], extra_args=["--iree-llvmcpu-target-cpu=host"])

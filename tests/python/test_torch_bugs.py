@@ -72,6 +72,39 @@ def test_a_bug_among_residual_layers():
     assert report.healed
 
 
+class ByteMinima(torch.nn.Module):
+    """Inductor takes every such minimum for 0, which is right in all layers but one."""
+
+    def __init__(self):
+        super().__init__()
+        for k in range(6):
+            self.register_buffer(f"data{k}", torch.arange(18, dtype=torch.uint8) + 2 * (k == 4))
+
+    def forward(self, x):
+        for data in self.buffers():
+            x = x + data.min()
+        return x
+
+
+def test_layers_that_share_a_compile_are_judged_on_their_own_weights():
+    report = culpa.hunt(ByteMinima(), (torch.rand(4),), target="inductor")
+
+    assert [culprit.nodes for culprit in report.culprits] == [["min_5"]]
+    assert report.compiles == 2
+    assert report.healed
+
+
+def test_a_header_whose_build_was_killed_is_built_again(tmp_path):
+    from culpa.backends.inductor import remove_unfinished
+
+    (tmp_path / "locks").mkdir()
+    for name, start in {"whole": b"gpch+014", "begun": b"gpcWrite", "empty": b""}.items():
+        (tmp_path / f"{name}.h.gch").write_bytes(start)
+    remove_unfinished(tmp_path)
+
+    assert [each.name for each in tmp_path.glob("*.gch")] == ["whole.h.gch"]
+
+
 def resnet18(dtype):
     import timm
 

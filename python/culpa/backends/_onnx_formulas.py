@@ -95,7 +95,9 @@ def along(values: Array, axis: int, rank: int) -> Array:
 
 
 def erf(x: Array) -> Array:
-    return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+    return np.fromiter(
+        map(math.erf, np.ascontiguousarray(x, np.float64).ravel().data), np.float64, x.size
+    ).reshape(x.shape)
 
 
 def sigmoid(x: Array) -> Array:

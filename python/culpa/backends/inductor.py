@@ -17,6 +17,7 @@ os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
 
 import torch
 import torch._inductor.compile_fx
+from filelock import FileLock
 
 from ._inductor_switches import (
     FALLBACK_SWITCHES,
@@ -39,19 +40,37 @@ METADATA = {
     "shared_with_reference": ["device"],
 }
 
-# A cached graph would hide what `disable` changes, and a pool of compilers takes seconds to start.
-ALWAYS = {"fx_graph_cache": False, "compile_threads": 1}
+# A cached graph would hide what `disable` changes.
+ALWAYS = {"fx_graph_cache": False}
 
 
-def try_instruction_sets(cpu_vec_isa: Any) -> None:
-    """Inductor builds a test of each, one after another, and keeps what it learns on disk."""
-    flags, children = set(cpu_vec_isa.x86_isa_checker()), []
-    for each in cpu_vec_isa.supported_vec_isa_list:
-        if flags.issuperset(str(each).split()):
-            children.append(multiprocessing.get_context("fork").Process(target=bool, args=[each]))
-            children[-1].start()
-    for child in children:
-        child.join()
+def pick_instruction_set(cpu_vec_isa: Any) -> None:
+    """Inductor builds a test of each that the CPU has. If the widest passes, so would the rest."""
+    flags = set(cpu_vec_isa.x86_isa_checker())
+    own = [each for each in cpu_vec_isa.supported_vec_isa_list if flags >= set(str(each).split())]
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": True} if own and own[0] else {}):
+        cpu_vec_isa.pick_vec_isa()
+
+
+def compile_threads() -> int:
+    """C++ kernels are built on threads, but Triton's in a pool that takes seconds to start."""
+    usual = torch._inductor.config.decide_compile_threads()
+    return 1 if has_gpu() else int(os.environ.get("CULPA_CPU_QUOTA", usual))
+
+
+def remove_unfinished(headers: Path) -> None:
+    """Inductor would keep a header whose build was killed, and every kernel would go without."""
+    for header in headers.rglob("*.h.gch"):
+        lock = headers / "locks" / header.name.replace(".h.gch", ".lock")
+        with FileLock(lock), header.open("rb") as file:
+            if file.read(4) != b"gpch":  # GCC writes this last.
+                header.unlink()
+
+
+def build_header() -> None:
+    """Starts on the precompiled header that every kernel needs. A compile waits for its lock."""
+    kernel = torch.compile(lambda x: x + 1)
+    multiprocessing.get_context("fork").Process(target=kernel, args=[torch.empty(64)]).start()
 
 
 @dataclass
@@ -74,6 +93,9 @@ class Inductor(Eager):
             "code": code_for(self.disable.split(","), parse_settings(self.config)),
             "fallback_options": fallback_options,
             "wants_examples": True,
+            "feeds_weights": not parse_settings(self.config).get(
+                "freezing", torch._inductor.config.freezing
+            ),
         }
         return super().describe() | described
 
@@ -87,8 +109,9 @@ class Inductor(Eager):
 
     @contextlib.contextmanager
     def configured(self) -> Iterator[None]:
+        settings = ALWAYS | {"compile_threads": compile_threads()} | parse_settings(self.config)
         with (
-            switched(self.disable.split(","), ALWAYS | parse_settings(self.config)),
+            switched(self.disable.split(","), settings),
             torch._functorch.config.patch(enable_autograd_cache=False),
         ):
             yield
@@ -122,15 +145,16 @@ class Inductor(Eager):
         # The precompiled header takes ten seconds to build, and ignores the cache's own variable.
         headers = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
         codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(headers), str(headers / "locks")
+        remove_unfinished(headers)
         if has_gpu():
             return  # The rest would start its driver, which a fork could then not use.
         from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
 
-        if not headers.exists():
-            try_instruction_sets(cpu_vec_isa)
-        cpu_vec_isa.pick_vec_isa()
+        pick_instruction_set(cpu_vec_isa)
         for patterns in (pre_grad, joint_graph, post_grad):
             patterns.lazy_init()
+        if not headers.exists():
+            build_header()
 
 
 Backend = Inductor

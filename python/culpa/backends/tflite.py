@@ -204,6 +204,7 @@ class LiteRt:
             opened = OnGpu(content, is_float32=self.precision == "f32")
             self.ran_on = opened.adapter()
             return opened
+        self.ran_on = "" if self.delegate else "cpu"
         resolver = RESOLVERS[self.kernels]
         if self.kernels == "reference" and (op := lacking_reference_kernel(content)):
             self.notes = [

@@ -13,4 +13,10 @@ ScriptExit Backends::run_script(const Spec& spec, const std::filesystem::path& /
   throw Error("back end '{}' has no interpreter", spec.name);
 }
 
+void require_results(const Results& results, size_t count) {
+  if (results.size() != count)
+    throw Fault(Fault::Phase::Run, Fault::Cause::Exception,
+                fmt::format("it returned {} results for {} outputs", results.size(), count));
+}
+
 } // namespace culpa

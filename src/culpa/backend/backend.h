@@ -65,6 +65,8 @@ struct BackendInfo {
   /// What it compiles in a `Library` is kept on disk; and several members take one compile.
   bool keeps_builds = false;
   bool batches = false;
+  /// It compiles a weight as it does an input, so repeated layers can share one compile.
+  bool feeds_weights = false;
   /// If it takes a model only through an exporter: the exporter, and the format that it writes.
   std::string exporter;
   std::string exports_to;
@@ -92,6 +94,9 @@ struct BackendInfo {
 
 /// One for each of the program's outputs; unset for what is not a tensor.
 using Results = std::vector<std::optional<Tensor>>;
+
+/// Throws `Fault` unless there are `count` of them.
+void require_results(const Results& results, size_t count);
 
 class Executable {
 public:

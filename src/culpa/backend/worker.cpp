@@ -16,6 +16,9 @@ Strings environment_for(const Scratch& scratch) {
   // Without the timeout, NumPy's idle threads would spin for a tenth of a second on a core that
   // culpa needs.
   Strings variables = {"TMPDIR=" + scratch.folder().string(), "OPENBLAS_THREAD_TIMEOUT=16"};
+  // A large tensor in small pages takes longer to fault in than most ops take to compute.
+  if (!std::getenv("GLIBC_TUNABLES"))
+    variables.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   // In a container, a thread for each of the machine's cores makes a healthy model time out.
   if (usable_cpus() < visible_cpus())
     for (const char* name : {"OMP_NUM_THREADS", "CULPA_CPU_QUOTA"})

@@ -207,6 +207,7 @@ private:
                      .is_command = reply.value("is_command", false),
                      .keeps_builds = reply.value("keeps_builds", false),
                      .batches = reply.value("batches", false),
+                     .feeds_weights = reply.value("feeds_weights", false),
                      .exporter = reply.value("exporter", ""),
                      .exports_to = reply.value("exports_to", ""),
                      .delegates = reply.value("delegates", false),

@@ -58,7 +58,8 @@ Job job_for(Job job, const std::string& name, size_t index) {
   job.model = model.string();
   if (job.input_files.empty() && job.data_loader.empty())
     job.input_files = inputs_of(model);
-  job.options.jobs = 1;
+  if (job.options.jobs > 1) // They are spent on models.
+    job.options.jobs = 1;
   if (!job.options.out.empty()) {
     job.options.out /= subfolder(index);
     fs::create_directory(job.options.staging /= subfolder(index));

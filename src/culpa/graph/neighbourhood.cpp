@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <unordered_set>
 #include <utility>
 
@@ -66,8 +67,24 @@ std::vector<NodeId> local_order(const Graph& graph, const NodeSet& nodes) {
 
 std::vector<NodeSet> windows(const Graph& graph, const NodeSet& nodes) {
   const std::vector<NodeId> order = local_order(graph, nodes);
+  const auto ops_from = [&](size_t start) {
+    std::vector<std::string_view> ops;
+    for (size_t at = start; at < std::min(start + kWindow, order.size()); ++at)
+      ops.push_back(graph.node(order[at]).op);
+    return ops;
+  };
+  // Windows overlap by half, or by more if that makes one repeat another, so that the windows of a
+  // repeated layer can share a compile.
+  std::set<std::vector<std::string_view>> seen;
+  const auto after = [&](size_t start) {
+    seen.insert(ops_from(start));
+    for (size_t next = start + kWindow / 2; next > start; --next)
+      if (seen.contains(ops_from(next)))
+        return next;
+    return start + kWindow / 2;
+  };
   std::vector<NodeSet> found;
-  for (size_t start = 0, stop = 0; stop < order.size(); start += kWindow / 2) {
+  for (size_t start = 0, stop = 0; stop < order.size(); start = after(start)) {
     stop = std::min(start + kWindow, order.size());
     const NodeSet run = make_set({order.begin() + start, order.begin() + stop});
     found.push_back(

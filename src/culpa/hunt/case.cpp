@@ -7,6 +7,7 @@
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/reproducer/records.h"
+#include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
@@ -80,11 +81,17 @@ FailureRate repeat_failure(const Prober& prober, const Cut& cut, size_t attempts
   const Prober once = single_attempt(prober);
   FailureRate rate;
   while (rate.attempts < attempts && (!rate.failure || is_worth_repeating(*rate.failure))) {
-    Outcome outcome = once.probe(cut);
-    if (!outcome.fails() || (rate.failure && outcome.call != rate.failure->call))
-      return measure_failure_rate(prober, cut);
-    rate.failure = std::move(outcome);
-    rate.failures = ++rate.attempts;
+    // The first is made alone, since it shows whether others are wanted.
+    std::vector<Outcome> outcomes(
+        rate.failure ? std::min(attempts - rate.attempts, prober.jobs_for(cut)) : 1);
+    parallel_for(outcomes.size(), outcomes.size(),
+                 [&](size_t k) { outcomes[k] = once.probe(cut); });
+    for (Outcome& outcome : outcomes) {
+      if (!outcome.fails() || (rate.failure && outcome.call != rate.failure->call))
+        return measure_failure_rate(prober, cut);
+      rate.failure = std::move(outcome);
+      rate.failures = ++rate.attempts;
+    }
   }
   return rate;
 }

@@ -10,7 +10,6 @@
 #include "culpa/hunt/per_node.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/reproducers.h"
-#include "culpa/hunt/workaround.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/parallel.h"
@@ -72,6 +71,8 @@ void CulpritSet::add(Case culprit) {
     return;
   }
   number(culprit);
+  if (seeks_passes_early_ && cases_.empty() && culprit.prober.jobs_for(culprit.cut) > 1)
+    early_passes_[culprit.group] = std::async(std::launch::async, guilty_passes, culprit);
   context_.progress.found(cases_.emplace_back(std::move(culprit)));
 }
 
@@ -138,12 +139,12 @@ void CulpritSet::doubt(const std::string& reason) {
     }
 }
 
-void CulpritSet::name_passes(const std::optional<HealedModel>& model) {
+void CulpritSet::name_passes(const std::optional<HealedModel>& model, Trials& trials) {
   const auto passes_of = [&](const Case& culprit) {
-    const Strings passes =
-        culprit.finding.kind == Kind::Precision ? Strings() : guilty_passes(culprit);
+    const auto early = early_passes_.extract(culprit.group);
+    const Strings passes = early ? early.mapped().get() : guilty_passes(culprit);
     return model && culprit.site.values
-               ? passes_that_cure(whole_model_with(culprit, *model), passes)
+               ? passes_that_cure(whole_model_with(culprit, *model), passes, trials)
                : passes;
   };
   std::map<size_t, Strings> known;
@@ -167,13 +168,14 @@ void CulpritSet::write_reproducers(Shrinking shrinking) {
   if (options.staging.empty() || cases_.empty())
     return;
   context_.progress.begin("Shrinking the reproducers, and running them");
-  parallel_for(cases_.size(), options.jobs, [&](size_t index) {
-    const bool is_first =
-        &*std::ranges::find(cases_, cases_[index].group, &Case::group) == &cases_[index];
-    const std::string name = fmt::format("culprit-{}", options.first_culprit + index);
-    write_reproducer(cases_[index], name,
-                     shrinking == Shrinking::On && (is_first || options.anonymize));
-  });
+  parallel_for(
+      cases_.size(), cases_.front().prober.jobs_for(context_.batch_bytes()), [&](size_t index) {
+        const bool is_first =
+            &*std::ranges::find(cases_, cases_[index].group, &Case::group) == &cases_[index];
+        const std::string name = fmt::format("culprit-{}", options.first_culprit + index);
+        write_reproducer(cases_[index], name,
+                         shrinking == Shrinking::On && (is_first || options.anonymize));
+      });
 }
 
 } // namespace culpa

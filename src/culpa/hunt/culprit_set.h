@@ -1,9 +1,11 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <vector>
 
 #include "culpa/hunt/blame.h"
+#include "culpa/hunt/workaround.h"
 
 namespace culpa {
 
@@ -29,7 +31,9 @@ public:
   /// Takes out each group of wrong results with which the model is right, and gives their findings.
   std::vector<Finding> drop_harmless(HealedModel& model);
   /// If the model is healed, a pass is named only if switching it off cures the model too.
-  void name_passes(const std::optional<HealedModel>& model);
+  void name_passes(const std::optional<HealedModel>& model, Trials& trials);
+  /// Has a spare job seek the passes of the first culprit while the search goes on.
+  void seek_passes_early() { seeks_passes_early_ = true; }
   /// Leaves the blame for wrong results unclear, since evidence against the target is missing.
   void doubt(const std::string& reason);
   /// Writes a folder for every culprit. If the hunt has been stopped, they are written all the
@@ -50,6 +54,8 @@ private:
   // Each by the group's key.
   std::map<std::string, BlameDecision> decisions_;
   std::map<std::string, size_t> numbers_;
+  std::map<std::string, std::future<Strings>> early_passes_;
+  bool seeks_passes_early_ = false;
 };
 
 } // namespace culpa

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "culpa/hunt/judge_outputs.h"
+#include "culpa/numerics/blocks.h"
 #include "culpa/numerics/precision.h"
-#include "culpa/reduce/example.h"
+#include "culpa/support/machine.h"
+#include "culpa/support/parallel.h"
 #include "culpa/support/random.h"
 
 namespace culpa {
@@ -44,41 +46,60 @@ std::vector<Edge> lossy_edges(const Graph& graph, const Values& values, const No
   return edges;
 }
 
-/// The edge's node, with a gross error in that operand and with the results that it had before.
-Cut with_spoilt_operand(const Graph& graph, const SharedValues& values, Edge edge) {
-  Cut cut = cut_out(graph, {{edge.first}, values});
+/// Each element is too large or too small by a gross error, at random.
+Tensor spoilt(const Tensor& value, Random random) {
+  Tensor result(value.dtype(), value.shape());
+  for_each_block(value, [&](Block block) {
+    Block::Buffer numbers = block.read(value);
+    for (size_t i = 0; i < block.size; ++i)
+      numbers[i] *= 1 + kGrossError - 2 * kGrossError * static_cast<int>(random.bits() % 2);
+    block.write(result, numbers);
+  });
+  return result;
+}
+
+/// A cut of one node, with a gross error in one operand and with the results that it had before.
+void spoil(Cut& cut, ValueId operand) {
   const auto own = std::make_shared<Values>();
   for (const std::vector<ValueId>& ids : {cut.inputs, cut.constants, cut.outputs})
     for (const ValueId id : ids)
-      if (const Tensor* tensor = values->find(id))
+      if (const Tensor* tensor = cut.values->find(id))
         own->set(id, *tensor);
-  Random random(edge.second);
-  own->set(edge.second, reduce::mapped(values->at(edge.second), [&](double number, size_t) {
-             return number * (random.bits() % 2 == 0 ? 1 + kGrossError : 1 - kGrossError);
-           }));
+  own->set(operand, spoilt(cut.values->at(operand), Random(operand)));
   cut.values = own;
-  return cut;
+}
+
+/// The share of a gross error that shows in the results of a spoilt cut; all of it, if that cannot
+/// be told.
+double share_in(const Cut& cut, const std::optional<Results>& results) {
+  std::optional<double> largest;
+  for (size_t k = 0; results && k < results->size(); ++k)
+    if (const Tensor* expected = cut.values->find(cut.outputs[k]); expected && (*results)[k])
+      largest = std::max(largest.value_or(0), relative_error(*(*results)[k], *expected));
+  return largest ? std::min(1.0, *largest / kGrossError) : 1;
 }
 
 /// For each edge, the share of a relative error that comes out of the node, on the reference.
-std::map<Edge, double> measure_shares(const Prober& target, const SharedValues& values,
+std::map<Edge, double> measure_shares(const Prober& prober, const SharedValues& values,
                                       const std::vector<Edge>& edges) {
-  Prober prober(*target.context, target.model, target.reference->backend(), target.reference);
-  prober.purpose = Prober::Purpose::SecondOpinion;
-  prober.policy = ComparePolicy::for_saved_values({});
+  const size_t batch_bytes = prober.context->batch_bytes();
   std::map<Edge, double> shares;
-  for (auto next = edges.begin(); next != edges.end();) {
+  for (std::span rest = edges; !rest.empty();) {
     // The spoilt operands are held in memory, so only one batch of them is made at a time.
-    auto edge = next;
     std::vector<Cut> cuts;
-    for (size_t bytes = 0; next != edges.end() && bytes <= prober.context->batch_bytes(); ++next)
-      bytes += footprint(prober.graph(),
-                         cuts.emplace_back(with_spoilt_operand(prober.graph(), values, *next)));
-    for (const Outcome& outcome : prober.probe_all(cuts)) {
-      const bool is_measured =
-          outcome.flaw == Flaw::Value && (outcome.passes() || !outcome.evidence.empty());
-      shares[*edge++] = is_measured ? std::min(1.0, outcome.relative_error / kGrossError) : 1;
+    for (size_t bytes = 0; cuts.size() < rest.size() && bytes < batch_bytes;) {
+      cuts.push_back(prober.cut({{rest[cuts.size()].first}, values}));
+      bytes += footprint(prober.graph(), cuts.back());
     }
+    parallel_for(cuts.size(), usable_cpus(), [&](size_t k) { spoil(cuts[k], rest[k].second); });
+    const std::vector<std::optional<Results>> results =
+        prober.reference->run_side_by_side(*prober.model, cuts, batch_bytes);
+    std::vector<double> found(cuts.size());
+    parallel_for(cuts.size(), usable_cpus(),
+                 [&](size_t k) { found[k] = share_in(cuts[k], results[k]); });
+    for (size_t k = 0; k < cuts.size(); ++k)
+      shares[rest[k]] = found[k];
+    rest = rest.subspan(cuts.size());
   }
   return shares;
 }

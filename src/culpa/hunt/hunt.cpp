@@ -118,7 +118,7 @@ void explain_the_rest(Investigation& investigation) {
     investigation.follow_error();
 }
 
-void look_for_workaround(Investigation& investigation, const HuntContext& context) {
+void look_for_workaround(Investigation& investigation, const HuntContext& context, Trials& trials) {
   const std::vector<Case>& culprits = investigation.culprits.cases();
   const auto is_the_references = [](const Case& each) {
     return each.finding.blame == Blame::Reference;
@@ -132,7 +132,7 @@ void look_for_workaround(Investigation& investigation, const HuntContext& contex
   Prober prober = investigation.search()->prober();
   prober.earlier = investigation.search()->result().earlier;
   investigation.report.workaround =
-      find_workaround(prober, investigation.failing_samples(), culprits, folder);
+      find_workaround(prober, investigation.failing_samples(), culprits, folder, trials);
 }
 
 /// Says why the search did not account for how the model fails.
@@ -163,6 +163,8 @@ Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& sampl
             HuntContext& context) {
   Investigation investigation(std::move(model), context, {&Search::locate, searching_bodies});
   investigation.report.searched = true;
+  if (context.options.explain)
+    investigation.culprits.seek_passes_early();
   const std::optional<Search>& search = investigation.search();
   try {
     investigation.examine(samples);
@@ -177,8 +179,9 @@ Report hunt(std::shared_ptr<const Model> model, const std::vector<Sample>& sampl
     investigation.ask_for_second_opinion();
     if (context.options.explain) {
       explain_the_rest(investigation);
-      investigation.culprits.name_passes(healed);
-      look_for_workaround(investigation, context);
+      Trials trials;
+      investigation.culprits.name_passes(healed, trials);
+      look_for_workaround(investigation, context, trials);
     }
     if (culprits_made_no_difference(search->result()))
       investigation.culprits.doubt("The model is just as wrong without it, so it may not be why.");

@@ -1,7 +1,6 @@
 #include "culpa/hunt/noise.h"
 
 #include <algorithm>
-#include <future>
 #include <unordered_set>
 #include <utility>
 
@@ -13,6 +12,8 @@
 #include "culpa/numerics/precision.h"
 #include "culpa/numerics/summation.h"
 #include "culpa/support/append.h"
+#include "culpa/support/machine.h"
+#include "culpa/support/parallel.h"
 #include "culpa/tensor/storage.h"
 
 namespace culpa {
@@ -20,6 +21,8 @@ namespace {
 
 /// Larger weights meet in long sums, where perturbing the other operand has the same effect.
 constexpr int64_t kLargestPerturbedWeight = 1 << 16;
+/// Fewer are perturbed sooner than a thread starts.
+constexpr int64_t kElementsWorthThreads = 1 << 18;
 
 /// Whether a node multiplies it by rounded factors, for which moving the value stands.
 bool is_scaled(const Graph& graph, const Cut& cut, ValueId id) {
@@ -97,28 +100,36 @@ NoiseMeter::NoiseMeter(const Model& model, Evaluator& reference, ComparePolicy p
   for (Cut& cut : cuts_)
     cut.perturbed = values_to_perturb(model.graph(), cut, policy_);
   if (cuts_.size() == 1)
-    remembered_ = reference.noise_memo().find(cuts_.front(), policy_);
+    remembered_ = reference.noise_memo().readings_of(cuts_.front(), policy_);
 }
 
-const std::vector<NoiseReading>& NoiseMeter::measure(PerturbationSize size) {
-  using enum PerturbationSize;
-  if (remembered_ && size <= Large)
-    return readings_ = {size == Large ? remembered_->after_large : remembered_->after_small};
-  if (measured_ == Unperturbed) {
-    start();
-    if (spare_weights())
-      start();
+std::vector<NoiseReading> NoiseMeter::measure(PerturbationSize size) {
+  if (!remembered_) {
+    rerun_up_to(size);
+    return readings_;
   }
-  if (measured_ < Large && size >= Large) {
-    const NoiseReading after_small = readings_.front();
-    rerun(noise_schedule(Large));
-    if (cuts_.size() == 1 && readings_.front().is_measurable)
-      reference_.noise_memo().keep({cuts_.front(), policy_, after_small, readings_.front()});
-  }
-  if (measured_ < LargeAgain && size == LargeAgain)
-    rerun(noise_schedule(LargeAgain));
-  measured_ = std::max(measured_, size);
+  const std::scoped_lock lock(remembered_->mutex);
+  if (const auto known = remembered_->by_size.find(size); known != remembered_->by_size.end())
+    return {known->second};
+  rerun_up_to(size);
   return readings_;
+}
+
+void NoiseMeter::rerun_up_to(PerturbationSize largest) {
+  for (const PerturbationSize size : kPerturbationSizes) {
+    if (size <= measured_ || size > largest)
+      continue;
+    if (size == PerturbationSize::Small) {
+      start();
+      if (spare_weights())
+        start();
+    } else {
+      rerun(noise_schedule(size));
+    }
+    measured_ = size;
+    if (remembered_ && readings_.front().is_measurable)
+      remembered_->by_size.try_emplace(size, readings_.front());
+  }
 }
 
 void NoiseMeter::start() {
@@ -151,12 +162,8 @@ bool NoiseMeter::spare_weights() {
 }
 
 void NoiseMeter::rerun(std::span<const RerunPlan> plans) {
-  // Making perturbations takes about as long as running them, so the next are made meanwhile.
-  std::future<Perturbations> next;
   for (size_t k = 0; k < plans.size() && !batches_.empty(); ++k) {
-    const Perturbations perturbations = k == 0 ? make_perturbations(plans[k]) : next.get();
-    if (k + 1 < plans.size())
-      next = std::async(std::launch::async, &NoiseMeter::make_perturbations, this, plans[k + 1]);
+    const Perturbations perturbations = make_perturbations(plans[k]);
     for (Batch& batch : std::exchange(batches_, {}))
       rerun(std::move(batch), plans[k], perturbations);
   }
@@ -201,29 +208,52 @@ NoiseMeter::Perturbations::key_type NoiseMeter::key_of(const Cut& cut, ValueId i
           is_tf32 ? coarser(policy_.precision, DType::TFloat32) : policy_.precision};
 }
 
+Tensor NoiseMeter::make_perturbation(const Cut& cut, ValueId id, RerunPlan plan) const {
+  const Graph& graph = model_.graph();
+  const auto [value, is_special, moves_exact, bits, precision] = key_of(cut, id);
+  if (may_flip_a_step(graph, cut, id))
+    return flipped_steps(graph, *value, id, plan);
+  if (bits > 0)
+    return quantisation_noise(*value, id, bits, precision, plan);
+  Rounding rounding = rounding_of(graph, cut, id);
+  rounding.moves_exact = moves_exact;
+  return plan.perturbation_for(*value, id, precision, rounding);
+}
+
 NoiseMeter::Perturbations NoiseMeter::make_perturbations(RerunPlan plan) const {
-  // Together the perturbations are as large as all of a model's values, so they go straight to a
-  // file. Candidates for one culprit overlap, so most serve several cuts.
-  FileWriter file(reference_.scratch().new_path(".perturbations"));
-  std::map<Perturbations::key_type, size_t> offsets;
+  // Candidates for one culprit overlap, so most perturbations serve several cuts.
+  std::map<Perturbations::key_type, size_t> numbers;
+  std::vector<std::pair<const Cut*, ValueId>> wanted;
+  int64_t elements = 0, largest = 0;
   for (const Cut& cut : cuts_)
     for (const ValueId id : cut.perturbed)
-      if (const auto [entry, is_new] = offsets.try_emplace(key_of(cut, id)); is_new) {
-        entry->second = file.align(TensorFile::kAlignment);
-        const auto& [value, is_special, moves_exact, bits, precision] = entry->first;
-        Rounding rounding = rounding_of(model_.graph(), cut, id);
-        rounding.moves_exact = moves_exact;
-        file.write((may_flip_a_step(model_.graph(), cut, id)
-                        ? flipped_steps(model_.graph(), *value, id, plan)
-                    : bits > 0 ? quantisation_noise(*value, id, bits, precision, plan)
-                               : plan.perturbation_for(*value, id, precision, rounding))
-                       .bytes());
+      if (numbers.try_emplace(key_of(cut, id), wanted.size()).second) {
+        wanted.emplace_back(&cut, id);
+        elements += cut.values->at(id).size();
+        largest = std::max(largest, cut.values->at(id).size());
       }
+
+  // Together they are as large as all of a model's values, so they go straight to a file.
+  FileWriter file(reference_.scratch().new_path(".perturbations"));
+  std::vector<size_t> offsets(wanted.size());
+  if (plan.size == PerturbationSize::Unperturbed) {
+    file.write(Tensor(DType::Float64, {largest}).bytes()); // All are views of these zeros.
+  } else {
+    std::mutex writing;
+    parallel_for(
+        wanted.size(), elements > kElementsWorthThreads ? usable_cpus() : 1, [&](size_t k) {
+          const Tensor perturbation = make_perturbation(*wanted[k].first, wanted[k].second, plan);
+          const std::scoped_lock lock(writing);
+          offsets[k] = file.align(TensorFile::kAlignment);
+          file.write(perturbation.bytes());
+        });
+  }
 
   const std::shared_ptr<Storage> storage = Storage::map_temporary(file.path());
   Perturbations perturbations;
-  for (const auto& [key, offset] : offsets)
-    perturbations.try_emplace(key, storage, offset, perturbation_dtype(std::get<0>(key)->dtype()),
+  for (const auto& [key, number] : numbers)
+    perturbations.try_emplace(key, storage, offsets[number],
+                              perturbation_dtype(std::get<0>(key)->dtype()),
                               std::get<0>(key)->shape());
   return perturbations;
 }

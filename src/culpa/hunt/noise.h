@@ -15,7 +15,7 @@ public:
   NoiseMeter(const Model& model, Evaluator& reference, ComparePolicy policy, std::vector<Cut> cuts);
 
   /// Makes the reruns up to `size` that are not made yet, and gives a reading for each cut.
-  const std::vector<NoiseReading>& measure(PerturbationSize size);
+  std::vector<NoiseReading> measure(PerturbationSize size);
 
 private:
   /// Cuts from `first` up to `stop`, in one program.
@@ -29,6 +29,7 @@ private:
   /// rounded to.
   using Perturbations = std::map<std::tuple<const Tensor*, bool, bool, int, DType>, Tensor>;
 
+  void rerun_up_to(PerturbationSize largest);
   /// Makes the unperturbed rerun and the small ones, from a fresh compile.
   void start();
   /// Stops perturbing the weights of each cut that they made compute something else, as they can
@@ -38,6 +39,7 @@ private:
   /// Runs a batch, and adds it to `batches_`; or its halves, if one of its cuts brings it down.
   void rerun(Batch batch, RerunPlan plan, const Perturbations& perturbations);
   Perturbations::key_type key_of(const Cut& cut, ValueId id) const;
+  Tensor make_perturbation(const Cut& cut, ValueId id, RerunPlan plan) const;
   Perturbations make_perturbations(RerunPlan plan) const;
   void record(const Batch& batch, RerunPlan plan, const Results& results);
 
@@ -50,7 +52,8 @@ private:
   std::vector<Results> unperturbed_;
   std::vector<Batch> batches_;
   PerturbationSize measured_ = PerturbationSize::Unperturbed;
-  std::shared_ptr<const NoiseMemo::Entry> remembered_;
+  /// Null unless there is only one cut.
+  std::shared_ptr<NoiseMemo::Readings> remembered_;
 };
 
 } // namespace culpa

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+#include <map>
 #include <mutex>
 
 #include "culpa/graph/cut.h"
@@ -7,37 +9,32 @@
 
 namespace culpa {
 
-/// The last cut that failed alone, with its noise. A culprit is run dozens of times, to confirm it
-/// and to name its pass, and the perturbations are the same each time. Thread-safe.
+/// The noise of the last few cuts that were judged alone. A culprit is run dozens of times, and a
+/// whole model several times, with the same perturbations each time. Thread-safe.
 class NoiseMemo {
 public:
-  struct Entry {
-    Cut cut;
-    ComparePolicy policy;
-    NoiseReading after_small;
-    NoiseReading after_large;
+  struct Readings {
+    /// Held while they are measured, so that another thread waits and does not measure them too.
+    std::mutex mutex;
+    std::map<PerturbationSize, NoiseReading> by_size;
   };
 
-  /// Null if it holds another cut.
-  std::shared_ptr<const Entry> find(const Cut& cut, const ComparePolicy& policy) const {
-    const std::scoped_lock lock(mutex_);
-    const bool is_same = last_ && last_->policy.precision == policy.precision &&
-                         last_->policy.allows_quantised_inputs == policy.allows_quantised_inputs &&
-                         last_->policy.allows_tf32 == policy.allows_tf32 &&
-                         last_->policy.weighted_bits == policy.weighted_bits &&
-                         last_->cut.values == cut.values && last_->cut.dynamic == cut.dynamic &&
-                         last_->cut.nodes == cut.nodes && last_->cut.outputs == cut.outputs;
-    return is_same ? last_ : nullptr;
-  }
-
-  void keep(Entry entry) {
-    const std::scoped_lock lock(mutex_);
-    last_ = std::make_shared<const Entry>(std::move(entry));
-  }
+  /// Empty for a cut that is new.
+  std::shared_ptr<Readings> readings_of(const Cut& cut, const ComparePolicy& policy);
 
 private:
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Entry> last_;
+  struct Entry {
+    /// Weak, since the values of a sample are large, and go when the next one is examined.
+    std::weak_ptr<const Values> values;
+    /// With no values.
+    Cut cut;
+    ComparePolicy policy;
+    std::shared_ptr<Readings> readings;
+  };
+
+  std::mutex mutex_;
+  /// The most recently used is first.
+  std::list<Entry> entries_;
 };
 
 } // namespace culpa

@@ -42,7 +42,8 @@ struct HuntOptions {
   double timeout = 0;
   /// For the target's process. Zero is most of the machine's.
   size_t max_memory = 0;
-  size_t jobs = 1;
+  /// How many programs the target may hold at once. Zero leaves that to `Prober::jobs_for`.
+  size_t jobs = 0;
   /// How often a model that passes is compiled and run, each time in a fresh process, before it is
   /// believed. Zero is the default for the kind of back end.
   size_t attempts = 0;

@@ -5,8 +5,10 @@
 
 #include <fmt/core.h>
 
+#include "culpa/hunt/shared_compile.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/support/hash.h"
+#include "culpa/support/machine.h"
 #include "culpa/support/parallel.h"
 
 namespace culpa {
@@ -17,14 +19,24 @@ constexpr size_t kBatchNodes = 16384;
 /// Bounds the compiles spent on a back end that can run hardly any piece alone.
 constexpr int kMostSplits = 48;
 
-/// Runs of cuts that each fit in one program.
+/// Each program's kernels already run on all cores, so more jobs than these gain little.
+constexpr size_t kMostDefaultJobs = 8;
+/// A generous guess at the memory of one probe: a compiler's own, and both sides' tensors.
+constexpr size_t kCompilerBytes = size_t{2} << 30;
+constexpr size_t kCopiesOfValues = 6;
+
+/// Runs of cuts that each fit in one program. They are of about one size, for jobs to share.
 std::vector<std::span<const Cut>> batches(const Graph& graph, std::span<const Cut> cuts,
                                           size_t byte_limit) {
+  size_t total = 0;
+  for (const Cut& cut : cuts)
+    total += footprint(graph, cut);
+  const size_t even_share = total / (1 + total / std::max<size_t>(byte_limit, 1));
   std::vector<std::span<const Cut>> found;
   size_t first = 0, bytes = 0, nodes = 0;
   for (size_t index = 0; index < cuts.size(); ++index) {
     const size_t size = footprint(graph, cuts[index]);
-    if (index > first && (bytes + size > byte_limit || nodes > kBatchNodes)) {
+    if (index > first && (bytes > even_share || bytes + size > byte_limit || nodes > kBatchNodes)) {
       found.push_back(cuts.subspan(first, index - first));
       first = index;
       bytes = nodes = 0;
@@ -37,10 +49,11 @@ std::vector<std::span<const Cut>> batches(const Graph& graph, std::span<const Cu
   return found;
 }
 
-std::vector<Results> share_out(std::span<const Cut> cuts, const Results& results, size_t expected) {
-  if (results.size() != expected)
-    throw Fault(Fault::Phase::Run, Fault::Cause::Exception,
-                fmt::format("it returned {} results for {} outputs", results.size(), expected));
+std::vector<Results> share_out(std::span<const Cut> cuts, const Results& results) {
+  size_t outputs = 0;
+  for (const Cut& cut : cuts)
+    outputs += cut.outputs.size();
+  require_results(results, outputs);
   std::vector<Results> shares;
   auto next = results.begin();
   for (const Cut& cut : cuts) {
@@ -192,6 +205,20 @@ bool Prober::calls_earlier(const Cut& cut) const {
          std::ranges::all_of(cut.inputs, can_be_fed);
 }
 
+size_t Prober::jobs_for(size_t bytes) const {
+  const HuntOptions& options = context->options;
+  if (options.jobs > 0)
+    return options.jobs;
+  // An accelerator or a user's own tool may serve one program at a time, and the user's limits were
+  // chosen for a program that has the machine to itself.
+  const bool are_on_cpu = backend->device() == "cpu" && reference->backend()->device() == "cpu";
+  if (!are_on_cpu || backend->info().is_external || reference->backend()->info().is_external ||
+      options.timeout > 0 || options.max_memory > 0)
+    return 1;
+  const size_t fitting = memory_limit(0) / (kCompilerBytes + kCopiesOfValues * bytes);
+  return std::clamp<size_t>(fitting, 1, std::min<size_t>(usable_cpus(), kMostDefaultJobs));
+}
+
 bool Prober::compares() const {
   return !backend->info().judges && context->options.depth == Depth::Compare;
 }
@@ -216,7 +243,10 @@ std::vector<Outcome> Prober::probe_all(std::span<const Cut> cuts) const {
   std::vector<Outcome> outcomes(cuts.size(), Outcome::unchecked("it gives no tensor to compare"));
   const std::vector<std::span<const Cut>> runs = batches(graph(), sorted, context->batch_bytes());
   std::atomic<int> splits_left = kMostSplits;
-  parallel_for(runs.size(), context->options.jobs, [&](size_t run) {
+  size_t largest = context->batch_bytes();
+  for (const Cut& cut : sorted)
+    largest = std::max(largest, footprint(graph(), cut));
+  parallel_for(runs.size(), jobs_for(largest), [&](size_t run) {
     size_t next = runs[run].data() - sorted.data();
     for (Outcome& outcome : split_on_faults(runs[run], splits_left)) {
       // Evidence holds the batch's whole result file, which only a failure is worth.
@@ -284,15 +314,20 @@ void Prober::count_compile() const {
 }
 
 bool Prober::load(std::span<const Cut> cuts, Loaded& loaded) const {
-  Program& program = loaded.program;
-  program = model->assemble(cuts, {backend->info().is_external, anonymous});
   const bool has_earlier_call = cuts.size() == 1 && calls_earlier(cuts.front());
-  if (has_earlier_call && !program.examples.empty())
-    program.examples = cuts.front().feeds_from(*earlier);
-  size_t node_count = 0;
-  for (const Cut& cut : cuts)
-    node_count += cut.nodes.size();
-  loaded.executable = runner().compile(program, workload(node_count));
+  const auto compile = [&](std::span<const Cut> parts) {
+    Program& program = loaded.program;
+    program = model->assemble(parts, {backend->info().is_external, anonymous});
+    if (has_earlier_call && !program.examples.empty())
+      program.examples = parts.front().feeds_from(*earlier);
+    size_t node_count = 0;
+    for (const Cut& cut : parts)
+      node_count += cut.nodes.size();
+    return runner().compile(program, workload(node_count));
+  };
+  loaded.executable = cuts.size() > 1 && !earlier && backend->info().feeds_weights
+                          ? compile_repeats_once(*model, cuts, compile)
+                          : compile(cuts);
   try {
     if (has_earlier_call)
       loaded.executable->run(cuts.front().feeds_from(*earlier));
@@ -315,7 +350,7 @@ Prober::Calls Prober::compile_and_call(std::span<const Cut> cuts, Loaded& loaded
       Results results = loaded.executable->run(feeds);
       if (!compares() || (call > 1 && same_results(results, previous)))
         continue;
-      made.results.emplace_back(call, share_out(cuts, results, loaded.program.outputs.size()));
+      made.results.emplace_back(call, share_out(cuts, results));
       previous = std::move(results);
     }
   } catch (const Fault& fault) {

@@ -56,6 +56,9 @@ struct Prober {
   Workload workload(size_t node_count) const { return {node_count, reference->seconds()}; }
   /// Whether the cut's program is called on `earlier` first. It must take those values as it is.
   bool calls_earlier(const Cut& cut) const;
+  /// How many programs that take `bytes` each may be probed at once.
+  size_t jobs_for(size_t bytes) const;
+  size_t jobs_for(const Cut& cut) const { return jobs_for(footprint(graph(), cut)); }
   /// Whether results are compared. If not, only a fault fails.
   bool compares() const;
 

@@ -1,6 +1,7 @@
 #include "culpa/hunt/whole_model.h"
 
 #include <fmt/core.h>
+#include <future>
 #include <map>
 #include <ranges>
 
@@ -146,6 +147,10 @@ WholeRun run_repeatedly(const Prober& prober, Cut cut, size_t attempts) {
   Prober twice = prober;
   twice.cache = nullptr;
   twice.retry.raise_to({.calls = 2});
+  // What is left without the culprits mostly passes, and so needs its second attempt.
+  std::future<Outcome> second;
+  if (!cut.is_untouched && attempts > 1 && twice.retry.attempts == 1 && prober.jobs_for(cut) > 1)
+    second = std::async(std::launch::async, &Prober::probe, twice.fresh(), cut);
   Outcome outcome = twice.probe(cut);
   if (outcome.fault && may_be_due_to_rounding(prober, cut, *outcome.fault))
     return {std::move(cut),
@@ -160,8 +165,9 @@ WholeRun run_repeatedly(const Prober& prober, Cut cut, size_t attempts) {
   }
   for (; made < attempts && !run.outcome.fails(); ++made) {
     const bool varies_inputs = made == 1 && run.cut.is_untouched && prober.compares();
-    const WholeRun again = varies_inputs ? run_after_other_inputs(twice.fresh(), run.cut)
-                                         : WholeRun{run.cut, twice.fresh().probe(run.cut)};
+    const WholeRun again = varies_inputs    ? run_after_other_inputs(twice.fresh(), run.cut)
+                           : second.valid() ? WholeRun{run.cut, second.get()}
+                                            : WholeRun{run.cut, twice.fresh().probe(run.cut)};
     if (again.outcome.fails())
       return with_cause(twice, again, {again.earlier});
   }

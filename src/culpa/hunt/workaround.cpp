@@ -10,6 +10,7 @@
 #include "culpa/hunt/signature.h"
 #include "culpa/reduce/list_passes.h"
 #include "culpa/support/append.h"
+#include "culpa/support/parallel.h"
 
 namespace culpa {
 namespace {
@@ -29,16 +30,20 @@ Prober under(const Prober& prober, const Spec& spec) {
   return prober.on(spec, prober.fresh().purpose);
 }
 
+Prober without_passes(const Prober& prober, const Strings& passes) {
+  return under(prober, disabling(prober.backend->info().spec, passes));
+}
+
 Outcome probe_without(const Case& culprit, const Strings& passes) {
-  const Prober& prober = culprit.prober;
-  return under(prober, disabling(prober.backend->info().spec, passes)).probe(culprit.cut);
+  return without_passes(culprit.prober, passes).probe(culprit.cut);
 }
 
 class WorkaroundSearch {
 public:
   WorkaroundSearch(const Prober& prober, std::span<const SharedValues> samples,
-                   std::span<const Case> culprits)
-      : prober_(prober), info_(prober.backend->info()), samples_(samples), culprits_(culprits) {}
+                   std::span<const Case> culprits, Trials& trials)
+      : prober_(prober), info_(prober.backend->info()), samples_(samples), culprits_(culprits),
+        trials_(trials) {}
 
   std::optional<Workaround> by_passes() const {
     Strings passes;
@@ -112,17 +117,17 @@ private:
     return std::nullopt;
   }
 
-  bool works(Prober prober, std::vector<ValueId> exposed) const {
+  bool works(const Prober& prober, std::vector<ValueId> exposed) const {
     const Graph& graph = prober.graph();
     for (const Case& culprit : culprits_)
       append(exposed, culprit.site.exposed);
     const NodeSet steady = deterministic(graph, graph.all_nodes());
-    prober.retry.raise_to({.calls = 2});
     return std::ranges::all_of(samples_, [&](const SharedValues& values) {
-      const Outcome outcome = prober.probe(also_giving(untouched(graph, values), exposed));
+      const Outcome outcome = trials_.run(prober, also_giving(untouched(graph, values), exposed));
       if (outcome.fails() || steady.size() == graph.nodes().size())
         return outcome.passes();
-      return prober.probe(prober.cut({.nodes = steady, .values = values, .exposed = exposed}))
+      return trials_
+          .run(prober, prober.cut({.nodes = steady, .values = values, .exposed = exposed}))
           .passes();
     });
   }
@@ -131,13 +136,30 @@ private:
   const BackendInfo& info_;
   std::span<const SharedValues> samples_;
   std::span<const Case> culprits_;
+  Trials& trials_;
 };
 
 } // namespace
 
+Outcome Trials::run(Prober prober, const Cut& whole) {
+  prober.retry.raise_to({.calls = 2});
+  const Key key(prober.backend->info().spec.text(), whole.values, prober.earlier, whole.nodes,
+                whole.outputs, whole.is_untouched, prober.retry.calls, prober.retry.attempts);
+  std::unique_lock lock(mutex_);
+  if (const auto known = outcomes_.find(key); known != outcomes_.end())
+    return known->second;
+  lock.unlock();
+  Outcome outcome = prober.probe(whole);
+  outcome.evidence.clear(); // It holds the results.
+  lock.lock();
+  return outcomes_[key] = std::move(outcome);
+}
+
 Strings guilty_passes(const Case& culprit) {
   const Prober& prober = culprit.prober;
   Strings candidates, guilty;
+  if (culprit.finding.kind == Kind::Precision)
+    return guilty;
   try {
     candidates = prober.runner().passes(prober.model->assemble({&culprit.cut, 1}),
                                         prober.workload(culprit.cut.nodes.size()));
@@ -166,19 +188,26 @@ Strings guilty_passes(const Case& culprit) {
   return guilty;
 }
 
-Strings passes_that_cure(Case whole, Strings passes) {
-  const size_t spurious = std::erase_if(
-      passes, [&](const std::string& pass) { return probe_without(whole, {pass}).fails(); });
-  if (spurious == 0 || !passes.empty())
-    return passes;
+Strings passes_that_cure(Case whole, Strings passes, Trials& trials) {
+  std::vector<Outcome> outcomes(passes.size());
+  parallel_for(passes.size(), whole.prober.jobs_for(whole.cut), [&](size_t k) {
+    outcomes[k] = trials.run(without_passes(whole.prober, {passes[k]}), whole.cut);
+  });
+  Strings curing;
+  for (size_t k = 0; k < passes.size(); ++k)
+    if (!outcomes[k].fails())
+      curing.push_back(passes[k]);
+  if (passes.empty() || !curing.empty())
+    return curing;
   whole.outcome = whole.prober.probe(whole.cut);
-  return whole.outcome.fails() ? guilty_passes(whole) : passes;
+  return whole.outcome.fails() ? guilty_passes(whole) : Strings();
 }
 
 std::optional<Workaround> find_workaround(const Prober& prober,
                                           std::span<const SharedValues> samples,
-                                          std::span<const Case> culprits, const fs::path& folder) {
-  const WorkaroundSearch search(prober, samples, culprits);
+                                          std::span<const Case> culprits, const fs::path& folder,
+                                          Trials& trials) {
+  const WorkaroundSearch search(prober, samples, culprits, trials);
   std::optional<Workaround> workaround = culprits.empty() ? std::nullopt : search.by_passes();
   if (!workaround && !culprits.empty() && !folder.empty())
     workaround = search.by_patch(folder);

@@ -61,10 +61,10 @@ struct Tally {
 class RelativeError {
 public:
   void add(double error, double value) {
-    Sums& sums = std::abs(value) < kMaskMagnitude ? ordinary_ : large_;
-    sums.errors += error * error;
-    sums.values += value * value;
-    ++sums.count;
+    if (std::abs(value) < kMaskMagnitude)
+      ordinary_.add(error, value);
+    else
+      large_.add(error, value);
   }
 
   double value() const {
@@ -80,6 +80,11 @@ public:
 private:
   struct Sums {
     double errors = 0, values = 0, count = 0;
+    void add(double error, double value) {
+      errors += error * error;
+      values += value * value;
+      ++count;
+    }
     double ratio() const { return errors == 0 ? 0 : std::sqrt(errors / values); }
   };
   Sums ordinary_, large_;
@@ -189,7 +194,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
   WorstElements worst;
   const int64_t parts = is_complex(expected.dtype()) ? 2 : 1;
   bool non_finite_disagree = false;
-  RelativeError relative_error;
+  RelativeError relative;
   CommonFactor factor;
   for_each_block(expected, [&](Block block) {
     const Block::Buffer values = block.read(expected);
@@ -202,7 +207,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
       non_finite_disagree |= errors[i] == kInfinity && noise[i] != kInfinity;
       if (std::abs(values[i]) < kSentinelMagnitude) {
         zeros.add(std::abs(values[i]), score_of(std::abs(values[i]), noise[i]));
-        relative_error.add(errors[i], values[i]);
+        relative.add(errors[i], values[i]);
       }
     }
     if (std::isfinite(limits.factor)) {
@@ -216,7 +221,7 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
                       .flaw = non_finite_disagree ? Flaw::NonFinite : Flaw::Value,
                       .score = {tally.rms(), tally.worst},
                       .limits = limits,
-                      .relative_error = relative_error.value(),
+                      .relative_error = relative.value(),
                       .strays = tally.has_only_strays() ? tally.strays : 0,
                       .mismatches = std::min(tally.mismatches, expected.size()),
                       .worst = worst.indices()};
@@ -225,14 +230,33 @@ Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& 
     judgement.common_factor = factor.excess();
   }
   // All zeros are wrong by 100%, and scores are proportional to errors.
-  if (relative_error.has_signal())
+  if (relative.has_signal())
     judgement.sensitivity = std::fmin(limits.factor, std::fmin(limits.failing.rms / zeros.rms(),
                                                                limits.failing.worst / zeros.worst));
   const bool zeros_would_pass =
-      judgement.relative_error > 0 && relative_error.has_signal() && zeros.grade() != Grade::Fail;
+      judgement.relative_error > 0 && relative.has_signal() && zeros.grade() != Grade::Fail;
   if (judgement.grade != Grade::Fail && zeros_would_pass)
     judgement.grade = Grade::Unchecked;
   return judgement;
+}
+
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  if (!same_type(actual, expected))
+    return kInfinity;
+  RelativeError error;
+  bool non_finite_disagree = false;
+  for_each_block(expected, [&](Block block) {
+    const Block::Buffer values = block.read(expected);
+    const Block::Buffer errors = errors_in(block, actual, expected, values);
+    RelativeError own = error; // A local copy stays in registers.
+    for (size_t i = 0; i < block.size; ++i) {
+      non_finite_disagree |= errors[i] == kInfinity;
+      if (std::abs(values[i]) < kSentinelMagnitude)
+        own.add(errors[i], values[i]);
+    }
+    error = own;
+  });
+  return non_finite_disagree ? kInfinity : error.value();
 }
 
 Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound) {

@@ -52,6 +52,10 @@ bool identical(const Tensor& a, const Tensor& b);
 /// is so large that all zeros would pass.
 Judgement judge(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
 
+/// The `relative_error` that `judge` would find, at a fraction of its cost. It is infinite if the
+/// types differ, or if NaN or infinity disagree.
+double relative_error(const Tensor& actual, const Tensor& expected);
+
 /// A boolean tensor that is true where the error is past the limit. Requires equal types.
 Tensor wrong_elements(const Tensor& actual, const Tensor& expected, const ErrorBound& bound);
 

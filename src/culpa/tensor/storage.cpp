@@ -12,6 +12,17 @@
 #include "culpa/support/file.h"
 
 namespace culpa {
+namespace {
+
+/// A fault for each small page costs several times as much as filling it. It is only advice, so
+/// its failure does no harm.
+void ask_for_huge_pages(void* data, size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, data, size))
+    ::madvise(data, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+} // namespace
 
 std::shared_ptr<Storage> Storage::allocate(size_t size) {
   constexpr size_t alignment = 64;
@@ -20,6 +31,7 @@ std::shared_ptr<Storage> Storage::allocate(size_t size) {
   void* data = capacity > size ? std::calloc(capacity, 1) : nullptr;
   if (!data)
     throw Error("cannot allocate {} bytes: out of memory", size);
+  ask_for_huge_pages(data, capacity);
   std::shared_ptr<void> owner(data, [](void* block) { std::free(block); });
   return lend(std::align(alignment, size, data, capacity), size, std::move(owner));
 }

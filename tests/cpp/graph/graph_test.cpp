@@ -136,6 +136,21 @@ TEST(Windows, HoldEveryRunOfSixteen) {
     EXPECT_TRUE(share_a_window(graph, {first, first + 15})) << first;
 }
 
+TEST(Windows, RepeatWithTheLayers) {
+  for (const size_t period : {7, 15, 17, 41}) {
+    Builder model;
+    for (ValueId last = model.input(); model.nodes.size() < 400;)
+      last = model.add(model.nodes.size() % period == 0 ? "Abs" : "Neg", {{last}});
+    const Graph graph = model.graph();
+    std::set<size_t> phases;
+    for (const NodeSet& window : windows(graph, graph.all_nodes()))
+      phases.insert(window.back() % period);
+    EXPECT_LE(phases.size(), period / 16 + 2) << period;
+    for (NodeId first = 0; first + 15 < graph.nodes().size(); ++first)
+      EXPECT_TRUE(share_a_window(graph, {first, first + 15})) << period << " " << first;
+  }
+}
+
 TEST(Windows, JoinASideChainToItsReader) {
   Builder model;
   ValueId last = model.input();

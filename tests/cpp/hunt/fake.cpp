@@ -7,6 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "culpa/hunt/prober.h"
 #include "culpa/support/cancellation.h"
 #include "culpa/support/error.h"
 #include "culpa/support/file.h"
@@ -78,8 +79,10 @@ public:
     return hash.hex();
   }
 
-  Program assemble(std::span<const Cut> cuts, WriteOptions /*options*/) const override {
+  Program assemble(std::span<const Cut> cuts, WriteOptions options) const override {
     Program program{.owner = std::make_shared<Code>(Code{graph_, {cuts.begin(), cuts.end()}})};
+    if (options.anonymous)
+      write_file(program.file = scratch_.new_path(".ops"), ops_of(*graph_, cuts.front()));
     for (const Cut& cut : cuts)
       for (const ValueId output : cut.outputs)
         program.outputs.push_back(graph_->value(output).name);
@@ -97,6 +100,7 @@ public:
 private:
   std::shared_ptr<const Graph> graph_;
   Values constants_;
+  mutable Scratch scratch_;
 };
 
 Vector compute(const Node& node, const std::unordered_map<ValueId, Vector>& values) {
@@ -240,6 +244,7 @@ public:
   }
 
   const BackendInfo& info() override { return info_; }
+  std::string device() override { return library_.device; }
 
   std::unique_ptr<Executable> compile(const Program& program, const Budget& /*budget*/) override {
     const size_t number = compiles_++;

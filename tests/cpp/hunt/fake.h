@@ -56,6 +56,8 @@ struct FakeLibrary {
   bool has_fragile_shapes = false;
   /// It is interrupted in every compile after so many.
   size_t compile_limit = std::numeric_limits<size_t>::max();
+  /// Where it says that it ran.
+  std::string device;
   /// If set, it is like a device that holds one program at a time.
   std::shared_ptr<std::atomic<int>> programs_loaded;
 };

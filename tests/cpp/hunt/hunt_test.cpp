@@ -8,7 +8,9 @@
 
 #include "culpa/hunt/prober.h"
 #include "culpa/hunt/reference_run.h"
+#include "culpa/hunt/workaround.h"
 #include "culpa/support/error.h"
+#include "culpa/support/machine.h"
 #include "culpa/support/scratch.h"
 #include "hunt/fake.h"
 
@@ -307,6 +309,56 @@ TEST_F(Hunting, MeasuresTheNoiseOfACulpritOnce) {
   EXPECT_EQ(compiles_for(1), 1);
   EXPECT_EQ(compiles_for(1), 0);
   EXPECT_EQ(compiles_for(2), 1);
+  EXPECT_EQ(compiles_for(1), 0);
+}
+
+TEST_F(Hunting, RunsProgramsAtOnceOnlyWhereTheyCannotHarmEachOther) {
+  const auto jobs_on = [&](const std::string& device, size_t bytes = 0) {
+    library("reference").device = "cpu";
+    library("target").device = device;
+    Progress progress;
+    HuntContext context{options, backends, progress};
+    const std::shared_ptr<const Model> model = make_model(chain(4));
+    return Prober(context, model, backends.open(options.target, ""),
+                  run_reference(context, *model, {}).reference)
+        .jobs_for(bytes);
+  };
+  const bool has_room = usable_cpus() > 1 && memory_limit(0) >= size_t{4} << 30;
+  EXPECT_EQ(jobs_on("cpu") > 1, has_room);
+  EXPECT_EQ(jobs_on("cpu", memory_limit(0) / 4), 1);
+  EXPECT_EQ(jobs_on("cuda:0"), 1);
+  EXPECT_EQ(jobs_on(""), 1);
+  options.timeout = 5;
+  EXPECT_EQ(jobs_on("cpu"), 1);
+  options.jobs = 3;
+  EXPECT_EQ(jobs_on("cuda:0"), 3);
+}
+
+TEST_F(Hunting, NamesThePassAndTheWorkaroundOnSeveralThreads) {
+  options.jobs = 4;
+  library("target").bugs = {bad_fusion(90, 5, "FuseNorm")};
+  const Report report = run(chain(200));
+  ASSERT_EQ(report.culprits.size(), 1);
+  EXPECT_THAT(report.culprits.front().passes, ElementsAre("FuseNorm"));
+  EXPECT_TRUE(report.healed);
+  EXPECT_TRUE(report.workaround);
+}
+
+TEST_F(Hunting, MakesOneTrialOfTheWholeModelOnce) {
+  Progress progress;
+  HuntContext context{options, backends, progress};
+  const std::shared_ptr<const Model> model = make_model(chain(4));
+  const ReferenceRun baseline = run_reference(context, *model, {});
+  library("target").bugs = {bad_fusion(1, 2, "FuseNorm")};
+  const Prober prober(context, model, backends.open(options.target, ""), baseline.reference);
+  const Prober cured = prober.on(options.target.with({{"disable", "FuseNorm"}}), prober.purpose);
+  const Cut whole = untouched(model->graph(), baseline.first);
+  Trials trials;
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_TRUE(trials.run(prober, whole).fails());
+    EXPECT_TRUE(trials.run(cured, whole).passes());
+  }
+  EXPECT_EQ(context.compiles, 2);
 }
 
 TEST_F(Hunting, IsNotHealedIfTheRestCannotBeJudged) {

@@ -4,6 +4,7 @@
 
 #include "culpa/hunt/inputs.h"
 #include "culpa/hunt/isolate.h"
+#include "culpa/hunt/shared_compile.h"
 #include "culpa/hunt/signature.h"
 #include "culpa/numerics/judge.h"
 #include "culpa/reduce/bisect.h"
@@ -22,6 +23,35 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Le;
 using testing::ThrowsMessage;
+
+/// Gives back its inputs, of which each cut has one.
+struct Echo : Executable {
+  Results run(std::span<const Tensor> inputs) override { return {inputs.begin(), inputs.end()}; }
+};
+
+TEST(SharedCompile, RunsEachRepeatOnItsOwnValues) {
+  const std::shared_ptr<const Model> model = fake::make_model(fake::chain(41, {{7, "Erf"}}));
+  const auto values = std::make_shared<Values>();
+  // The node that reads value 20 is an Add like ten others, but of another shape.
+  for (ValueId id = 0; id <= 41; ++id)
+    values->set(id, make_tensor(DType::Float32, id == 20 ? Shape{1, 1} : Shape{1}, {1.0 * id}));
+  std::vector<Cut> cuts;
+  std::vector<Tensor> feeds;
+  for (const NodeId node : model->graph().all_nodes())
+    feeds.push_back(cuts.emplace_back(cut_out(model->graph(), {{node}, values})).feeds().front());
+
+  NodeSet compiled;
+  const Results results = compile_repeats_once(*model, cuts, [&](std::span<const Cut> firsts) {
+                            for (const Cut& cut : firsts)
+                              compiled.push_back(cut.nodes.front());
+                            return std::make_unique<Echo>();
+                          })->run(feeds);
+
+  EXPECT_THAT(compiled, ElementsAre(0, 1, 2, 3, 7, 20));
+  ASSERT_EQ(results.size(), cuts.size());
+  for (size_t k = 0; k < results.size(); ++k)
+    EXPECT_THAT(to_doubles(results[k].value()), ElementsAre(k));
+}
 
 class Bisect : public testing::Test {
 protected:

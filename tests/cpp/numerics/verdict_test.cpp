@@ -101,6 +101,8 @@ TEST_P(Matmul, FailsIfATenthTooLarge) {
   const Judgement judgement = judge_numbers(numbers);
   EXPECT_EQ(judgement.grade, Grade::Fail);
   EXPECT_NEAR(judgement.relative_error, 0.1, 0.005);
+  EXPECT_EQ(relative_error(make_tensor(expected.dtype(), expected.shape(), numbers), expected),
+            judgement.relative_error);
 }
 
 TEST_P(Matmul, FailsIfOneElementIsWrong) {
