@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -31,6 +32,7 @@ class Timeline:
 
     starts: list[tuple[str, float]]
     seconds: float
+    cpu_seconds: float
     output: str
 
     def profile(self) -> str:
@@ -38,6 +40,7 @@ class Timeline:
         stops = [start for _, start in self.starts[1:]] + [self.seconds]
         for (name, start), stop in zip(self.starts, stops, strict=True):
             spent[name] += stop - start
+        spent["CPU time of all its processes"] = self.cpu_seconds
         return "\n".join(f"  {seconds:6.2f} s  {name}" for name, seconds in spent.items())
 
 
@@ -77,9 +80,14 @@ def quickest(actions: Sequence[Callable[[], Timeline]], rounds: int) -> list[Tim
     return [min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True)]
 
 
+def cpu_time_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def follow(command: Sequence[Any], **options: Any) -> Timeline:
     with tempfile.TemporaryFile("w+") as output:
         start, starts = time.perf_counter(), [("Starting", 0.0)]
+        cpu_before = cpu_time_of_children()
         with subprocess.Popen(
             command, stdout=output, stderr=subprocess.PIPE, text=True, **options
         ) as process:
@@ -88,4 +96,4 @@ def follow(command: Sequence[Any], **options: Any) -> Timeline:
                     starts.append((stage[1], time.perf_counter() - start))
         seconds = time.perf_counter() - start
         output.seek(0)
-        return Timeline(starts, seconds, output.read())
+        return Timeline(starts, seconds, cpu_time_of_children() - cpu_before, output.read())

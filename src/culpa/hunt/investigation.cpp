@@ -8,7 +8,6 @@
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/reference_run.h"
 #include "culpa/hunt/review.h"
-#include "culpa/hunt/second_opinion.h"
 #include "culpa/hunt/skipped_rounding.h"
 #include "culpa/reproducer/records.h"
 #include "culpa/support/append.h"
@@ -61,6 +60,9 @@ void Investigation::examine(const std::vector<Sample>& samples) {
                     if (!excuse(culprit))
                       add_culprit(culprits.with_blame(std::move(culprit)), compiles);
                   }));
+  // An oracle may be slow, and is not wanted if a later sample fails.
+  if (samples.size() == 1)
+    search_->if_right_at_once([this] { second_opinion().begin(first_values_); });
   for (sample_ = 0; sample_ < samples_.size(); ++sample_) {
     SharedValues values;
     try {
@@ -155,17 +157,23 @@ void Investigation::add_culprit(Case culprit, size_t compiles) {
   culprits.add(std::move(culprit));
 }
 
-void Investigation::ask_for_second_opinion() {
-  const Prober prober = search_->prober().fresh();
-  const auto search = [&](const Prober& with, const SharedValues& values,
-                          const Search::OnCulprit& on_culprit) {
+SecondOpinion& Investigation::second_opinion() {
+  const auto search = [this](const Prober& with, const SharedValues& values,
+                             const Search::OnCulprit& on_culprit) {
     Search anew(with, /*attempts=*/1, method_.refine(on_culprit));
     std::invoke(method_.examine, anew, values);
     return anew.result();
   };
-  SecondOpinion opinion(prober, culprits, report, search, [&](Case culprit) {
-    add_culprit(std::move(culprit), context_.locating_compiles);
-  });
+  if (!opinion_)
+    opinion_.emplace(search_->prober().fresh(), culprits, report, search, [this](Case culprit) {
+      add_culprit(std::move(culprit), context_.locating_compiles);
+    });
+  return *opinion_;
+}
+
+void Investigation::ask_for_second_opinion() {
+  const Prober prober = search_->prober().fresh();
+  SecondOpinion& opinion = second_opinion();
   if (has_failed() || !opinion.is_wanted())
     return;
   for (sample_ = 0; sample_ < samples_.size(); ++sample_) {

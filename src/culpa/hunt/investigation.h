@@ -4,6 +4,7 @@
 
 #include "culpa/hunt/culprit_set.h"
 #include "culpa/hunt/search.h"
+#include "culpa/hunt/second_opinion.h"
 
 namespace culpa {
 
@@ -42,6 +43,7 @@ public:
   Report report;
 
 private:
+  SecondOpinion& second_opinion();
   void examine_sample(const SharedValues& values);
   void try_hard_samples();
   bool has_failed() const;
@@ -53,6 +55,8 @@ private:
   HuntContext& context_;
   Method method_;
   std::optional<Search> search_;
+  /// Made on first use.
+  std::optional<SecondOpinion> opinion_;
   /// All that were examined, the hard ones last.
   std::vector<Sample> samples_;
   /// Those of the hard ones.

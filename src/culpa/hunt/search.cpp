@@ -88,6 +88,8 @@ WholeRun Search::run_whole(Scope& scope) {
           ? sequence_->run(prober_, scope.values, dynamic_axes_of(scope))
           : run_whole_model(prober_, scope.values, nodes, dynamic_axes_of(scope), attempts_);
   const Outcome& outcome = whole.outcome;
+  if (!result_.first && outcome.is_clearly_right && if_right_at_once_)
+    if_right_at_once_();
   if (!result_.first || (outcome.fails() && !result_.first->outcome.fails()))
     result_.first = whole;
   // A failure that was seen stands until culprits or a narrower format account for it. A later run

@@ -73,6 +73,8 @@ public:
   void check(const SharedValues& values);
   /// For the samples from here on.
   void set_scrutiny(Scrutiny scrutiny) { scrutiny_ = scrutiny; }
+  /// `notify` is called once, if the whole model is clearly right on its first run.
+  void if_right_at_once(std::function<void()> notify) { if_right_at_once_ = std::move(notify); }
   /// Frees the program that the samples have shared.
   void end_samples() { sequence_.reset(); }
   /// Runs each node alone, unless a strategy has done so already.
@@ -122,6 +124,7 @@ private:
   Prober prober_;
   size_t attempts_;
   OnCulprit on_culprit_;
+  std::function<void()> if_right_at_once_;
   SearchResult result_;
   /// Set once a sample has been examined, for as long as the model has not failed.
   std::optional<SampleSequence> sequence_;

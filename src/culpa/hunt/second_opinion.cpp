@@ -39,13 +39,34 @@ bool SecondOpinion::is_wanted() const {
          trust_in(prober_, *prober_.reference->backend()) > TrustLevel::Specification;
 }
 
+Oracles SecondOpinion::oracles() const {
+  // Two libraries have checked each other already, so only a better kind of oracle adds to that.
+  return Oracles(prober_, is_one_library_ ? TrustLevel::Optimising : TrustLevel::Specification);
+}
+
+std::optional<Cut> SecondOpinion::as_whole(const SharedValues& values, const NodeSet& nodes) const {
+  const Graph& graph = prober_.graph();
+  if (nodes.size() <= 1 || nodes != deterministic(graph, graph.all_nodes()))
+    return std::nullopt;
+  return nodes == graph.all_nodes() ? untouched(graph, values) : prober_.cut({nodes, values});
+}
+
+void SecondOpinion::begin(const SharedValues& values) {
+  const Graph& graph = prober_.graph();
+  const std::optional<Cut> whole = as_whole(values, deterministic(graph, graph.all_nodes()));
+  if (is_wanted() && whole && prober_.jobs_for(*whole) > 1)
+    begun_ = std::async(std::launch::async, [this, cut = *whole] {
+      const std::optional<Prober> oracle = oracles().next();
+      return oracle ? oracle->probe(cut) : Outcome::unchecked("no oracle is installed");
+    });
+}
+
 NodeSet SecondOpinion::ask(const SharedValues& values) {
   prober_.context->progress.begin("Asking for a second opinion");
   const Graph& graph = prober_.graph();
   NodeSet open = without(deterministic(graph, graph.all_nodes()), guilty_);
-  // Two libraries have checked each other already, so only a better kind of oracle adds to that.
-  Oracles oracles(prober_, is_one_library_ ? TrustLevel::Optimising : TrustLevel::Specification);
-  for (std::optional<Prober> oracle; !open.empty() && (oracle = oracles.next());)
+  Oracles untried = oracles();
+  for (std::optional<Prober> oracle; !open.empty() && (oracle = untried.next());)
     open = ask(*oracle, values, open);
   return is_one_library_ ? open : NodeSet();
 }
@@ -60,16 +81,13 @@ void SecondOpinion::list_as_unchecked(const NodeSet& nodes) {
 }
 
 NodeSet SecondOpinion::ask(const Prober& oracle, const SharedValues& values, const NodeSet& nodes) {
-  const Graph& graph = prober_.graph();
   const auto give_credit = [&] {
     if (is_one_library_)
       note(fmt::format("{} checked the kernels that both sides share.", label_of(oracle)));
   };
   std::optional<Cut> failed_whole;
-  if (nodes.size() > 1 && nodes == deterministic(graph, graph.all_nodes())) {
-    const Cut whole =
-        nodes == graph.all_nodes() ? untouched(graph, values) : oracle.cut({nodes, values});
-    const Outcome opinion = oracle.probe(whole);
+  if (const std::optional<Cut> whole = as_whole(values, nodes)) {
+    const Outcome opinion = begun_.valid() ? begun_.get() : oracle.probe(*whole);
     if (opinion.is_clearly_right) {
       give_credit();
       return {};

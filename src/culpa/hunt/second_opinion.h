@@ -1,6 +1,8 @@
 // A library that is compared only with itself is no evidence, and two libraries can be wrong alike.
 #pragma once
 
+#include <future>
+
 #include "culpa/hunt/blame.h"
 #include "culpa/hunt/culprit_set.h"
 #include "culpa/hunt/search.h"
@@ -19,6 +21,9 @@ public:
                 std::function<void(Case)> on_culprit);
 
   bool is_wanted() const;
+  /// If there is a spare job, it has the first oracle run the whole model meanwhile. `ask` must
+  /// next be called with the same values.
+  void begin(const SharedValues& values);
   /// Asks about one sample, given the reference's values. Gives the nodes that no oracle can run.
   NodeSet ask(const SharedValues& values);
   void list_as_unchecked(const NodeSet& nodes);
@@ -28,6 +33,9 @@ public:
   const NodeSet& guilty() const { return guilty_; }
 
 private:
+  Oracles oracles() const;
+  /// Unset unless `nodes` are several, and all that can be compared.
+  std::optional<Cut> as_whole(const SharedValues& values, const NodeSet& nodes) const;
   /// Gives those of `nodes` that the oracle cannot run.
   NodeSet ask(const Prober& oracle, const SharedValues& values, const NodeSet& nodes);
   void search_against(const Prober& oracle, const Cut& whole);
@@ -46,6 +54,7 @@ private:
   bool is_one_library_;
   bool suffices_ = true;
   NodeSet guilty_;
+  std::future<Outcome> begun_;
 };
 
 } // namespace culpa
