@@ -7,6 +7,7 @@
 #include "culpa/hunt/dilution.h"
 #include "culpa/hunt/records.h"
 #include "culpa/hunt/whole_model.h"
+#include "culpa/reproducer/records.h"
 #include "culpa/support/append.h"
 
 namespace culpa {
@@ -14,6 +15,7 @@ namespace {
 
 // The strategies, cheapest first. The first that finds anything ends the round.
 constexpr std::array kForFaults = {strategies::repeats, strategies::bisection};
+constexpr std::array kForLackingOps = {strategies::repeats};
 constexpr std::array kForWrongResults = {
     strategies::tf32,         strategies::lower_precision, strategies::quantised_inputs,
     strategies::single_nodes, strategies::windows,         strategies::bisection};
@@ -44,8 +46,14 @@ void Search::locate(const SharedValues& values) {
 void Search::locate_in(Scope scope) {
   WholeRun whole = run_whole(scope);
   while (run_strategies(strategies_for(whole.outcome), whole, scope) != Change::None ||
-         proves_flaky(whole, scope))
+         proves_flaky(whole, scope)) {
+    // An op that the target lacks is lacking everywhere, which takes no run of the rest to show.
+    if (scope.has_explanation && whole.outcome.fault && means_unsupported(*whole.outcome.fault)) {
+      run_strategies(kForLackingOps, whole, scope);
+      scope.has_explanation = true; // Whether or not there were more.
+    }
     whole = run_whole(scope);
+  }
   finish(whole.outcome);
 }
 

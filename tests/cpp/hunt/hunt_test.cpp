@@ -344,6 +344,19 @@ TEST_F(Hunting, NamesThePassAndTheWorkaroundOnSeveralThreads) {
   EXPECT_TRUE(report.workaround);
 }
 
+TEST_F(Hunting, FindsEveryUseOfALackingOpBeforeItRunsTheRest) {
+  options.explain = false;
+  const auto compiles_with = [&](const std::string& message) {
+    library("target").bugs = {fault({30}, Phase::Compile, Cause::Exception, message),
+                              fault({60}, Phase::Compile, Cause::Exception, message)};
+    const Report report = run(chain(90, {{30, "Erf"}, {60, "Erf"}}));
+    EXPECT_THAT(nodes_of(report.culprits), ElementsAre(NodeSet{30}, NodeSet{60}));
+    EXPECT_TRUE(report.healed);
+    return report.compiles;
+  };
+  EXPECT_EQ(compiles_with("Erf is not supported") + 1, compiles_with("Erf broke"));
+}
+
 TEST_F(Hunting, MakesOneTrialOfTheWholeModelOnce) {
   Progress progress;
   HuntContext context{options, backends, progress};
